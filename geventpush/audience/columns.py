@@ -6,18 +6,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from geventpush.errors import InputError
-from geventpush.model.devices import Cell
+from geventpush.model.devices import Cell, are_all
 
 PAGE_ROWS = 5000
 KNOWN = ("id", "token", "platform", "user_id", "registered_at")
 MAX_COLUMNS = 200
 MAX_CELL_LENGTH = 8192
 """Longer text is cut, which still leaves it too long for any token or payload."""
+
+_SHORT_TEXTS = list[Annotated[str, msgspec.Meta(max_length=MAX_CELL_LENGTH)] | None]
+_NUMBERS = list[int | None]
 
 
 def normal_name(name: object) -> str:
@@ -57,9 +60,8 @@ def required_columns(default_platform: str | None) -> list[str]:
 
 def plain_column(name: str, cells: Sequence[Any]) -> list[Any]:
     """Values that MessagePack can store, whatever their SQL types. A binary token stays bytes."""
-    kinds = set(map(type, cells))
-    if kinds <= {int, type(None)} or (kinds == {str} and max(map(len, cells)) <= MAX_CELL_LENGTH):
-        return list(cells)
+    if are_all(cells, _NUMBERS) or are_all(cells, _SHORT_TEXTS):
+        return cells if isinstance(cells, list) else list(cells)
     return [_plain_cell(cell, name) for cell in cells]
 
 

@@ -11,7 +11,7 @@ from geventpush.audience.database import Columns, Database
 from geventpush.audience.sql_text import as_subquery, literal, placeholder, quote
 from geventpush.audience.sqlite import Sqlite
 from geventpush.errors import InputError
-from geventpush.model.devices import Page
+from geventpush.model.devices import Page, are_all
 from geventpush.model.run import Query
 from geventpush.settings import Settings
 
@@ -84,7 +84,7 @@ class SqlAudience:
         condition, values = ("IS NOT NULL", []) if after is None else (f"> {self._slot}", [after])
         columns = self._select(condition, values, f"ORDER BY {self._id}", PAGE_ROWS + 1)
         ids = columns[0]
-        if float in set(map(type, ids)):
+        if not are_all(ids, list[int]) and float in set(map(type, ids)):
             raise InputError(
                 f"`id` is a floating-point number, which cannot be paged. {_MAKE_IT_UNIQUE}"
             )

@@ -87,6 +87,6 @@ def _threads() -> ThreadPool:
 
 def _cells(array: bytes) -> list[Any]:
     cells: list[Any] = msgspec.json.decode(array.decode(errors="replace"))
-    if list in set(map(type, cells)):
+    if array.rfind(b"["):  # a blob is an array within the array
         return [bytes.fromhex(cell[0]) if isinstance(cell, list) else cell for cell in cells]
     return cells

@@ -48,6 +48,8 @@ class Dispatcher:
         self._size = pool.size or 1
         self._in_flight: Counter[_Share] = Counter()
         self._served_at: dict[tuple[str, Lane], float] = {}
+        self._due: list[tuple[App, Lane]] = []
+        self._due_until = 0.0
         self._woken = Event()
         self._is_stopping = False
         self._loop: gevent.Greenlet[..., None] | None = None
@@ -56,6 +58,8 @@ class Dispatcher:
         self._loop = gevent.spawn(self._dispatch)
 
     def wake(self) -> None:
+        """There is new work."""
+        self._due_until = 0
         self._woken.set()
 
     def stop(self, timeout: float) -> int:
@@ -78,24 +82,30 @@ class Dispatcher:
             self._woken.clear()
             with surviving("dispatch"):
                 if self.pool.full() or not self._start_slice():
+                    self._due_until = 0
                     self._woken.wait(POLL_S)
 
-    def _start_slice(self) -> bool:
-        due = [
+    def _find_due(self) -> None:
+        self._due_until = time.monotonic() + 4 * POLL_S
+        self._due = [
             (app, lane)
             for app in list(self._runtime.apps.values())
             for lane in lanes.due(app.shard)
         ]
         self._served_at = {
-            (app.name, lane): self._served_at.get((app.name, lane), 0) for app, lane in due
+            (app.name, lane): self._served_at.get((app.name, lane), 0) for app, lane in self._due
         }
+
+    def _start_slice(self) -> bool:
+        if time.monotonic() > self._due_until:
+            self._find_due()
 
         def turn(candidate: tuple[App, Lane]) -> tuple[bool, int, float]:
             app, lane = candidate
             share = _Share.of(app, lane)
             return not share.is_urgent, self._in_flight[share], self._served_at[app.name, lane]
 
-        for app, lane in sorted(due, key=turn):
+        for app, lane in sorted(self._due, key=turn):
             if not self._has_room_for(_Share.of(app, lane)):
                 continue
             try:
@@ -130,7 +140,7 @@ class Dispatcher:
             finally:
                 self._in_flight[share] -= 1
 
-        self.pool.spawn(work).rawlink(lambda _: self.wake())
+        self.pool.spawn(work).rawlink(lambda _: self._woken.set())
         if runs_alone:
             self._wait_until_idle()  # if the daemon dies again, this slice alone is to blame
         return True

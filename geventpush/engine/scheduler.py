@@ -1,4 +1,4 @@
-"""APScheduler: a tick each second finds the due runs, and gives each feed a job of its own."""
+"""APScheduler: a frequent tick finds the due runs, and gives each feed a job of its own."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -12,7 +12,7 @@ from geventpush.engine.guard import surviving
 from geventpush.engine.runtime import Runtime
 from geventpush.store import feeds
 
-TICK_S = 1
+TICK_S = 0.2
 FEED_LEASE_MS = 4000
 MAX_FEEDS = 100
 

@@ -3,14 +3,15 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import gevent
+from msgspec import Meta
 from msgspec.structs import replace
 
 from geventpush.audience.columns import KNOWN
 from geventpush.logs import log
-from geventpush.model.devices import DeadToken, Devices, Ending, Job, Page, digest_tokens, picked
+from geventpush.model.devices import DeadToken, Devices, Ending, Job, Page, are_all, digest_tokens, picked
 from geventpush.model.moments import registered_after
 from geventpush.model.outcome import Outcome
 from geventpush.model.run import Plan
@@ -25,6 +26,7 @@ Rules = Mapping[str, CleanToken]
 LookUp = Callable[[bytes], tuple[list[int], dict[int, DeadToken]]]
 
 _NO_TOKEN = frozenset(["", "null", "NULL", "(null)", "None", "nil", "undefined", "\\N"])
+_LONGER_THAN_THOSE = list[Annotated[str, Meta(min_length=1 + max(map(len, _NO_TOKEN)))]]
 _MAX_KEPT_LENGTH = 4096
 _MAX_PLATFORM_LENGTH = 32
 _EXAMPLE_IDS = 5
@@ -114,12 +116,12 @@ class _Sorter:
                     platform, f"invalid: {'unknown' if platform else 'no'} platform", positions
                 )
 
-    def _by_platform(self, default: str | None) -> dict[str | None, list[int]]:
+    def _by_platform(self, default: str | None) -> Mapping[str | None, Sequence[int]]:
         """Sets the rows that the reader found faulty aside, too."""
         cells = self._page.columns.get("platform") or [None] * len(self._page)
+        if cells and cells.count(cells[0]) == len(cells) and not self._page.faults:
+            return {platform_name(cells[0]) or default: range(len(cells))}
         names = {cell: platform_name(cell) or default for cell in set(cells)}
-        if len(names) == 1 and not self._page.faults:
-            return {names[cells[0]]: list(range(len(cells)))}
         sound: dict[str | None, list[int]] = defaultdict(list)
         faulty: dict[tuple[str | None, str], list[int]] = defaultdict(list)
         faults = self._page.faults
@@ -132,7 +134,7 @@ class _Sorter:
             self._skip(platform, f"invalid: {fault}", positions)
         return sound
 
-    def _sendable(self, provider: str, clean: CleanToken, positions: list[int]) -> Devices:
+    def _sendable(self, provider: str, clean: CleanToken, positions: Sequence[int]) -> Devices:
         positions, tokens = self._valid(provider, clean, positions)
         digests = digest_tokens(provider, tokens)
         devices = self._devices(positions, tokens, b"".join(digests))
@@ -163,16 +165,16 @@ class _Sorter:
         self.result.digests += devices.digests
         return devices
 
-    def _skip(self, platform: str | None, reason: str, positions: list[int]) -> None:
+    def _skip(self, platform: str | None, reason: str, positions: Sequence[int]) -> None:
         tokens = [_as_text(cell) for cell in self._column("token", positions)]
         self._end(platform, reason, self._devices(positions, tokens, b""))
 
     def _valid(
-        self, provider: str, clean: CleanToken, positions: list[int]
-    ) -> tuple[list[int], list[str]]:
+        self, provider: str, clean: CleanToken, positions: Sequence[int]
+    ) -> tuple[Sequence[int], list[str]]:
         """The rows with a usable token, and those tokens in their one spelling."""
         kind, cells = provider_type(provider), self._column("token", positions)
-        if set(map(type, cells)) == {str} and kind.are_clean(cells) and _NO_TOKEN.isdisjoint(cells):
+        if are_all(cells, _LONGER_THAN_THOSE) and kind.are_clean(cells):
             return positions, cells
         valid, tokens = [], []
         invalid: dict[str, list[int]] = defaultdict(list)
@@ -194,7 +196,7 @@ class _Sorter:
         registered = devices.registered_at[at] if devices.registered_at else None
         return registered_after(registered, word.dead_since_ms, self._now_ms)
 
-    def _devices(self, positions: list[int], tokens: list[str], digests: bytes) -> Devices:
+    def _devices(self, positions: Sequence[int], tokens: list[str], digests: bytes) -> Devices:
         ids, user_ids = self._column("id", positions), self._column("user_id", positions)
         others = {
             name: self._column(name, positions) for name in self._page.columns if name not in KNOWN

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, ValidationError, convert
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from geventpush.model.outcome import Outcome
@@ -60,6 +60,8 @@ class Devices(Struct, omit_defaults=True):
         return self.digests[position * DIGEST_BYTES : (position + 1) * DIGEST_BYTES]
 
     def cut(self, start: int, stop: int) -> "Devices":
+        if (start, stop) == (0, len(self)):
+            return self
         return Devices(
             self.ids[start:stop],
             self.user_ids[start:stop],
@@ -150,6 +152,15 @@ class DeadToken(Struct, omit_defaults=True):
     reason: str
     run: str
     dead_since_ms: int
+
+
+def are_all(column: Sequence[Any], shape: object) -> bool:
+    """Several times faster than a look at each cell's type from Python."""
+    try:
+        convert(column, shape)
+    except ValidationError:
+        return False
+    return True
 
 
 def picked(column: list[Any], positions: Sequence[int]) -> list[Any]:

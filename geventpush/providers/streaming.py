@@ -1,8 +1,9 @@
 """What APNs and FCM share: one HTTP/2 request for each device, and a bearer token."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
+from geventpush.model.devices import picked
 from geventpush.model.outcome import Verdict, Verdicts
 from geventpush.providers.base import Batch, HostedOptions, Letter, Provider, Surroundings
 from geventpush.providers.credential import Credential, CredentialError
@@ -14,8 +15,8 @@ from geventpush.transport.tls import Endpoint
 
 _WRAPPING_BYTES = 32
 
-Envelope = Callable[[str, bytes], tuple[Headers, bytes]]
-"""Makes a request from a token and a payload."""
+Envelope = Callable[[list[str], list[bytes]], Iterable[tuple[Headers, bytes]]]
+"""Makes requests from tokens and their payloads."""
 
 
 class StreamingProvider(Provider):
@@ -48,8 +49,12 @@ class StreamingProvider(Provider):
         payloads = self.payloads(batch)
 
         def builder(bearer: str | None) -> BuildRequests:
-            envelopes = batch.for_each([self.envelope(each, bearer) for each in batch.letters])
-            return lambda positions: [envelopes[at](tokens[at], payloads[at]) for at in positions]
+            envelopes = [self.envelope(letter, bearer) for letter in batch.letters]
+            if len(envelopes) == 1:
+                return lambda chosen: envelopes[0](picked(tokens, chosen), picked(payloads, chosen))
+            return lambda chosen: [
+                request for at in chosen for request in envelopes[at]([tokens[at]], [payloads[at]])
+            ]
 
         # An upper bound, for flow control.
         body_bytes = max(map(len, payloads)) + max(map(len, tokens)) + _WRAPPING_BYTES

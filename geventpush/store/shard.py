@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
@@ -12,6 +12,8 @@ import msgspec
 from geventpush.errors import InputError
 from geventpush.store.keys import FORMAT, Keys
 from geventpush.store.link import Link
+
+_keys = lru_cache(256)(Keys)
 
 
 def new_token() -> str:
@@ -44,7 +46,7 @@ class Shard:
         self._scripts: dict[str, Any] = {}
 
     def keys_of(self, run: str = "", provider: str = "") -> Keys:
-        return Keys(self.app, run, provider)
+        return _keys(self.app, run, provider)
 
     def script(
         self,

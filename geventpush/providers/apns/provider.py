@@ -181,7 +181,11 @@ class Apns(StreamingProvider):
             **({"authorization": f"bearer {bearer}"} if bearer else {}),
         }
         fixed = tuple((name.encode(), value.encode()) for name, value in fields.items())
-        return lambda token, body: (((b":path", b"/3/device/" + token.encode()),) + fixed, body)  # noqa: RUF005
+        return lambda tokens, bodies: zip(
+            [((b":path", b"/3/device/" + token.encode()),) + fixed for token in tokens],  # noqa: RUF005 (faster)
+            bodies,
+            strict=True,
+        )
 
     def judge(self, reply: Reply) -> Verdict:
         verdict = replies.judge(reply)

@@ -139,15 +139,12 @@ class Fcm(StreamingProvider):
             (b"content-type", b"application/json"),
             (b"x-goog-api-format-version", b"2"),
         )
-        if (target := letter.target) != "token":
-            return lambda token, body: (
-                headers,
-                b'{"message":{"%b":%b,%b}' % (target.encode(), _named_by(token), body[1:]),
-            )
-        return lambda token, body: (
-            headers,
-            b'{"message":{"token":"%b",%b}' % (token.encode(), body[1:]),
-        )
+        start = b'{"message":{"%b":' % letter.target.encode()
+        name = msgspec.json.encode if letter.target == "token" else _named_by
+        return lambda tokens, bodies: [
+            (headers, b"".join((start, name(token), b",", body[1:], b"}")))
+            for token, body in zip(tokens, bodies, strict=True)
+        ]
 
     def judge(self, reply: Reply) -> Verdict:
         return replies.judge(reply)
