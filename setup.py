@@ -46,7 +46,7 @@ setup(
         "psutil>=6",
         "PyJWT>=2.10",
         "python-dateutil>=2.9",
-        "redis[hiredis]>=8.0",
+        "redis[hiredis]>=8.2",
         "requests>=2.32",
         "rich>=13",
         "SQLAlchemy>=2.0.30",

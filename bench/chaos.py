@@ -18,7 +18,6 @@ import gevent
 
 from bench.rig import Referee, sandbox_for_oauth
 from geventpush.store import progress
-from geventpush.store.link import Link
 from geventpush.store.shard import Shard
 from tests.support import audiences
 from tests.support.daemons import GEVENTPUSH, Daemon
@@ -73,7 +72,7 @@ class Storm:
         self.daemons = [Daemon(self.config, POOL) for _ in range(DAEMONS)]
         self.all_daemons = list(self.daemons)
         stack.callback(lambda: [daemon.kill() for daemon in self.daemons])
-        self.shard = Shard(Link(self.redis.url), "shop")
+        self.shard = Shard(self.redis.link(), "shop")
 
     def command(self, *arguments):
         command = [*GEVENTPUSH, *arguments, "--config", self.config]

@@ -14,7 +14,6 @@ import gevent
 
 from bench.rig import Target, sandbox_for_oauth, show_targets
 from geventpush.store import runs
-from geventpush.store.link import Link
 from geventpush.store.shard import Shard
 from tests.support import audiences
 from tests.support.daemons import GEVENTPUSH, Daemon
@@ -48,7 +47,7 @@ def sending(database, *, provider_rate="unlimited", campaign_rate="unlimited", s
             [*GEVENTPUSH, "send", campaign, "--config", config], check=True, capture_output=True
         )
         eventually(lambda: arrivals)
-        yield arrivals, Shard(Link(redis.url), "shop")
+        yield arrivals, Shard(redis.link(), "shop")
 
 
 def rate_targets(database, whose, per_s, seconds=10):

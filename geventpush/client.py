@@ -20,7 +20,8 @@ from geventpush.operations.submit import submit
 from geventpush.operations.workspace import Workspace
 from geventpush.settings import Settings
 from geventpush.store import pushes
-from geventpush.store.opening import link_to, open_redis
+from geventpush.store.link import Link
+from geventpush.store.opening import open_redis
 
 _CONNECTIONS = 32
 
@@ -38,7 +39,7 @@ class Client:
         self._settings = Settings(None if config is None else Path(config))
         self._app = app and self._settings.choose_app(app)
         redis = self._settings.redis
-        self._link = redis and link_to(redis, _CONNECTIONS)
+        self._link = redis and Link(redis, connections=_CONNECTIONS)
 
     def push(
         self,

@@ -2,6 +2,7 @@
 
 import gc
 import signal
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,12 @@ from geventpush.engine.guard import at_most, surviving
 from geventpush.engine.heartbeat import Heartbeat
 from geventpush.engine.intake import Intake
 from geventpush.engine.reporter import PROGRESS_EVERY_S, Reporter, announce
-from geventpush.engine.runtime import Runtime
+from geventpush.engine.runtime import App, Runtime
 from geventpush.engine.scheduler import Scheduler
 from geventpush.errors import GeventpushError, InputError
 from geventpush.logs import Outage, log
 from geventpush.settings import Settings
+from geventpush.store import fitness
 from geventpush.store.embedded import EmbeddedRedis
 from geventpush.store.link import Link
 from geventpush.store.opening import open_redis
@@ -36,7 +38,7 @@ _FAREWELL_S = 2
 _DAY_S = 86400
 
 
-def run_daemon(config: Path | None, pool_size: int) -> None:
+def run_daemon(config: Path | None, pool_size: int, process: int | None = None) -> None:
     """Returns after SIGTERM or SIGINT."""
     if not monkey.is_module_patched("socket"):
         raise RuntimeError("start the daemon through `geventpush`, which monkey-patches first")
@@ -51,7 +53,7 @@ def run_daemon(config: Path | None, pool_size: int) -> None:
         settings = Settings(config)
         connections = pool_size + _SPARE_CONNECTIONS
         with open_redis(settings, as_daemon=True, connections=connections) as (link, embedded):
-            daemon = Daemon(link, embedded, settings, pool_size)
+            daemon = Daemon(link, embedded, settings, pool_size, process)
             unsettled = daemon.run(stopping, reloading)
         log.info("daemon.stopped", unsettled_slices=unsettled)
     finally:
@@ -61,11 +63,17 @@ def run_daemon(config: Path | None, pool_size: int) -> None:
 
 class Daemon:
     def __init__(
-        self, link: Link, embedded: EmbeddedRedis | None, settings: Settings, pool_size: int
+        self,
+        link: Link,
+        embedded: EmbeddedRedis | None,
+        settings: Settings,
+        pool_size: int,
+        process: int | None,
     ) -> None:
         link.outage = Outage("redis")
         self._embedded = embedded
         self._pool_size = pool_size
+        self._process = process
         self._runtime = runtime = Runtime(link, settings)
         pool = Pool(pool_size)
         self._heartbeat = Heartbeat(runtime, pool, announce)
@@ -74,7 +82,7 @@ class Daemon:
         self._scheduler = Scheduler(runtime)
         self._intake = gevent.Greenlet(Intake(runtime, self._dispatcher.wake).run)
         self._backoffice = Poller(link, settings)
-        self._web = settings.http and Web(runtime, self._heartbeat, self._reporter, pool)
+        self._web = settings.http and Web(runtime, self._heartbeat, self._reporter, pool, process)
 
     def run(self, stopping: Event, reloading: Event) -> int:
         """Returns how many slices it could not settle. Their leases will recover them."""
@@ -99,12 +107,12 @@ class Daemon:
 
     def _wait_for_redis(self) -> GeventpushError | None:
         """Returns its error, which gevent would otherwise print."""
-        link = self._runtime.link
+        shards = [app.shard for app in self._runtime.apps.values()]
         try:
-            link.version()
-            for app in self._runtime.apps.values():
-                app.shard.check_format()
-            for risk in link.risks():
+            for shard in shards:
+                fitness.describe(shard)
+                shard.check_format()
+            for risk in dict.fromkeys(risk for shard in shards for risk in fitness.risks(shard)):
                 log.warning("redis.unsafe", reason=risk)
             self._heartbeat.start()
         except GeventpushError as error:
@@ -118,6 +126,8 @@ class Daemon:
         # Once it has freed a block this large, glibc stops returning each page's buffers to the
         # kernel, only to fault them in again.
         bytes(8 * 2**20)
+        if self._web:
+            self._web.start()
         log.info(
             "daemon.started",
             version=__version__,
@@ -126,21 +136,24 @@ class Daemon:
             apps=list(self._runtime.apps),
             redis=self._runtime.link.address,
             http=self._web.url if self._web else None,
+            **({"own_http": self._web.own_url} if self._web and self._process else {}),
         )
         self._dispatcher.start()
         self._intake.start()
-        if self._web:
-            self._web.start()
         self._scheduler.start()
         self._scheduler.every(POLL_S, "backoffice", lambda: self._backoffice.poll())  # noqa: PLW0108 (a reload replaces it)
         self._schedule_housekeeping()
 
     def _schedule_housekeeping(self) -> None:
         runtime, every = self._runtime, self._scheduler.every
-        every(1, "rescue", partial(housekeeping.rescue, runtime))
-        every(min(10, runtime.sender.retention / 2), "sweep", partial(housekeeping.sweep, runtime))
-        every(_DAY_S, "credentials", partial(housekeeping.warn_of_ending_credentials, runtime))
-        every(_DAY_S, "holds", partial(housekeeping.release_mended_holds, runtime))
+        chores: dict[str, tuple[float, Callable[[App], None]]] = {
+            "rescue": (1, partial(housekeeping.rescue, runtime)),
+            "sweep": (min(10, runtime.sender.retention / 2), partial(housekeeping.sweep, runtime)),
+            "credentials": (_DAY_S, housekeeping.warn_of_ending_credentials),
+            "holds": (_DAY_S, housekeeping.release_mended_holds),
+        }
+        for task, (seconds, work) in chores.items():
+            every(seconds, task, partial(runtime.for_each_app, work))
         every(PROGRESS_EVERY_S, "progress", self._reporter.watch_runs)
         every(runtime.sender.heartbeat, "report", self._reporter.log_heartbeat)
 

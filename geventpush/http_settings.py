@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple, Self
 
 from msgspec import Meta, Struct, field
 
+from geventpush.errors import InputError
 from geventpush.units import Duration
 
 MIN_KEY_LENGTH = 16
@@ -33,6 +34,11 @@ class Address(NamedTuple):
             raise ValueError(
                 '`listen` must be an IP address and a port, like "127.0.0.1:8088" or "[::1]:8088"'
             ) from None
+
+    def own(self, process: int) -> Self:
+        if self.port + process > 65535:
+            raise InputError("`http.listen`'s port plus --process is over 65535. Lower the port.")
+        return self._replace(port=self.port and self.port + process)
 
     @property
     def is_loopback(self) -> bool:

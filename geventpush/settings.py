@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from geventpush.documents import Table, check_keys, convert, read_document, suggest
 from geventpush.errors import InputError
 from geventpush.http_settings import HttpSettings
+from geventpush.redis_settings import FILE_KEYS, RedisSettings
 from geventpush.units import Duration, Size
 
 DEFAULT_FILE = "geventpush.toml"
@@ -24,11 +26,6 @@ NAME_RULE = "up to 100 letters, digits, dots, dashes and underscores"
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 T = TypeVar("T")
-
-
-class RedisSettings(Struct, frozen=True):
-    url: str = "redis://127.0.0.1:6379/0"
-    password: str | None = None
 
 
 class SenderSettings(Struct, frozen=True):
@@ -121,7 +118,11 @@ class Settings:
 
     @cached_property
     def redis(self) -> RedisSettings | None:
-        return self.section(RedisSettings, "redis") if "redis" in self._raw else None
+        if "redis" not in self._raw:
+            return None
+        redis = self.section(RedisSettings, "redis")
+        files = {key: str(self.resolve(path)) for key in FILE_KEYS if (path := getattr(redis, key))}
+        return replace(redis, **files)
 
     @cached_property
     def sender(self) -> SenderSettings:

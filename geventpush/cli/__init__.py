@@ -20,10 +20,17 @@ _INTERRUPTED = 130
     show_default=True,
     help="Greenlets that send. Each keeps up to 1,000 devices in flight.",
 )
+@click.option(
+    "--process",
+    type=click.IntRange(1, 999),
+    metavar="N",
+    help="This daemon's number among several on a host. They share the port of `http.listen`,"
+    " and each also listens on that port plus N.",
+)
 @config_option
 @click.version_option(__version__, message="geventpush %(version)s")
 @click.pass_context
-def main(context: click.Context, pool: int) -> None:
+def main(context: click.Context, pool: int, process: int | None) -> None:
     """Send push campaigns to phones and browsers.
 
     With no command, run the daemon in the foreground. New here? Try `geventpush demo`.
@@ -31,7 +38,7 @@ def main(context: click.Context, pool: int) -> None:
     if context.invoked_subcommand is None:
         from geventpush.daemon import run_daemon  # noqa: PLC0415 (commands start faster without it)
 
-        run_daemon(config_path(), pool)
+        run_daemon(config_path(), pool, process)
 
 
 for command in (

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import click
+import msgspec
 
 from geventpush.cli.common import (
     app_option,
@@ -15,7 +16,7 @@ from geventpush.cli.common import (
     say,
     wait_option,
 )
-from geventpush.cli.display import show_run, show_runs, waiting_lines
+from geventpush.cli.display import show_daemons, show_run, show_runs, waiting_lines
 from geventpush.cli.rehearsing import show_answers, show_rehearsal
 from geventpush.cli.waiting import exit_code, no_daemon_notice, wait_for
 from geventpush.documents import read_document
@@ -74,29 +75,44 @@ def send(
 @click.command()
 @click.argument("wanted", metavar="[ID]", required=False)
 @wait_option
+@click.option("--daemons", is_flag=True, help="List only the daemons that are alive.")
 @json_option
 @app_option
 @config_option
-def status(wanted: str | None, app: str | None, *, wait: bool, as_json: bool) -> int:
-    """Show one campaign, or list them all."""
+def status(wanted: str | None, app: str | None, *, wait: bool, daemons: bool, as_json: bool) -> int:
+    """Show one campaign, or list them all and the live daemons."""
+    if daemons and (wait or wanted is not None):
+        raise InputError("--daemons lists no campaign. Give it without an ID or --wait.")
     with open_workspace() as workspace:
         if wanted is not None:
             return _report(workspace, workspace.latest(wanted, app), wait=wait, as_json=as_json)
-        waited = [
-            wait_for(workspace, run)
-            for run in workspace.all_runs(app)
-            if wait and not (run.is_over or run.is_cron or run.due_ms > run.read_ms)
-        ]
-        found = workspace.all_runs(app)
-        if as_json:
-            print_json([run.public() for run in found])
-        elif found:
-            show_runs(found)
-        else:
-            notice("No campaigns yet. Submit one with `geventpush send FILE`.")
+        code = 0 if daemons else _list_runs(workspace, app, wait=wait, as_json=as_json)
+        alive = workspace.daemons(app)
+        if daemons and as_json:
+            print_json(msgspec.to_builtins(alive))
+        elif alive and not as_json:
+            if not daemons:
+                say()
+            show_daemons(alive)
         for shard in workspace.shards(app):
             _warn_if_no_daemon(workspace, shard.app)
-        return max(map(exit_code, waited), default=0)
+        return code
+
+
+def _list_runs(workspace: Workspace, app: str | None, *, wait: bool, as_json: bool) -> int:
+    waited = [
+        wait_for(workspace, run)
+        for run in workspace.all_runs(app)
+        if wait and not (run.is_over or run.is_cron or run.due_ms > run.read_ms)
+    ]
+    found = workspace.all_runs(app)
+    if as_json:
+        print_json([run.public() for run in found])
+    elif found:
+        show_runs(found)
+    else:
+        notice("No campaigns yet. Submit one with `geventpush send FILE`.")
+    return max(map(exit_code, waited), default=0)
 
 
 @_on_one_campaign

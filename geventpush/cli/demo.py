@@ -100,8 +100,9 @@ def demo(devices: int, port: int, *, serve: bool) -> int:
                 with suppress(click.Abort):
                     _serve(workspace, devices, log_file, check_daemon)
                 return 0
-            results_key = workspace.shard(None).keys.results
-            newest = link.call(link.client.zrange, results_key, -1, -1)
+            shard = workspace.shard(None)
+            results_key = shard.keys.results
+            newest = shard.command("zrange", results_key, -1, -1)
         show_run(status)
         say(f"The stand-ins counted {sandbox.statuses[200]:,} accepted.")
         for member in newest:

@@ -3,7 +3,7 @@
 from geventpush.cli.common import say
 from geventpush.model.moments import iso
 from geventpush.model.outcome import Outcome
-from geventpush.model.status import LATE_AFTER_S, RunStatus, State
+from geventpush.model.status import LATE_AFTER_S, DaemonFacts, RunStatus, State
 from geventpush.providers import working_types
 
 _MOST_REASONS = 10
@@ -116,15 +116,28 @@ def show_runs(statuses: list[RunStatus]) -> None:
         "FAILED",
         "OTHER",
     ]
-    rows = [header, *map(_row, statuses)]
+    _show_table([header, *map(_row, statuses)], words=4)
+
+
+def show_daemons(daemons: list[DaemonFacts]) -> None:
+    rows = [
+        [
+            each.name,
+            each.version,
+            each.started_at[:19].replace("T", " "),
+            f"{each.busy}/{each.pool}",
+        ]
+        for each in daemons
+    ]
+    _show_table([["DAEMON", "VERSION", "STARTED (UTC)", "BUSY"], *rows], words=3)
+
+
+def _show_table(rows: list[list[str]], words: int) -> None:
+    """After so many columns of words come numbers, which stand to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        cells = zip(row, widths, strict=True)
-        say(
-            "  ".join(
-                cell.ljust(w) if at < 4 else cell.rjust(w) for at, (cell, w) in enumerate(cells)
-            )
-        )
+        cells = enumerate(zip(row, widths, strict=True))
+        say("  ".join(cell.ljust(w) if at < words else cell.rjust(w) for at, (cell, w) in cells))
 
 
 def _row(status: RunStatus) -> list[str]:

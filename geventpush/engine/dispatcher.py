@@ -9,12 +9,13 @@ import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import gevent
 from gevent.event import Event
 from gevent.pool import Group, Pool
 
-from geventpush.engine.guard import at_most, surviving
+from geventpush.engine.guard import at_most, surviving, unless_down
 from geventpush.engine.heartbeat import Heartbeat, Permit
 from geventpush.engine.runtime import App, Runtime
 from geventpush.engine.sender import send_and_settle
@@ -24,6 +25,8 @@ from geventpush.store.lanes import RUN_ALONE_AFTER_CRASHES, Claim, Lane, MustRun
 from geventpush.store.shard import new_token
 
 POLL_S = 0.025
+_DUE_LASTS_S = 0.05
+"""While slices keep starting, how long to go by one look at the lanes."""
 _MOST_SLICES_TOGETHER = 50
 
 
@@ -86,35 +89,37 @@ class Dispatcher:
                     self._woken.wait(POLL_S)
 
     def _find_due(self) -> None:
-        self._due_until = time.monotonic() + 4 * POLL_S
+        self._due_until = time.monotonic() + _DUE_LASTS_S
         self._due = [
             (app, lane)
             for app in list(self._runtime.apps.values())
-            for lane in lanes.due(app.shard)
+            for lane in unless_down(app.shard, partial(lanes.due, app.shard)) or ()
         ]
         self._served_at = {
             (app.name, lane): self._served_at.get((app.name, lane), 0) for app, lane in self._due
         }
 
+    def _turn(self, candidate: tuple[App, Lane]) -> tuple[bool, int, float]:
+        app, lane = candidate
+        share = _Share.of(app, lane)
+        return not share.is_urgent, self._in_flight[share], self._served_at[app.name, lane]
+
     def _start_slice(self) -> bool:
         if time.monotonic() > self._due_until:
             self._find_due()
-
-        def turn(candidate: tuple[App, Lane]) -> tuple[bool, int, float]:
-            app, lane = candidate
-            share = _Share.of(app, lane)
-            return not share.is_urgent, self._in_flight[share], self._served_at[app.name, lane]
-
-        for app, lane in sorted(self._due, key=turn):
-            if not self._has_room_for(_Share.of(app, lane)):
-                continue
-            try:
-                if self._start(app, lane):
+        for app, lane in sorted(self._due, key=self._turn):
+            if self._has_room_for(_Share.of(app, lane)):
+                if unless_down(app.shard, partial(self._start_alone_if_need_be, app, lane)):
                     return True
-            except MustRunAloneError:
-                self._wait_until_idle()
-                return self._start(app, lane)
+                self._due.remove((app, lane))
         return False
+
+    def _start_alone_if_need_be(self, app: App, lane: Lane) -> bool:
+        try:
+            return self._start(app, lane)
+        except MustRunAloneError:
+            self._wait_until_idle()
+            return self._start(app, lane)
 
     def _has_room_for(self, share: _Share) -> bool:
         if share.is_urgent:

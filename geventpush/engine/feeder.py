@@ -5,6 +5,7 @@ from functools import partial
 
 import gevent
 
+from geventpush.audience.ahead import ReadAhead
 from geventpush.audience.sql import SqlAudience
 from geventpush.engine.cron import start_occurrence
 from geventpush.engine.runtime import Runtime
@@ -32,15 +33,22 @@ class Feeder:
         self._shard = runtime.apps[app].shard
         self._app = app
         self._run = run
-        self._audience: SqlAudience | None = None
+        self._audience: ReadAhead | None = None
         self._retry_s = _FIRST_RETRY_S
         self._redis_full = Outage("redis_memory", app=app, run=run)
 
     def run(self) -> None:
         """Returns when the feed has ended, is paused, or has passed to another feeder."""
+        try:
+            self._feed()
+        finally:
+            self._forget_rows_read_ahead()
+
+    def _feed(self) -> None:
         while feed := feeds.open_feed(self._shard, self._run):
             if not self._has_room(feed):
                 runs.control(self._shard, self._run, "note_no_room")
+                self._forget_rows_read_ahead()
                 gevent.sleep(_ROOM_WAIT_S)
                 continue
             try:
@@ -67,7 +75,7 @@ class Feeder:
     def _has_room(self, feed: Feed) -> bool:
         if not feed.position.pending:
             return True  # or one paused campaign could starve every other
-        memory = self._shard.link.info("memory")
+        memory = self._shard.info("memory")
         limit = memory.get("maxmemory") or float("inf")
         return bool(
             feed.position.queued_bytes < self._runtime.sender.max_queued
@@ -100,7 +108,8 @@ class Feeder:
                 " Add it, and reload the daemon with SIGHUP."
             )
         if self._audience is None or self._audience.database is not database:
-            self._audience = SqlAudience(database, query, feed.plan.default_platform)
+            self._forget_rows_read_ahead()
+            self._audience = ReadAhead(SqlAudience(database, query, feed.plan.default_platform))
         read = self._audience.read(feed.cursor)
         self._runtime.database_outage(query.database).end()
         return read
@@ -117,6 +126,12 @@ class Feeder:
             runs.control(self._shard, self._run, "note_feed_trouble", reason=str(error))
             self._wait()
 
+    def _forget_rows_read_ahead(self) -> None:
+        """After a wait, they might no longer be what the query gives."""
+        if self._audience:
+            self._audience.forget()
+
     def _wait(self) -> None:
+        self._forget_rows_read_ahead()
         gevent.sleep(self._retry_s)
         self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)

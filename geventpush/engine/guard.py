@@ -1,14 +1,20 @@
 """Keeps one piece of work, by failing or by lasting, from stopping the daemon."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import gevent
+from gevent.util import wrap_errors
 
 from geventpush.errors import GeventpushError
 from geventpush.logs import log
+from geventpush.store.shard import Shard
+
+T = TypeVar("T")
 
 _PAUSE_S = 1
+_LOOK_AGAIN_S = 0.1
 
 
 def at_most(seconds: float) -> gevent.Timeout:
@@ -24,3 +30,27 @@ def surviving(task: str, **fields: str) -> Iterator[None]:
         is_a_bug = not isinstance(error, GeventpushError)
         log.error("task.failed", task=task, **fields, reason=str(error), exc_info=is_a_bug)
         gevent.sleep(_PAUSE_S)  # or a lasting fault would flood the log
+
+
+def unless_down(shard: Shard, work: Callable[[], T]) -> T | None:
+    """For a round of all apps. In a Cluster, it goes on without one whose shard does not answer.
+
+    Work that has begun still ends, in its own time, and no more of that app's begins until then.
+    """
+    link = shard.link
+    if not link.is_sharded:
+        return work()
+    if link.waiting:
+        return None
+    returning_errors: Any = wrap_errors((Exception,), work)
+    attempt = gevent.spawn(returning_errors)
+    try:
+        while not (attempt.ready() or link.waiting):
+            attempt.join(_LOOK_AGAIN_S)
+    except BaseException:
+        attempt.kill(block=False)
+        raise
+    if isinstance(attempt.value, Exception):
+        raise attempt.value
+    result: T | None = attempt.value
+    return result

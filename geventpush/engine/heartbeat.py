@@ -1,11 +1,11 @@
 """Renews this daemon's leases and learns of pauses, four times a second and outside the pool."""
 
-import math
 import os
 import socket
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import gevent
 from gevent.event import Event
@@ -13,7 +13,8 @@ from gevent.pool import Pool
 from msgspec.structs import replace
 
 from geventpush import __version__
-from geventpush.engine.guard import surviving
+from geventpush.clock import SKEW_WORTH_A_WORD_S, clock, describe_skew
+from geventpush.engine.guard import surviving, unless_down
 from geventpush.engine.runtime import App, Runtime
 from geventpush.logs import log
 from geventpush.model.moments import iso
@@ -46,20 +47,23 @@ class Heartbeat:
     ) -> None:
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self.pool_size = pool.size or 0
-        self.beat_at = -math.inf
-        self._facts = DaemonFacts(
-            self.name, __version__, iso(round(time.time() * 1000)), self.pool_size, 0
-        )
+        self.beat_at: dict[str, float] = {}
+        """By app."""
+        self._facts = DaemonFacts(self.name, __version__, "", self.pool_size, 0)
         self._pool = pool
         self._runtime = runtime
         self._announce = announce
         self._permits: set[Permit] = set()
         self._epochs: dict[str, bytes] = {}
         self._is_sending = True
+        self._skew_s = 0.0
         self._hurry = Event()
         self._loop: gevent.Greenlet[..., None] | None = None
 
     def start(self) -> None:
+        now_ms = next(iter(self._runtime.apps.values())).shard.now_ms()
+        self._set_clock(now_ms)
+        self._facts = replace(self._facts, started_at=iso(now_ms))
         self.beat()
         self._loop = gevent.spawn(self._keep_beating)
 
@@ -73,8 +77,7 @@ class Heartbeat:
         if self._loop is not None:
             self._loop.kill(timeout=1)
         self.beat()
-        for app in self._runtime.apps.values():
-            lanes.sign_out(app.shard, self.name)
+        self._runtime.for_each_app(lambda app: lanes.sign_out(app.shard, self.name))
 
     def hold(self, app: App, lease: Lease, asked_at: float) -> Permit:
         permit = Permit(app, lease, asked_at + PERMIT_S if self._is_sending else 0)
@@ -89,21 +92,33 @@ class Heartbeat:
     def beat(self) -> None:
         # An app that a reload removed may still have slices in flight.
         apps = {permit.app.name: permit.app for permit in self._permits} | self._runtime.apps
-        facts = replace(self._facts, busy=len(self._pool))
         for app in apps.values():
-            permits = [permit for permit in self._permits if permit.app.name == app.name]
-            asked_at = time.monotonic()
-            leases = [permit.lease for permit in permits]
-            pulse = lanes.pulse(app.shard, facts, leases, self._runtime.sender.lease.ms)
-            for permit, may_send in zip(permits, pulse.may_send, strict=True):
-                permit.until = asked_at + PERMIT_S if may_send and self._is_sending else 0
-            if self._epochs.setdefault(app.name, pulse.epoch) != pulse.epoch:
-                self._epochs[app.name] = pulse.epoch
-                reason = "Redis came back empty. Its campaigns are gone, and none is started again."
-                log.error("redis.emptied", app=app.name, reason=reason)
-            for notice in pulse.notices:
-                self._announce(app, notice)
-        self.beat_at = time.monotonic()
+            unless_down(app.shard, partial(self._pulse, app))
+
+    def _pulse(self, app: App) -> None:
+        facts = replace(self._facts, busy=len(self._pool))
+        permits = [permit for permit in self._permits if permit.app.name == app.name]
+        asked_at = time.monotonic()
+        leases = [permit.lease for permit in permits]
+        pulse = lanes.pulse(app.shard, facts, leases, self._runtime.sender.lease.ms)
+        self.beat_at[app.name] = time.monotonic()
+        for permit, may_send in zip(permits, pulse.may_send, strict=True):
+            permit.until = asked_at + PERMIT_S if may_send and self._is_sending else 0
+        if self.beat_at[app.name] - asked_at < PERMIT_S and app.name == min(self._runtime.apps):
+            self._set_clock(pulse.now_ms)
+        if self._epochs.setdefault(app.name, pulse.epoch) != pulse.epoch:
+            self._epochs[app.name] = pulse.epoch
+            reason = "Redis came back empty. Its campaigns are gone, and none is started again."
+            log.error("redis.emptied", app=app.name, reason=reason)
+        for notice in pulse.notices:
+            self._announce(app, notice)
+
+    def _set_clock(self, now_ms: int) -> None:
+        clock.set(now_ms)
+        if abs((skew_s := time.time() - clock.now()) - self._skew_s) >= SKEW_WORTH_A_WORD_S:
+            self._skew_s = skew_s
+            if reason := describe_skew(clock.now()):
+                log.warning("clock.skewed", reason=reason)
 
     def _keep_beating(self) -> None:
         while True:

@@ -1,56 +1,51 @@
-"""Small services that the scheduler repeats. Any daemon may run any of them at any time."""
+"""Small services that the scheduler repeats for each app. Any daemon may run them at any time."""
 
 from datetime import UTC, datetime, timedelta
 
-from geventpush.engine.runtime import NOT_CONFIGURED, Runtime
+from geventpush.engine.runtime import NOT_CONFIGURED, App, Runtime
 from geventpush.logs import log
 from geventpush.providers.base import CERTIFICATE_EXPIRED, EXPIRY_WARNING_DAYS
 from geventpush.store import lanes, ledger, progress, runs
 
 
-def rescue(runtime: Runtime) -> None:
+def rescue(runtime: Runtime, app: App) -> None:
     """Put back the slices of daemons that died or froze."""
-    outage = runtime.link.outage
-    for app in list(runtime.apps.values()):
-        expired = lanes.expired_leases(app.shard)
-        # After an outage every lease looks old, and its holder deserves time to settle it.
-        if outage and outage.up_for < runtime.sender.lease:
-            return
-        for lease in expired:
-            if lanes.rescue(app.shard, lease):
-                log.warning("slice.rescued", app=app.name, **lease.log_fields())
+    expired, outage = lanes.expired_leases(app.shard), app.shard.link.outage
+    # After an outage every lease looks old, and its holder deserves time to settle it.
+    if outage and outage.up_for < runtime.sender.lease:
+        return
+    for lease in expired:
+        if lanes.rescue(app.shard, lease):
+            log.warning("slice.rescued", app=app.name, **lease.log_fields())
 
 
-def sweep(runtime: Runtime) -> None:
-    for app in list(runtime.apps.values()):
-        for run in ledger.sweep(app.shard, runtime.sender):
-            log.info("run.swept", app=app.name, run=run)
-        ledger.trim_urgent(app.shard, runtime.sender)
+def sweep(runtime: Runtime, app: App) -> None:
+    for run in ledger.sweep(app.shard, runtime.sender):
+        log.info("run.swept", app=app.name, run=run)
+    ledger.trim_urgent(app.shard, runtime.sender)
 
 
-def warn_of_ending_credentials(runtime: Runtime) -> None:
-    for app in runtime.apps.values():
-        for name, provider in app.providers.items():
-            if (ends := provider.credential_ends) is None:
-                continue
-            left = ends - datetime.now(UTC)
-            if left < timedelta(days=EXPIRY_WARNING_DAYS):
-                (log.warning if left > timedelta() else log.error)(
-                    "credential.expiring",
-                    app=app.name,
-                    provider=name,
-                    file=str(provider.credential_file),
-                    ends_at=ends.isoformat(),
-                    days_left=max(left.days, 0),
-                )
+def warn_of_ending_credentials(app: App) -> None:
+    for name, provider in app.providers.items():
+        if (ends := provider.credential_ends) is None:
+            continue
+        left = ends - datetime.now(UTC)
+        if left < timedelta(days=EXPIRY_WARNING_DAYS):
+            (log.warning if left > timedelta() else log.error)(
+                "credential.expiring",
+                app=app.name,
+                provider=name,
+                file=str(provider.credential_file),
+                ends_at=ends.isoformat(),
+                days_left=max(left.days, 0),
+            )
 
 
-def release_mended_holds(runtime: Runtime) -> None:
+def release_mended_holds(app: App) -> None:
     """Lift the holds that we can see are mended. Those on a provider's word need a person."""
-    for app in list(runtime.apps.values()):
-        for status in progress.statuses(app.shard, runs.open_ids(app.shard)):
-            for name, reason in status.holds.items():
-                provider = app.providers.get(name)
-                is_local = reason.startswith((CERTIFICATE_EXPIRED, NOT_CONFIGURED))
-                if is_local and provider and not provider.has_expired:
-                    runs.control(app.shard, status.id, "release", provider=name)
+    for status in progress.statuses(app.shard, runs.open_ids(app.shard)):
+        for name, reason in status.holds.items():
+            provider = app.providers.get(name)
+            is_local = reason.startswith((CERTIFICATE_EXPIRED, NOT_CONFIGURED))
+            if is_local and provider and not provider.has_expired:
+                runs.control(app.shard, status.id, "release", provider=name)

@@ -9,7 +9,7 @@ from typing import Any
 import gevent
 from msgspec.structs import replace
 
-from geventpush.engine.guard import surviving
+from geventpush.engine.guard import surviving, unless_down
 from geventpush.engine.runtime import App, Runtime
 from geventpush.engine.sorting import log_skipped, platform_name, sort_pushes
 from geventpush.errors import InputError, blaming
@@ -64,10 +64,14 @@ class Intake:
             is_busy = False
             for app in list(self._runtime.apps.values()):
                 with surviving("intake", app=app.name):
-                    if taken := pushes.take(app.shard):
-                        self._queue(app, taken)
-                        is_busy |= taken.is_full
+                    is_busy |= bool(unless_down(app.shard, partial(self._take, app)))
             gevent.sleep(0 if is_busy else POLL_S)
+
+    def _take(self, app: App) -> bool:
+        """Whether more are likely to wait."""
+        if taken := pushes.take(app.shard):
+            self._queue(app, taken)
+        return bool(taken and taken.is_full)
 
     def _queue(self, app: App, taken: Taken) -> None:
         sound, rejections = _read_all(taken.entries)

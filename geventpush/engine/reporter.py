@@ -66,8 +66,7 @@ class Reporter:
         self._greenlets: WeakSet[gevent.Greenlet[..., object]] = WeakSet()
         gevent.Greenlet.add_spawn_callback(self._greenlets.add)
         self._began = time.monotonic()
-        self.statuses: list[RunStatus] = []
-        """Of the runs that are not over, at the last reading."""
+        self._statuses: dict[str, list[RunStatus]] = {}
         self._readings: dict[tuple[str, str], _Reading] = {}
         self._stalled_since: dict[tuple[str, str], int] = {}
 
@@ -76,10 +75,13 @@ class Reporter:
         """As apps and runs."""
         return self._stalled_since.keys()
 
+    @property
+    def statuses(self) -> list[RunStatus]:
+        """Of the runs that are not over, at each app's last reading."""
+        return [status for app in self._runtime.apps for status in self._statuses.get(app, ())]
+
     def watch_runs(self) -> None:
-        shards = [app.shard for app in self._runtime.apps.values()]
-        found = (s for shard in shards for s in progress.statuses(shard, runs.open_ids(shard)))
-        self.statuses = [status for status in found if not status.is_over]
+        self._runtime.for_each_app(self._read)
         moving = {(s.app, s.id): s for s in self.statuses if s.state is State.SENDING}
         self._readings = {
             key: self._log_progress(s, self._readings.get(key))
@@ -116,6 +118,10 @@ class Reporter:
             open_files=self._process.num_fds(),
             uptime_s=round(time.monotonic() - self._began),
         )
+
+    def _read(self, app: App) -> None:
+        found = progress.statuses(app.shard, runs.open_ids(app.shard))
+        self._statuses[app.name] = [status for status in found if not status.is_over]
 
     @staticmethod
     def _idle_s(status: RunStatus) -> float:

@@ -1,9 +1,12 @@
 """What the settings make: apps with their providers, and databases. A reload swaps them whole."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from geventpush.audience.database import Database
 from geventpush.audience.sql import open_database
+from geventpush.engine.guard import unless_down
 from geventpush.engine.meters import Meters
 from geventpush.logs import Outage
 from geventpush.providers import CleanToken, open_provider, provider_types, token_rules
@@ -49,6 +52,10 @@ class Runtime:
         databases = {name: open_database(settings, name) for name in settings.databases}
         self.close()
         self.settings, self.sender, self.apps, self.databases = settings, sender, apps, databases
+
+    def for_each_app(self, work: Callable[[App], object]) -> None:
+        for app in list(self.apps.values()):
+            unless_down(app.shard, partial(work, app))
 
     def database_outage(self, name: str) -> Outage:
         return self._database_outages.setdefault(name, Outage("database", database=name))

@@ -1,15 +1,17 @@
 """APScheduler: a frequent tick finds the due runs, and gives each feed a job of its own."""
 
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 
 import gevent
 from apscheduler.schedulers.gevent import GeventScheduler
 from gevent.pool import Group
 
 from geventpush.engine.feeder import Feeder
-from geventpush.engine.guard import surviving
-from geventpush.engine.runtime import Runtime
+from geventpush.engine.guard import surviving, unless_down
+from geventpush.engine.runtime import App, Runtime
 from geventpush.store import feeds
 
 TICK_S = 0.2
@@ -53,6 +55,7 @@ class Scheduler:
 
     def start(self) -> None:
         self._apscheduler.start()
+        self._jobs.spawn(self._watch_clock)
 
     def stop(self) -> None:
         """Every job is safe to kill: a feed goes on from its last committed page."""
@@ -64,7 +67,8 @@ class Scheduler:
         """After `stop`, so that another daemon need not wait for their leases."""
         for app, run in self._feeding:
             if app in self._runtime.apps:
-                feeds.release(self._runtime.apps[app].shard, run)
+                shard = self._runtime.apps[app].shard
+                unless_down(shard, partial(feeds.release, shard, run))
 
     def _run(self, work: Callable[[], None], task: str, **fields: str) -> None:
         def guarded() -> None:
@@ -76,12 +80,23 @@ class Scheduler:
             gevent.wait([self._jobs.spawn(guarded)])
 
     def _tick(self) -> None:
-        for app in list(self._runtime.apps.values()):
-            mine = [run for name, run in self._feeding if name == app.name]
-            for run in feeds.claim(app.shard, mine, FEED_LEASE_MS, MAX_FEEDS - len(mine)):
-                if (app.name, run) not in self._feeding:
-                    self._feeding.add((app.name, run))
-                    self._apscheduler.add_job(self._feed, args=(app.name, run))
+        self._runtime.for_each_app(self._claim_feeds)
+
+    def _claim_feeds(self, app: App) -> None:
+        mine = [run for name, run in self._feeding if name == app.name]
+        for run in feeds.claim(app.shard, mine, FEED_LEASE_MS, MAX_FEEDS - len(mine)):
+            if (app.name, run) not in self._feeding:
+                self._feeding.add((app.name, run))
+                self._apscheduler.add_job(self._feed, args=(app.name, run))
+
+    def _watch_clock(self) -> None:
+        """APScheduler would stand still for as long as the host's clock is put back."""
+        booted_at = time.time() - time.monotonic()
+        while True:
+            gevent.sleep(1)
+            before, booted_at = booted_at, time.time() - time.monotonic()
+            for job in self._apscheduler.get_jobs() if booted_at < before - 1 else ():
+                job.modify(next_run_time=datetime.now(UTC))
 
     def _feed(self, app: str, run: str) -> None:
         self._run(

@@ -11,7 +11,16 @@ from msgspec.structs import replace
 
 from geventpush.audience.columns import KNOWN
 from geventpush.logs import log
-from geventpush.model.devices import DeadToken, Devices, Ending, Job, Page, are_all, digest_tokens, picked
+from geventpush.model.devices import (
+    DeadToken,
+    Devices,
+    Ending,
+    Job,
+    Page,
+    are_all,
+    digest_tokens,
+    picked,
+)
 from geventpush.model.moments import registered_after
 from geventpush.model.outcome import Outcome
 from geventpush.model.run import Plan

@@ -8,12 +8,12 @@ from functools import partial
 from typing import Literal
 
 from geventpush.audience.sql import open_database
+from geventpush.clock import describe_skew
 from geventpush.errors import GeventpushError
 from geventpush.providers import open_provider, provider_types
 from geventpush.providers.base import EXPIRY_WARNING_DAYS, Provider
 from geventpush.settings import Settings
-from geventpush.store import lanes, pushes
-from geventpush.store.link import Link
+from geventpush.store import fitness, lanes, pushes
 from geventpush.store.opening import open_redis
 from geventpush.store.shard import Shard
 from geventpush.transport.tls import Dialer
@@ -73,15 +73,25 @@ def _check_http(settings: Settings) -> Iterator[Finding]:
 
 def _check_redis(settings: Settings) -> Iterator[Finding]:
     with open_redis(settings) as (link, embedded):
-        whose = "the private Redis" if embedded else "Redis"
-        yield Finding("redis", "ok", f"{whose} {link.version()} at {link.address}")
-        yield from (Finding("redis", "warning", risk) for risk in link.risks())
-        for app in settings.apps:
-            yield from _check_shard(link, app)
+        shards = [Shard(link, app) for app in settings.apps]
+        servers = {shard.address(): shard for shard in shards}
+        for address, shard in servers.items():
+            detail = f"{'the private ' if embedded else ''}{fitness.describe(shard)} at {address}"
+            if link.is_sharded:
+                apps = (f"`{each.app}`" for each in shards if each.address() == address)
+                detail += f" is the Cluster's shard for {', '.join(apps)}"
+            elif address != link.address:
+                detail += f" is the primary of {link.address}"
+            yield Finding("redis", "ok", detail)
+            yield from (Finding("redis", "warning", risk) for risk in fitness.risks(shard))
+            if skew := describe_skew(shard.now_ms() / 1000):
+                yield Finding("redis", "warning", skew)
+        for shard in shards:
+            yield from _check_shard(shard)
 
 
-def _check_shard(link: Link, app: str) -> Iterator[Finding]:
-    shard = Shard(link, app)
+def _check_shard(shard: Shard) -> Iterator[Finding]:
+    app = shard.app
     shard.check_format()
     yield Finding("redis", "ok", f"results of `{app}` are in the sorted set {shard.keys.results}")
     keys, (waiting, misplaced, rejected) = shard.keys, pushes.lengths(shard)
@@ -100,7 +110,7 @@ def _check_shard(link: Link, app: str) -> Iterator[Finding]:
     yield Finding(
         "redis", level, f"malformed ones are set aside in {keys.rejected} ({rejected:,} there)"
     )
-    if daemons := lanes.live_daemons(shard):
+    if daemons := sorted(daemon.name for daemon in lanes.live_daemons(shard)):
         yield Finding("daemon", "ok", f"`{app}` is served by {', '.join(daemons)}")
     else:
         yield Finding(

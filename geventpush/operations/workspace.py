@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from geventpush.documents import suggest
 from geventpush.errors import InputError, NotFoundError
 from geventpush.model.run import campaign_of
-from geventpush.model.status import RunStatus
+from geventpush.model.status import DaemonFacts, RunStatus
 from geventpush.model.urgent import URGENT_RUN
 from geventpush.settings import Settings
 from geventpush.store import lanes, progress, runs
@@ -79,7 +79,18 @@ class Workspace:
     def refresh(self, status: RunStatus) -> RunStatus:
         if fresh := progress.status_of(Shard(self.link, status.app), status.id):
             return replace(fresh, cron=fresh.cron or status.cron)
+        if not runs.was_submitted(Shard(self.link, status.app), campaign_of(status.id)):
+            raise NotFoundError(
+                f"Redis has lost `{status.id}`, of which some or all may have gone out, and it is"
+                " not started again. The daemons' logs show how far it came."
+            )
         return self.find(status.id, status.app)[-1]  # which says where it went
+
+    def daemons(self, app: str | None) -> list[DaemonFacts]:
+        found = {
+            each.name: each for shard in self.shards(app) for each in lanes.live_daemons(shard)
+        }
+        return [found[name] for name in sorted(found)]
 
     def has_daemon(self, app: str) -> bool:
         return bool(lanes.live_daemons(Shard(self.link, app)))

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 
 from gevent.lock import Semaphore
 
+from geventpush.clock import clock
 from geventpush.model.outcome import Verdict
 
 _FAILURE_LASTS_S = 1.0
@@ -46,7 +47,7 @@ class Credential(ABC):
             return token
 
     def is_current(self, token: str) -> bool:
-        return token == self._token and not self._rejected and time.time() < self._good_until
+        return token == self._token and not self._rejected and clock.now() < self._good_until
 
     def reject(self, token: str) -> None:
         """The provider refused it. Does nothing if another greenlet has already replaced it."""

@@ -5,7 +5,6 @@ A subclass only writes requests and reads replies. All waiting happens here.
 
 import hashlib
 import os
-import time
 import traceback
 from abc import abstractmethod
 from collections import defaultdict, deque
@@ -17,6 +16,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from geventpush.clock import clock
 from geventpush.documents import Table
 from geventpush.model.devices import Cell, Target
 from geventpush.model.message import MAX_COLLAPSE_ID_BYTES, Message, pruned
@@ -245,7 +245,7 @@ class _SignIn(Credential):
             if isinstance(granted, Verdict):
                 raise CredentialError(granted)
             token, life = granted
-            return token, time.time() + max(1, usable_for(life))
+            return token, clock.now() + max(1, usable_for(life))
         except CredentialError:
             raise
         except Exception as error:  # noqa: BLE001

@@ -2,10 +2,10 @@
 
 import re
 import ssl
-import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
+from geventpush.clock import clock
 from geventpush.errors import first_line
 from geventpush.model.outcome import Action, Verdict
 from geventpush.transport.exchange import NoReply, Reply
@@ -35,7 +35,7 @@ def retry_after(reply: Reply) -> float | None:
     if re.fullmatch(r"[0-9]{1,10}", value):
         return min(int(value), MAX_RETRY_AFTER_S)
     with suppress(ValueError, OverflowError):
-        wait = parsedate_to_datetime(value).timestamp() - time.time()
+        wait = parsedate_to_datetime(value).timestamp() - clock.now()
         return min(max(wait, 0), MAX_RETRY_AFTER_S)
     return None
 

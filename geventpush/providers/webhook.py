@@ -3,7 +3,6 @@
 import base64
 import hmac
 import re
-import time
 from contextlib import suppress
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -11,6 +10,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from geventpush.clock import clock
 from geventpush.documents import Table
 from geventpush.model.message import merged
 from geventpush.model.moments import iso
@@ -137,7 +137,7 @@ class Webhook(PostingProvider):
         return {at: verdict for at in positions.values() if (verdict := said.get(at, unnamed))}
 
     def check(self) -> str:
-        request = self._signed(digest(str(time.time())), "push.check", {"run": None, "devices": []})
+        request = self._signed(digest(str(clock.now())), "push.check", {"run": None, "devices": []})
         try:
             reply = self.post(request)
         except CredentialError as error:
@@ -148,7 +148,7 @@ class Webhook(PostingProvider):
         return f"the relay takes a signed request with no devices{self.via(request.url)}"
 
     def _signed(self, name: str, kind: str, data: Table) -> Request:
-        now, name = time.time(), f"msg_{name}"
+        now, name = clock.now(), f"msg_{name}"
         event = {
             "type": kind,
             "timestamp": iso(round(now * 1000)),

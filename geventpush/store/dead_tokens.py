@@ -16,9 +16,7 @@ def scan(shard: Shard) -> Iterator[tuple[bytes, DeadToken]]:
     """Each with its digest. As with any SCAN, one may come twice if some are removed meanwhile."""
     cursor = None
     while cursor != 0:
-        cursor, found = shard.link.call(
-            shard.client.hscan, shard.keys.dead, cursor or 0, count=_AT_ONCE
-        )
+        cursor, found = shard.command("hscan", shard.keys.dead, cursor or 0, count=_AT_ONCE)
         yield from ((digest, _decode(record)) for digest, record in found.items())
 
 
@@ -26,13 +24,13 @@ def oldest_after(
     shard: Shard, retired_ms: int, digest: bytes, most: int
 ) -> list[tuple[int, bytes, DeadToken | None]]:
     """In the order of their retirement and digest. None stands for one just revived."""
-    index, client = shard.keys.dead_since, shard.client
-    ties = shard.link.call(client.zcount, index, retired_ms, retired_ms)
-    found = shard.link.call(
-        client.zrangebyscore, index, retired_ms, "+inf", 0, most + ties, withscores=True
+    index = shard.keys.dead_since
+    ties = shard.command("zcount", index, retired_ms, retired_ms)
+    found = shard.command(
+        "zrangebyscore", index, retired_ms, "+inf", 0, most + ties, withscores=True
     )
     later = [(int(at), each) for each, at in found if (at, each) > (retired_ms, digest)][:most]
-    records = shard.link.call(client.hmget, shard.keys.dead, [d for _, d in later]) if later else []
+    records = shard.command("hmget", shard.keys.dead, [d for _, d in later]) if later else []
     return [
         (at, each, _decode(record) if record else None)
         for (at, each), record in zip(later, records, strict=True)

@@ -65,7 +65,7 @@ def claim(shard: Shard, feeding: Iterable[str], lease_ms: int, room: int) -> lis
 
 
 def release(shard: Shard, run: str) -> None:
-    shard.link.call(shard.client.zadd, shard.keys.feeds, {run: 0}, xx=True)
+    shard.command("zadd", shard.keys.feeds, {run: 0}, xx=True)
 
 
 def open_feed(shard: Shard, run: str) -> Feed | None:

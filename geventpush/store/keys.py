@@ -15,6 +15,9 @@ class Keys:
 
         self.meta = f"{prefix}:meta"
         """Hash of a few fields: format, epoch, some totals, and tokens that reveal a replay."""
+        self.absent = f"{prefix}:absent"
+        """Never exists, and every script declares it. A Cluster then runs none on a slot that is
+        being moved, where one that emptied a key and filled it again would fail half way."""
         self.results = f"{prefix}:results"
         """Sorted set: a JSON member for each settled slice, by time. Bounded by age and count."""
         self.push_list = f"{prefix}:push_list"

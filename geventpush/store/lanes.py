@@ -15,6 +15,7 @@ from geventpush.store.shard import Shard, new_token
 RUN_ALONE_AFTER_CRASHES = 2
 DAEMON_ALIVE_MS = 3000
 _MOST_DUE = 1000
+_MOST_DAEMONS = 5000
 
 
 class Lane(NamedTuple):
@@ -50,6 +51,7 @@ class Pulse:
     epoch: bytes
     may_send: list[bool]
     notices: list[Notice]
+    now_ms: int
 
 
 def due(shard: Shard) -> list[Lane]:
@@ -153,8 +155,9 @@ def pulse(shard: Shard, daemon: DaemonFacts, leases: Sequence[Lease], lease_ms: 
     }
     keys = [shard.keys_of(lease.run, lease.provider) for lease in leases]
     more_keys = [name for key in keys for name in (key.run, key.provider)]
-    epoch, may_send, notices = shard.script("pulse", args, more_keys=more_keys)
-    return Pulse(epoch, list(map(bool, may_send)), msgspec.json.decode(notices, type=list[Notice]))
+    epoch, may_send, packed, now_ms = shard.script("pulse", args, more_keys=more_keys)
+    notices = msgspec.json.decode(packed, type=list[Notice])
+    return Pulse(epoch, list(map(bool, may_send)), notices, now_ms)
 
 
 def sign_out(shard: Shard, daemon: str) -> None:
@@ -163,23 +166,14 @@ def sign_out(shard: Shard, daemon: str) -> None:
     )
 
 
-def live_daemons(shard: Shard) -> list[str]:
-    (seconds, microseconds), signed_in = shard.pipeline(
-        [("time",), ("zrange", shard.keys.daemons, 0, -1, False, True)]
-    )
-    now_ms = seconds * 1000 + microseconds // 1000
-    return [name.decode() for name, alive_until in signed_in if alive_until > now_ms]
-
-
-def daemon_facts(shard: Shard) -> list[DaemonFacts]:
-    names = live_daemons(shard)
-    found = shard.link.call(shard.client.hmget, shard.keys.daemon_facts, names) if names else []
+def live_daemons(shard: Shard) -> list[DaemonFacts]:
+    found = shard.script("daemons", {"most": _MOST_DAEMONS})
     return [msgspec.json.decode(facts, type=DaemonFacts) for facts in found if facts]
 
 
 def expired_leases(shard: Shard) -> list[Lease]:
     tokens = shard.script("due", {"most": _MOST_DUE}, more_keys=[shard.keys.lease_ends])
-    records = shard.link.call(shard.client.hmget, shard.keys.leases, tokens) if tokens else []
+    records = shard.command("hmget", shard.keys.leases, tokens) if tokens else []
     return [msgspec.json.decode(record, type=Lease) for record in records if record]
 
 

@@ -45,8 +45,8 @@ def _read(shard: Shard, run: str, start: int) -> tuple[int, list[bytes]]:
 def trim_urgent(shard: Shard, settings: SenderSettings) -> None:
     """That run never ends, so its results go entry by entry."""
     while True:
-        counts = shard.link.call(
-            shard.client.hmget, shard.keys_of(URGENT_RUN).run, "total", "pending", "trimmed_devices"
+        counts = shard.command(
+            "hmget", shard.keys_of(URGENT_RUN).run, "total", "pending", "trimmed_devices"
         )
         total, pending, trimmed = (int(count or 0) for count in counts)
         excess = total - pending - trimmed - settings.max_results * URGENT_SHARE_OF_RESULTS

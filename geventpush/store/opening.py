@@ -4,13 +4,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from urllib.parse import quote
 
-from geventpush.settings import RedisSettings, Settings
+from geventpush.redis_settings import RedisSettings
+from geventpush.settings import Settings
 from geventpush.store.embedded import EmbeddedRedis
 from geventpush.store.link import Link
-
-
-def link_to(redis: RedisSettings, connections: int) -> Link:
-    return Link(redis.url.strip(), redis.password, connections=connections)
 
 
 @contextmanager
@@ -20,10 +17,11 @@ def open_redis(
     with ExitStack() as stack:
         embedded = None
         if settings.redis:
-            link = link_to(settings.redis, connections)
+            link = Link(settings.redis, connections=connections)
         else:
             embedded = EmbeddedRedis(settings.data_dir)
             stack.enter_context(embedded.joined(as_daemon=as_daemon))
-            link = Link(f"unix://{quote(str(embedded.socket_path))}", connections=connections)
+            private = RedisSettings(f"unix://{quote(str(embedded.socket_path))}")
+            link = Link(private, connections=connections)
         stack.callback(link.close)
         yield link, embedded

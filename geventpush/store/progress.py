@@ -15,11 +15,11 @@ def statuses(shard: Shard, runs: Sequence[str]) -> list[RunStatus]:
     for start in range(0, len(runs), _RUNS_AT_ONCE):
         chunk = runs[start : start + _RUNS_AT_ONCE]
         reads = [("hgetall", shard.keys_of(run).run) for run in chunk]
-        *hashes, (seconds, microseconds) = shard.pipeline([*reads, ("time",)])
+        hashes, now_ms = shard.pipeline(reads), shard.now_ms()
         for run, fields in zip(chunk, hashes, strict=True):
             if fields:
                 text = {k.decode(): v.decode() for k, v in fields.items() if k != b"cursor"}
-                found.append(_status(shard, run, text, seconds * 1000 + microseconds // 1000))
+                found.append(_status(shard, run, text, now_ms))
     return sorted(found, key=lambda status: (status.created_ms, status.id))
 
 

@@ -78,7 +78,7 @@ def take(shard: Shard) -> Taken | None:
 
 
 def used_ids(shard: Shard, ids: list[str], now_ms: int) -> set[str]:
-    ends = shard.link.call(shard.client.zmscore, shard.keys.push_ids, ids) if ids else []
+    ends = shard.command("zmscore", shard.keys.push_ids, ids) if ids else []
     return {name for name, end in zip(ids, ends, strict=True) if end and end > now_ms}
 
 
@@ -121,7 +121,7 @@ def lengths(shard: Shard) -> tuple[int, int, int]:
     names = (keys.push_list, keys.push_list_without_braces, keys.rejected)
     kinds = shard.pipeline([("type", name) for name in names])
     waiting, misplaced, rejected = (
-        shard.link.call(shard.client.llen, name) if kind == b"list" else 0
+        shard.command("llen", name) if kind == b"list" else 0
         for name, kind in zip(names, kinds, strict=True)
     )
     return waiting, misplaced, rejected

@@ -37,20 +37,18 @@ def pack(report: Report | None) -> dict[str, Any] | None:
 
 
 def tally(shard: Shard) -> dict[str, int]:
-    counts = shard.link.call(shard.client.hgetall, shard.keys.tally)
+    counts = shard.command("hgetall", shard.keys.tally)
     return {name.decode(): int(count) for name, count in counts.items()}
 
 
 def last_receipt(shard: Shard) -> bytes:
     """The place from which `receipts_after` gives only what is yet to come."""
-    newest = shard.link.call(shard.client.xrevrange, shard.keys.receipts, count=1)
+    newest = shard.command("xrevrange", shard.keys.receipts, count=1)
     return bytes(newest[0][0]) if newest else b"0-0"
 
 
 def receipts_after(shard: Shard, place: bytes) -> tuple[bytes, list[Receipt]]:
-    entries = shard.link.call(
-        shard.client.xrange, shard.keys.receipts, b"(" + place, count=_RECEIPTS_AT_ONCE
-    )
+    entries = shard.command("xrange", shard.keys.receipts, b"(" + place, count=_RECEIPTS_AT_ONCE)
     receipts = [each for _, fields in entries for each in _decode_receipts(fields[b"receipts"])]
     return entries[-1][0] if entries else place, receipts
 
@@ -67,8 +65,8 @@ def claim_feedback(shard: Shard, most: int, again_after_ms: int) -> list[Posting
 
 def drop_feedback(shard: Shard, postings: Sequence[Posting]) -> None:
     if postings:
-        shard.link.call(shard.client.zrem, shard.keys.feedback, *(p.member for p in postings))
+        shard.command("zrem", shard.keys.feedback, *(p.member for p in postings))
 
 
 def count_feedback(shard: Shard) -> int:
-    return int(shard.link.call(shard.client.zcard, shard.keys.feedback))
+    return int(shard.command("zcard", shard.keys.feedback))

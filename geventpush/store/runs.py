@@ -32,20 +32,15 @@ class Upload:
 def upload(shard: Shard, pages: Iterable[Page]) -> Upload:
     """Stage pages out of the daemons' sight. If reading them fails, nothing is left."""
     key, digest, count, rows = shard.keys.upload(new_token()), hashlib.sha256(), 0, 0
-
-    def store(number: int, blob: bytes) -> None:
-        with shard.client.pipeline() as together:
-            together.hset(key, number, blob).expire(key, _UPLOAD_LIFE_S).execute()
-
     try:
         for page in pages:
-            blob = msgspec.msgpack.encode(page)
-            digest.update(blob)
-            shard.link.call(store, count, blob)
+            digest.update(blob := msgspec.msgpack.encode(page))
+            args = {"number": count, "life_s": _UPLOAD_LIFE_S}
+            shard.script("stage", args, blobs=[blob], more_keys=[key])
             count, rows = count + 1, rows + len(page)
     except BaseException:
         if count:
-            shard.link.call(shard.client.unlink, key)
+            shard.command("unlink", key)
         raise
     return Upload(key, count, rows, digest.hexdigest() if count else "")
 
@@ -116,15 +111,13 @@ def cron_fields(occurrence: Timing) -> dict[str, object]:
 
 
 def open_ids(shard: Shard) -> list[str]:
-    return [
-        run.decode() for run in shard.link.call(shard.client.zrange, shard.keys.open_runs, 0, -1)
-    ]
+    return [run.decode() for run in shard.command("zrange", shard.keys.open_runs, 0, -1)]
 
 
 def all_ids(shard: Shard) -> list[str]:
     # In this order, so that a run which ends meanwhile is not missed.
     still_open = open_ids(shard)
-    ended = shard.link.call(shard.client.zrange, shard.keys.ended_runs, 0, -1)
+    ended = shard.command("zrange", shard.keys.ended_runs, 0, -1)
     return list(dict.fromkeys([*(run.decode() for run in ended), *still_open]))
 
 
@@ -140,16 +133,16 @@ def by_time(shard: Shard) -> tuple[dict[str, int], dict[str, int]]:
 
 def was_submitted(shard: Shard, run: str) -> bool:
     """True for a year after the run itself is swept."""
-    return bool(shard.link.call(shard.client.hexists, shard.keys.fingerprints, run))
+    return bool(shard.command("hexists", shard.keys.fingerprints, run))
 
 
 def has_content(shard: Shard, run: str, fingerprint: str) -> bool:
-    known = shard.link.call(shard.client.hget, shard.keys.fingerprints, run) or b""
+    known = shard.command("hget", shard.keys.fingerprints, run) or b""
     return fingerprint in known.decode().split(",")
 
 
 def plan_of(shard: Shard, run: str) -> Plan | None:
-    stored = shard.link.call(shard.client.hget, shard.keys_of(run).run, "plan")
+    stored = shard.command("hget", shard.keys_of(run).run, "plan")
     return msgspec.json.decode(stored, type=Plan) if stored else None
 
 

@@ -1,13 +1,15 @@
 """One app's part of Redis: its keys, its scripts and its stored format."""
 
+import hashlib
 import re
 import secrets
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+from redis import exceptions
 
 from geventpush.errors import InputError
 from geventpush.store.keys import FORMAT, Keys
@@ -21,9 +23,15 @@ def new_token() -> str:
     return secrets.token_hex(8)
 
 
+class _Script(NamedTuple):
+    source: str
+    """With the libraries that it names."""
+    sha: str
+    key_names: list[str]
+
+
 @cache
-def _load_script(name: str) -> tuple[str, list[str]]:
-    """Its source with the libraries that it names, and the keys that it mentions, in order."""
+def _load_script(name: str) -> _Script:
 
     def read(file: str) -> str:
         return (files(__package__) / "lua" / f"{file}.lua").read_text(encoding="utf-8")
@@ -31,19 +39,18 @@ def _load_script(name: str) -> tuple[str, list[str]]:
     shebang, _, body = read(name).partition("\n")
     libraries = ["basics", *re.findall(r"^-- Uses: (\w+)$", body, re.MULTILINE)]
     source = "\n".join([*(read(f"lib_{library}") for library in libraries), body])
-    names = sorted(set(re.findall(r"\bkey\.([a-z_]+)", source)))
+    names = sorted({"absent", *re.findall(r"\bkey\.([a-z_]+)", source)})
     table = ", ".join(f"{key} = KEYS[{number}]" for number, key in enumerate(names, 1))
     header = f"local key, more_keys = {{{table}}}, {{unpack(KEYS, {len(names) + 1})}}"
-    return f"{shebang}\n{header}\n{source}", names
+    source = f"{shebang}\n{header}\n{source}"
+    return _Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest(), names)
 
 
 class Shard:
     def __init__(self, link: Link, app: str) -> None:
-        self.link = link
-        self.client = link.client
+        self.link = link.of_app(app)
         self.app = app
         self.keys = Keys(app)
-        self._scripts: dict[str, Any] = {}
 
     def keys_of(self, run: str = "", provider: str = "") -> Keys:
         return _keys(self.app, run, provider)
@@ -57,28 +64,51 @@ class Shard:
         more_keys: Sequence[str] = (),
     ) -> Any:
         """Run lua/NAME.lua on the keys of `args["run"]` and `args["provider"]`, if it has them."""
-        source, key_names = _load_script(name)
-        if name not in self._scripts:
-            self._scripts[name] = self.client.register_script(source)
+        script = _load_script(name)
         keys = self.keys_of(args.get("run", ""), args.get("provider", ""))
+        names = [*(getattr(keys, key) for key in script.key_names), *more_keys]
         given = {field: value for field, value in args.items() if value is not None}
-        return self.link.call(
-            self._scripts[name],
-            keys=[*(getattr(keys, key) for key in key_names), *more_keys],
-            args=[msgspec.json.encode(given), *blobs],
-        )
+        arguments = (len(names), *names, msgspec.json.encode(given), *blobs)
+
+        def run(client: Any) -> Any:
+            try:
+                return client.evalsha(script.sha, *arguments)
+            except exceptions.NoScriptError:
+                # Not SCRIPT LOAD, which in a Cluster fails unless every shard is up.
+                return client.eval(script.source, *arguments)
+
+        return self.link.call(run)
+
+    def command(self, method: str, *args: Any, **options: Any) -> Any:
+        """By the name of redis-py's method."""
+        return self.link.call(lambda client: getattr(client, method)(*args, **options))
 
     def pipeline(self, commands: Sequence[Sequence[Any]]) -> list[Any]:
-        def execute() -> list[Any]:
-            pipeline = self.client.pipeline(transaction=False)
+        def execute(client: Any) -> list[Any]:
+            pipeline = client.pipeline(transaction=False)
             for method, *args in commands:
                 getattr(pipeline, method)(*args)
             return list(pipeline.execute())
 
         return self.link.call(execute)
 
+    def info(self, section: str) -> dict[str, Any]:
+        """Of the server that holds the app. Empty where an ACL forbids INFO."""
+
+        def ask(_client: Any) -> dict[str, Any]:
+            try:
+                return dict(self.link.topology.server_of(self.keys.meta).info(section))
+            except exceptions.NoPermissionError:
+                return {}
+
+        return self.link.call(ask)
+
+    def address(self) -> str:
+        """Of the server that holds the app."""
+        return self.link.call(lambda _: self.link.topology.address_of(self.keys.meta))
+
     def check_format(self) -> None:
-        stored = self.link.call(self.client.hget, self.keys.meta, "format")
+        stored = self.command("hget", self.keys.meta, "format")
         if stored is not None and stored != str(FORMAT).encode():
             raise InputError(
                 f"Redis holds the app `{self.app}` in format {stored.decode(errors='replace')}, and"
@@ -86,8 +116,7 @@ class Shard:
             )
 
     def now_ms(self) -> int:
-        seconds, microseconds = self.link.call(self.client.time)
-        return int(seconds * 1000 + microseconds // 1000)
+        return int(self.script("now", {}))
 
     def epoch(self) -> str:
         """Random, and another one after Redis has come back empty."""

@@ -21,7 +21,7 @@ class Timeline(Struct, frozen=True):
 
 
 def timeline(shard: Shard, status: RunStatus) -> Timeline:
-    marks = shard.link.call(shard.client.hgetall, shard.keys_of(status.id).timeline)
+    marks = shard.command("hgetall", shard.keys_of(status.id).timeline)
     end_ms = status.ended_ms or shard.now_ms()
     if status.is_urgent:
         step_ms = URGENT_STEP_MS

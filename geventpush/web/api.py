@@ -24,7 +24,7 @@ from geventpush.operations.results import Filter
 from geventpush.operations.retry import retry
 from geventpush.operations.submit import queue
 from geventpush.providers.base import InvalidTokenError
-from geventpush.store import lanes, runs
+from geventpush.store import runs
 from geventpush.store.timeline import Timeline, timeline
 from geventpush.web.routing import BODY, Body, Call, Route, read_cursor, write_cursor
 from geventpush.web.shapes import (
@@ -217,6 +217,4 @@ def revive_tokens(call: Call[InApp]) -> Revived:
 @route("GET", "/daemons")
 def list_daemons(call: Call[InApp]) -> Listing[DaemonFacts]:
     """List the daemons that are alive."""
-    shards = call.desk.workspace().shards(call.query.app)
-    found = {facts.name: facts for shard in shards for facts in lanes.daemon_facts(shard)}
-    return Listing([found[name] for name in sorted(found)])
+    return Listing(call.desk.workspace().daemons(call.query.app))

@@ -45,21 +45,22 @@ class Desk:
     def http(self) -> HttpSettings:
         return self.runtime.settings.http or HttpSettings()
 
-    @property
-    def has_redis(self) -> bool:
+    def has_redis(self, app: str) -> bool:
         """As the heartbeat finds it, so that asking costs nothing."""
-        outage = self.runtime.link.outage
-        is_heard = time.monotonic() - self.heartbeat.beat_at < _SILENT_S
+        outage = self.runtime.link.of_app(app).outage
+        beats = self.heartbeat.beat_at
+        # An app that a reload has just added goes by the others.
+        is_heard = time.monotonic() - beats.get(app, max(beats.values(), default=0)) < _SILENT_S
         return self.is_open and is_heard and not (outage and outage.is_down)
 
     def workspace(self) -> Workspace:
-        self._need_redis()
+        self._need_redis(*self.runtime.apps)
         return Workspace(self.runtime.settings, self.link)
 
     def shard(self, app: str | None) -> Shard:
         """Without the workspace's look at the stored format, which the daemon has had."""
-        self._need_redis()
         name = self.runtime.settings.choose_app(app)
+        self._need_redis(name)
         if name not in self._shards:
             self._shards[name] = Shard(self.link, name)
         return self._shards[name]
@@ -74,6 +75,6 @@ class Desk:
         finally:
             self._submissions.release()
 
-    def _need_redis(self) -> None:
-        if not self.has_redis:
+    def _need_redis(self, *apps: str) -> None:
+        if not any(map(self.has_redis, apps)):
             raise UnreachableError("Redis does not answer, and nothing is done. Try again shortly.")

@@ -51,15 +51,22 @@ class Metrics(Collector):
         apps = list(self._desk.runtime.apps.values())
         yield from self._of_daemon()
         yield from _of_sending(apps)
-        with suppress(UnreachableError):  # and then they are absent, not stale
-            yield from self._of_lists(apps)
-            yield from self._of_runs(apps)
+        # Without Redis, those of an app's queue are absent, not stale.
+        if reached := [app for app in apps if self._desk.has_redis(app.name)]:
+            with suppress(UnreachableError):
+                yield from self._of_lists(reached)
+                yield from self._of_runs(reached)
 
     def _of_daemon(self) -> Iterator[Metric]:
         desk, runtime = self._desk, self._desk.runtime
         outages = {("database", name): runtime.database_outage(name) for name in runtime.databases}
-        outages |= {("redis", ""): runtime.link.outage} if runtime.link.outage else {}
-        is_up: _Samples = {key: not outage.is_down for key, outage in outages.items()}
+        is_up: dict[tuple[str, ...], bool] = {
+            key: not outage.is_down for key, outage in outages.items()
+        }
+        for app in runtime.apps.values():
+            key = ("redis", app.name if app.shard.link.is_sharded else "")
+            is_up[key] = desk.has_redis(app.name)
+            outages |= {key: app.shard.link.outage} if app.shard.link.outage else {}
         yield _family("info", "version", "Always 1.", {(__version__,): 1})
         yield _family("workers", "", "The size of the pool.", {(): desk.heartbeat.pool_size})
         yield _family("workers_busy", "", "Greenlets that hold a slice.", {(): len(desk.pool)})
@@ -67,7 +74,7 @@ class Metrics(Collector):
             "dependency_up",
             "dependency name",
             "0 while Redis or a database does not answer this daemon.",
-            {**is_up, ("redis", ""): desk.has_redis},
+            is_up,
         )
         yield _family(
             "reconnects_total",
@@ -101,7 +108,7 @@ class Metrics(Collector):
         held, backed_off = _zeros(lanes), _zeros(lanes)
         states = _zeros((app.name, state.value) for app in apps for state in open_states)
         stalled = _zeros((app.name,) for app in apps)
-        for run in self._desk.reporter.statuses:
+        for run in (run for run in self._desk.reporter.statuses if (run.app,) in stalled):
             states[run.app, run.state.value] += not run.is_urgent
             stalled[(run.app,)] += (run.app, run.id) in self._desk.reporter.stalled
             for name, waiting in run.lanes.items():

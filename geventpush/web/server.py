@@ -128,6 +128,7 @@ class _Handler(pywsgi.WSGIHandler):
         )
         if is_unread or self._server.closed:
             self._incoming.allow(_LINGER_S)
+        if is_unread or self._server.closed or self.close_connection:
             headers = [*headers, ("Connection", "close")]
         self._connection.settimeout(WRITE_S)
         return super().start_response(status, headers, exc_info)
@@ -178,7 +179,13 @@ def _say_and_hang_up(connection: socket.socket, answer: bytes, pace: Pace) -> No
 
 class Server(pywsgi.WSGIServer):
     def __init__(
-        self, address: Address, application: Any, pace: Pace, max_connections: Callable[[], int]
+        self,
+        address: Address,
+        application: Any,
+        pace: Pace,
+        max_connections: Callable[[], int],
+        *,
+        is_shared: bool = False,
     ) -> None:
         self.pace = pace
         self.waiting: dict[socket.socket, float] = {}
@@ -188,11 +195,13 @@ class Server(pywsgi.WSGIServer):
         self._greenlets = Pool()  # `handle` bounds it, by a limit that a reload may change
         try:
             family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-            listener: Any = socket.create_server(address, family=family, backlog=_BACKLOG)
+            listener: Any = socket.create_server(
+                address, family=family, backlog=_BACKLOG, reuse_port=is_shared
+            )
         except OSError as error:
             raise InputError(
                 f"Cannot listen on {address.url}: {(error.strerror or '').partition(' (')[0]}."
-                " Change `http.listen`; each daemon needs a port of its own."
+                " Change `http.listen`, or give each daemon on this host its own --process number."
             ) from None
         listener.setblocking(False)
         super().__init__(listener, application, spawn=self._greenlets, log=None, error_log=None)

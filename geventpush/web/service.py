@@ -1,11 +1,12 @@
 """Puts the routes behind the port, and starts and stops them with the daemon."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Callable, Iterator, Sized
 from functools import partial
 from importlib.resources import files
 from typing import Any
 
 import falcon
+import gevent
 import msgspec
 
 from geventpush.engine.heartbeat import Heartbeat
@@ -30,8 +31,14 @@ _POLICY = (
 
 class Web:
     def __init__(
-        self, runtime: Runtime, heartbeat: Heartbeat, reporter: Reporter, pool: Sized
+        self,
+        runtime: Runtime,
+        heartbeat: Heartbeat,
+        reporter: Reporter,
+        pool: Sized,
+        process: int | None,
     ) -> None:
+        """With a `process` number it shares the port with its like, and has one more to itself."""
         self._desk = desk = Desk(runtime, heartbeat, reporter, pool)
         self._metrics = metrics.Metrics(desk)
         self._gateway = gateway.Gateway(desk)
@@ -40,19 +47,31 @@ class Web:
         app.req_options.keep_blank_qs_values = True  # or `?user=` would match everyone
         app.add_error_handler([Exception, falcon.HTTPError], self._answer_error)
         add_routes(app, self._responders())
-        self._server = Server(desk.http.address, app, desk.pace, lambda: desk.http.max_connections)
-        self.url = self._server.url
+        self._open = partial(
+            Server,
+            application=app,
+            pace=desk.pace,
+            max_connections=lambda: desk.http.max_connections,
+        )
+        address = desk.http.address
+        self._shared = address if process else None
+        self._servers = [self._open(address.own(process or 0))]
+        self.url = self.own_url = self._servers[0].url
 
     def listen(self) -> None:
-        self._server.start()
+        self._servers[0].start()
 
     def start(self) -> None:
         self._desk.is_open = True
+        if self._shared:  # only now, or it would take requests that the others could serve
+            self._servers.append(server := self._open(self._shared, is_shared=True))
+            self.url = server.url
+            server.start()
         self._hook.start()
 
     def stop(self) -> None:
         self._gateway.stop_waiting()
-        self._server.finish(_FINISH_S)
+        gevent.joinall([gevent.spawn(server.finish, _FINISH_S) for server in self._servers])
         self._hook.stop()
         self._desk.link.close()
 
@@ -73,7 +92,7 @@ class Web:
             yield route.method, route.path, partial(route.serve, self._desk)
         yield from self._gateway.responders()
         yield "GET", "/healthz", self._check_health
-        yield "GET", "/readyz", self._check_redis
+        yield "GET", "/readyz", partial(self._check_redis, any)
         yield "GET", "/metrics", self._show_metrics
         described = msgspec.json.encode(openapi.document(ROUTES))
         yield "GET", "/v1/openapi.json", partial(_fixed, described, falcon.MEDIA_JSON)
@@ -82,13 +101,15 @@ class Web:
             path = "/" if file.name == "index.html" else f"/console/{file.name}"
             yield "GET", path, partial(_fixed, file.read_bytes(), f"{kind}; charset=utf-8")
 
-    def _check_redis(self, _: falcon.Request, response: falcon.Response) -> None:
-        if not self._desk.has_redis:
+    def _check_redis(
+        self, enough: Callable[[Iterator[bool]], bool], _: falcon.Request, response: falcon.Response
+    ) -> None:
+        if not enough(map(self._desk.has_redis, self._desk.runtime.apps)):
             raise RefusalError(503, "Redis does not answer.")
         response.data = b'{"status":"ok"}'
 
     def _check_health(self, request: falcon.Request, response: falcon.Response) -> None:
-        self._check_redis(request, response)
+        self._check_redis(all, request, response)
         if self._desk.reporter.stalled:  # which is not named, since this needs no key
             raise RefusalError(503, "Work has stalled. Look for `stall` in the log.")
 

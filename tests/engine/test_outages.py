@@ -1,11 +1,17 @@
 """Redis and the database fail, and the campaign finishes with no one's help."""
 
+import shutil
+
 import pytest
 
+from geventpush.errors import NotFoundError
+from geventpush.operations.workspace import Workspace
+from geventpush.settings import Settings
 from geventpush.store.shard import _load_script
 from tests.support.audiences import SELECT_ALL, devices, fill_table
 from tests.support.daemons import Daemon
 from tests.support.proxy import Proxy
+from tests.support.servers import RedisServer
 from tests.support.site import once_each
 from tests.support.waiting import eventually
 
@@ -93,13 +99,35 @@ def test_a_full_redis_still_drains_and_then_takes_more(site, sandbox, databases)
     daemon.wait_for("dependency.up", dependency="redis_memory")
 
 
-def test_an_emptied_redis_is_reported_and_nothing_starts_over(site, sandbox):
+def test_a_primary_that_is_demoted_is_left_for_the_new_one_behind_the_same_name(site, sandbox):
+    following = ("--replicaof", "127.0.0.1", str(site.redis.port))
+    site.redis.client.config_set("repl-diskless-sync-delay", 0)
+    with RedisServer(*following) as replica, Proxy(site.redis.port) as name:
+        eventually(lambda: replica.client.info("replication")["master_link_status"] == "up")
+        site.configure(redis_url=f"redis://127.0.0.1:{name.port}")
+        daemon = site.start()
+        site.send(rows := list(devices(2000)), rate="1000/s")
+        sandbox.wait_for(300)
+        site.redis.client.execute_command("FAILOVER")  # which keeps clients connected
+        assert "read only" in daemon.wait_for("dependency.down")["reason"].lower().replace("-", " ")
+        name.target = replica.port
+        daemon.wait_for("run.done", accepted=2000)
+    assert sandbox.accepted == once_each(rows)
+
+
+def test_a_redis_that_restarts_empty_is_reported_and_nothing_starts_over(site, sandbox):
     daemon = site.start()
-    site.send(devices(500), rate="100/s")
+    site.send(devices(3000), rate="100/s")
     sandbox.wait_for(20)
-    site.redis.client.flushall()
+    workspace = Workspace(Settings(site.config), site.link)
+    watched = workspace.latest("sale", None)
+    site.redis.stop()
+    shutil.rmtree(site.redis.folder / "appendonlydir")
+    site.redis.start()
+    with pytest.raises(NotFoundError, match="Redis has lost `sale`"):
+        workspace.refresh(watched)  # as `--wait` does
     daemon.wait_for("redis.emptied", app="shop")
-    site.send(devices(3, start=1000), id="next")
+    site.send(devices(3, start=5000), id="next")
     assert site.finish("next") == {"accepted": 3}
     assert max(sandbox.accepted.values()) == 1
     assert not [key for key in site.stored_keys() if key.startswith("run:sale")]

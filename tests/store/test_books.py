@@ -23,7 +23,6 @@ from geventpush.model.slices import Requeue, Settlement
 from geventpush.model.status import DaemonFacts, State
 from geventpush.store import feeds, lanes, ledger, progress, runs
 from geventpush.store.lanes import Lane
-from geventpush.store.link import Link
 from geventpush.store.shard import Shard, new_token
 
 PROVIDERS = ["apns", "fcm"]
@@ -45,7 +44,7 @@ class LossyShard(Shard):
 class Books(RuleBasedStateMachine):
     def __init__(self, link):
         super().__init__()
-        link.client.flushall()
+        link.call(lambda client: client.flushall())
         self.shard = LossyShard(link, "shop")
         self.plans = []
         self.canary = None
@@ -136,7 +135,7 @@ class Books(RuleBasedStateMachine):
     @rule(pick=st.integers(0, 9), renewed=st.booleans(), rescued=st.booleans())
     def let_a_lease_run_out(self, pick, renewed, rescued):
         lease = self.claims[pick % len(self.claims)].lease
-        self.shard.client.zadd(self.shard.keys.lease_ends, {lease.token: 0}, xx=True)
+        self.shard.command("zadd", self.shard.keys.lease_ends, {lease.token: 0}, xx=True)
         if renewed:
             (may_send,) = lanes.pulse(self.shard, DAEMON, [lease], 3_600_000).may_send
             assert not may_send or (
@@ -214,10 +213,10 @@ class Books(RuleBasedStateMachine):
         ]
         assert sorted(recorded) == sorted(self.ended.items())
         keys = self.shard.keys_of(RUN)
-        assert not self.shard.client.exists(
-            keys.jobs, keys.seen, keys.lanes, keys.leases, keys.lease_ends, keys.feeds
+        assert not self.shard.command(
+            "exists", keys.jobs, keys.seen, keys.lanes, keys.leases, keys.lease_ends, keys.feeds
         )
-        assert int(self.shard.client.hget(keys.meta, "queued_bytes") or 0) == 0
+        assert int(self.shard.command("hget", keys.meta, "queued_bytes") or 0) == 0
 
     def new_rows(self, count):
         self.rows += count
@@ -232,7 +231,7 @@ class Books(RuleBasedStateMachine):
         entries = [
             e
             for p in PROVIDERS
-            for e in self.shard.client.zrange(self.shard.keys_of(RUN, p).lane, 0, -1)
+            for e in self.shard.command("zrange", self.shard.keys_of(RUN, p).lane, 0, -1)
         ]
         return sum(int(entry.split(b":")[2]) for entry in entries)
 
@@ -240,8 +239,8 @@ class Books(RuleBasedStateMachine):
         return [claim.lease for claim in self.claims if claim.lease.token not in self.taken_back]
 
 
-def test_the_books_balance(redis_server):
-    link = Link(redis_server.url)
+def test_the_books_balance(store_server):
+    link = store_server.link()
     run_state_machine_as_test(
         lambda: Books(link), settings=settings(max_examples=150, stateful_step_count=40)
     )

@@ -6,19 +6,18 @@ from geventpush.model.devices import Devices, Job
 from geventpush.model.message import Message
 from geventpush.model.run import Plan
 from geventpush.store import feeds, lanes, runs
-from geventpush.store.link import Link
 from geventpush.store.shard import Shard, new_token
 
 
 @pytest.fixture
-def shard(redis_server):
-    shard = Shard(Link(redis_server.url), "shop")
+def shard(store_server):
+    shard = Shard(store_server.link(), "shop")
     runs.create(
         shard, "sale", Plan(Message(title="Hi"), "sale", ["fcm"], 10**8), runs.upload(shard, [])
     )
     page = feeds.SortedPage([feeds.Queued("fcm", Job(Devices([0] * 1000)))] * 5)
     feeds.commit(shard, feeds.open_feed(shard, "sale"), page, None)
-    shard.client.hset(shard.keys_of("sale").run, "fcm.open", 1)
+    shard.command("hset", shard.keys_of("sale").run, "fcm.open", 1)
     return shard
 
 
@@ -26,13 +25,13 @@ def claim_with(shard, rate, ramp_ms=0, **ms_ago):
     """How many it got, and how many milliseconds until the next may."""
     key, now_ms = shard.keys_of("", "fcm").provider, shard.now_ms()
     for field, age in ms_ago.items():
-        shard.client.hset(key, field, now_ms - age)
+        shard.command("hset", key, field, now_ms - age)
     claim = lanes.claim(
         shard, lanes.Lane("fcm", "sale"), new_token(), lease_ms=1000, rate=rate, ramp_ms=ramp_ms
     )
     return claim and (
         claim.lease.count,
-        float(shard.client.hget(key, "next_at")) - claim.lease.claimed_at,
+        float(shard.command("hget", key, "next_at")) - claim.lease.claimed_at,
     )
 
 

@@ -15,7 +15,7 @@ class Proxy:
         self.lost_replies = 0
         self.is_silent = False
         self.is_refusing = False
-        self._target = port
+        self.target = port
         self._links = Pool(1000)
         self._server = StreamServer(("127.0.0.1", 0), self._relay, spawn=self._links)
 
@@ -36,7 +36,7 @@ class Proxy:
     def _relay(self, client, _address):
         if self.is_refusing:
             return
-        with suppress(OSError), socket.create_connection(("127.0.0.1", self._target)) as server:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.target)) as server:
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             doomed = []

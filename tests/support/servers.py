@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import redis
@@ -15,6 +15,8 @@ import sqlalchemy
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from geventpush.redis_settings import RedisSettings
+from geventpush.store.link import Link
 from tests.support.waiting import eventually
 
 PASSWORD = "s3cr@t/pass%word"
@@ -24,10 +26,14 @@ class MissingServerError(Exception):
     pass
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+def free_port(following=0):
+    """With so many more free after it."""
+    while True:
+        with ExitStack() as probes, suppress(OSError, OverflowError):
+            port = probes.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+            for later in range(port + 1, port + 1 + following):
+                probes.enter_context(socket.create_server(("127.0.0.1", later)))
+            return port
 
 
 def find_program(*names):
@@ -89,16 +95,27 @@ class Server:
 
 
 class RedisServer(Server):
-    def __init__(self, *options):
+    def __init__(self, *options, program=None):
         super().__init__()
-        self.options = options
+        self.options, self.program = options, program or os.environ.get("TEST_REDIS_SERVER")
         self.url = f"redis://127.0.0.1:{self.port}/0"
-        self.client = redis.Redis(host="127.0.0.1", port=self.port, retry=Retry(NoBackoff(), 0))
+        self.client = RedisServer.connect(self)
+
+    def connect(self, **more):
+        return redis.Redis("127.0.0.1", self.port, retry=Retry(NoBackoff(), 0), protocol=2, **more)
+
+    def find(self):
+        return find_program(*[self.program] if self.program else ["redis-server", "valkey-server"])
+
+    def listening(self):
+        return ["--port", str(self.port)]
 
     def command(self):
-        program = find_program("redis-server", "valkey-server")
-        basics = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
-        return [program, *basics, "--appendonly", "yes", *self.options]
+        basics = ["--bind", "127.0.0.1", *self.listening(), "--save", ""]
+        return [self.find(), *basics, "--appendonly", "yes", *self.options]
+
+    def link(self):
+        return Link(RedisSettings(self.url))
 
     def is_ready(self):
         with suppress(redis.RedisError):

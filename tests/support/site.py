@@ -11,6 +11,7 @@ import pytest
 
 from geventpush import cli
 from geventpush.sandbox.server import Sandbox
+from geventpush.settings import Settings
 from geventpush.store import progress
 from geventpush.store.link import Link
 from geventpush.store.shard import Shard
@@ -88,7 +89,8 @@ class Site:
         self.folder, self.sandbox, self.redis = folder, sandbox, redis_server
         self.config = folder / "geventpush.toml"
         self.daemons = []
-        self.link = Link(redis_server.url)
+        self.link = redis_server.link()
+        self._redis_section = f'url = "{redis_server.url}"\n'
         self._capsys, self._monkeypatch = capsys, monkeypatch
         self.configure()
 
@@ -106,14 +108,22 @@ class Site:
 
     def configure(self, more="", *, apps=None, redis_url=None, **sender):
         """`redis_url=""` leaves [redis] out."""
-        url = self.redis.url if redis_url is None else redis_url
+        redis = self._redis_section if redis_url is None else redis_url and f'url = "{redis_url}"\n'
         sender = {"retry_delay": "50ms", **sender}
         self.config.write_text(
-            (f'[redis]\nurl = "{url}"\n' if url else "")
+            (f"[redis]\n{redis}" if redis else "")
             + "[sender]\n"
             + "".join(f"{key} = {json.dumps(value)}\n" for key, value in sender.items())
             + f"{more}\n{self.sandbox.settings() if apps is None else apps}"
         )
+
+    def use_redis(self, section, *, is_sound=True):
+        """The keys of [redis] from now on."""
+        self._redis_section = section
+        self.configure()
+        if is_sound:
+            self.link.close()
+            self.link = Link(Settings(self.config).redis)
 
     def start(self, pool=16, **options):
         self.daemons.append(daemon := Daemon(self.config, pool, **options))

@@ -3,7 +3,6 @@
 import hashlib
 import secrets
 import ssl
-import time
 from datetime import datetime
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import pkcs12
 
+from geventpush.clock import clock
 from geventpush.documents import read_bytes
 from geventpush.errors import InputError, first_line
 from geventpush.providers.base import ShareCredential
@@ -47,7 +47,7 @@ class ProviderToken(Credential):
         self._forced_at = 0.0
 
     def _obtain(self, rejected: str | None) -> tuple[str, float]:
-        now = time.time()
+        now = clock.now()
         fresh = jwt.encode(
             {"iss": self._team_id, "iat": int(now)},
             self._key,

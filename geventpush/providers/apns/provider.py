@@ -1,11 +1,11 @@
 """Requests to APNs."""
 
 import re
-import time
 from collections.abc import Callable
 
 import msgspec
 
+from geventpush.clock import clock
 from geventpush.documents import Table, suggest
 from geventpush.errors import InputError
 from geventpush.model.message import Message, is_collapse_id, is_header_value, merged, pruned
@@ -87,7 +87,7 @@ def delivery_headers(message: Message, collapse_id: str) -> dict[str, str]:
         "apns-collapse-id": message.collapse_id or collapse_id,
     }
     if message.ttl is not None:
-        headers["apns-expiration"] = str(int(time.time()) + message.ttl if message.ttl else 0)
+        headers["apns-expiration"] = str(int(clock.now()) + message.ttl if message.ttl else 0)
     return headers
 
 

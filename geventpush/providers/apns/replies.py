@@ -38,7 +38,7 @@ ADVICE = {
     "TopicDisallowed": f"The key or certificate may not send to this topic. {_WRONG_TOPIC}",
     **dict.fromkeys(["InvalidProviderToken", "UnrelatedKeyIdInToken", "Forbidden"], _WRONG_KEY),
     "MissingProviderToken": "Apple saw no credential. Set `key_file`, or a valid `cert_file`.",
-    "ExpiredProviderToken": "Apple calls a new token expired. Set this host's clock right.",
+    "ExpiredProviderToken": "Apple calls a new token expired. Set the clock of Redis's host right.",
     "BadCertificate": "Apple refuses `cert_file`. Make a new push certificate, or use a .p8 key.",
     "BadCertificateEnvironment": "`cert_file` is for the other `environment`. Change one of them.",
     "BadEnvironmentKeyIdInToken": "`key_file` is for the other `environment`. Change one of them.",

@@ -10,6 +10,7 @@ from typing import Any
 
 import gevent
 
+from geventpush.clock import clock
 from geventpush.documents import read_bytes
 from geventpush.errors import InputError, first_line
 from geventpush.model.message import is_header_value
@@ -28,6 +29,7 @@ LEGACY_KEY = (
     f"Google shut down GCM and the legacy FCM API, and server keys with them. {WHERE_TO_GET_ONE}"
 )
 LOOKS_LIKE_SERVER_KEY = re.compile(r"\s*(key=)?(AAAA[\w-]{7}:[\w-]+|AIza[\w-]{35})\s*")
+_ASSERTION_LIFE_S = 3600
 
 
 class AccessToken(Credential):
@@ -60,9 +62,11 @@ class AccessToken(Credential):
         from google.auth import exceptions  # noqa: PLC0415
 
         too_slow = TimeoutError(f"no answer within {self._timeout:g} s")
+        now = int(clock.now())  # google-auth would sign with the host's time
+        account = self._account.with_claims({"iat": now, "exp": now + _ASSERTION_LIFE_S})
         try:
             with gevent.Timeout(self._timeout, too_slow):
-                self._account.refresh(self._post)
+                account.refresh(self._post)
         except exceptions.RefreshError as error:
             raise CredentialError(_judge_refusal(error, error.retryable)) from None
         except (exceptions.GoogleAuthError, OSError, ValueError, TypeError) as error:
@@ -70,13 +74,12 @@ class AccessToken(Credential):
             raise CredentialError(unreachable("Google's token service", cause)) from None
         finally:
             self._poster.close()  # the next is an hour away
-        token, expiry = self._account.token, self._account.expiry
+        token, expiry = account.token, account.expiry
         if not (isinstance(token, str) and is_header_value(token)):
             detail = "Google's token service gave no usable token"
             raise CredentialError(Verdict(Action.UNREACHABLE, "Unreachable", detail))
-        now = time.time()
-        life = max(1, expiry.replace(tzinfo=UTC).timestamp() - now) if expiry else 3600
-        return token, now + usable_for(life)
+        life = max(1, expiry.replace(tzinfo=UTC).timestamp() - time.time()) if expiry else 3600
+        return token, clock.now() + usable_for(life)
 
     def _post(self, url: str, body: bytes, headers: dict[str, str], **_: Any) -> object:
         """google-auth's transport."""

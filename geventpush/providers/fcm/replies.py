@@ -46,7 +46,7 @@ ADVICE = {
         " the permission cloudmessaging.messages.create."
     ),
     "UNAUTHENTICATED": "Google refuses even a new access token. Check the service account.",
-    "OAuthRefused": "Check that its key is not deleted, and that this host's clock is right.",
+    "OAuthRefused": "Check that its key is not deleted, and the clocks here and on Redis's host.",
     **dict.fromkeys(["THIRD_PARTY_AUTH_ERROR", "APNS_AUTH_ERROR"], _OTHER_PLATFORMS_KEY),
     **dict.fromkeys(
         ["NOT_FOUND", "HTTP_404"], "Check `endpoint`, and `project_id` in the service account."

@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from geventpush.clock import clock
 from geventpush.documents import read_bytes
 from geventpush.errors import InputError
 from geventpush.providers.credential import Credential
@@ -63,6 +63,6 @@ class Authorization(Credential):
         self._key, self._claims = key, {"aud": f"https://{origin}", "sub": subject}
 
     def _obtain(self, rejected: str | None) -> tuple[str, float]:
-        now = time.time()
+        now = clock.now()
         token = jwt.encode({**self._claims, "exp": int(now) + _LIFE_S}, self._key, "ES256")
         return f"vapid t={token}, k={public_key(self._key)}", now + _RENEW_AFTER_S

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- A daemon's heartbeat: signs it in, renews its leases, and hands it the notices to log.
 -- more_keys: a run and a provider for each lease.
--- Returns the epoch, for each lease 1 if it may go on sending, and the notices (to a replay too).
+-- Returns the epoch, for each lease 1 if it may go on sending, the notices (to a replay too), and the time.
 redis.call('HSETNX', key.meta, 'format', args.format)
 redis.call('HSETNX', key.meta, 'epoch', args.token)
 redis.call('ZADD', key.daemons, now + args.alive_ms, args.daemon)
@@ -30,4 +30,4 @@ if last_token ~= args.token then
   notices = '[' .. table.concat(taken or {}, ',') .. ']'
   if taken then redis.call('HSET', key.meta, 'notices_token', args.token, 'notices', notices) end
 end
-return {epoch, may_send, notices}
+return {epoch, may_send, notices, now}

@@ -1,0 +1,42 @@
+"""Whether the server that holds an app can do the job, and do it safely."""
+
+from geventpush.errors import InputError
+from geventpush.store.link import NEEDS_CLUSTER
+from geventpush.store.shard import Shard
+
+OLDEST_VERSION = 7
+
+
+def describe(shard: Shard) -> str:
+    """Its make and version. Refuses a server that cannot run our scripts."""
+    server = shard.info("server")
+    version = str(server.get("redis_version", ""))
+    if version and int(version.partition(".")[0]) < OLDEST_VERSION:
+        raise InputError(f"Redis is version {version}. Upgrade it to {OLDEST_VERSION}.0 or later.")
+    mode = server.get("redis_mode") or server.get("server_mode")
+    if mode == "sentinel":
+        raise InputError(
+            "`redis.url` names a Sentinel. List it in `sentinels` instead, and add `master`."
+        )
+    if mode == "cluster" and not shard.link.is_sharded:
+        raise InputError(NEEDS_CLUSTER)
+    if "valkey_version" in server:
+        return f"Valkey {server['valkey_version']}"
+    return f"Redis {version or 'of unknown version'}"
+
+
+def risks(shard: Shard) -> list[str]:
+    """Settings of the server under which it may lose a campaign."""
+    found = []
+    policy = shard.info("memory").get("maxmemory_policy", "noeviction")
+    if policy != "noeviction":
+        found.append(
+            f"Redis may evict queued devices, as its maxmemory-policy is {policy}."
+            " Set `maxmemory-policy noeviction`."
+        )
+    if not shard.info("persistence").get("aof_enabled", 1):
+        found.append(
+            "Redis has no append-only file, so a crash forgets campaigns or repeats part of"
+            " one. Set `appendonly yes`."
+        )
+    return found
