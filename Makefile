@@ -12,10 +12,10 @@ test: .venv/tools redis
 	@$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync test-engine test-rest
 
 test-engine:
-	$(BIN)/pytest tests/engine tests/test_chaos.py
+	$(BIN)/pytest tests/engine tests/scaling tests/test_chaos.py
 
 test-rest:
-	$(BIN)/pytest --ignore tests/engine --ignore tests/test_chaos.py
+	$(BIN)/pytest --ignore tests/engine --ignore tests/scaling --ignore tests/test_chaos.py
 
 lint: .venv/tools
 	$(BIN)/ruff check .
@@ -25,6 +25,7 @@ lint: .venv/tools
 
 bench: .venv/tools redis
 	$(BIN)/python -m bench.speed $(ARGS)
+	$(BIN)/python -m bench.sizing
 	$(BIN)/python -m bench.campaigns
 	$(BIN)/python -m bench.api
 	$(BIN)/python -m bench.providers

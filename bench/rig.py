@@ -16,10 +16,12 @@ import redis
 
 from geventpush.sandbox.keyring import Keyring
 from geventpush.sandbox.server import Sandbox
+from geventpush.store.shard import _load_script
 from tests.support.daemons import GEVENTPUSH, Daemon
 from tests.support.servers import find_program
 
 SOURCES = Path(__file__).parent / "referee"
+LUA = Path(__file__).parents[1] / "geventpush/store/lua"
 BUILD = Path(__file__).parent / "build"
 
 
@@ -130,6 +132,19 @@ class Installation:
             sys.exit(f"Not all were accepted: {status}")
         return status["total"] / (time.monotonic() - began)
 
+    def longest_scripts(self):
+        """In ms by Redis's slow log, which counts time that the server spent waiting for a core."""
+        scripts = (file.name.removesuffix(".lua") for file in LUA.iterdir())
+        names = {_load_script(name).sha.encode(): name for name in scripts}
+        entries = self.store.execute_command("SLOWLOG", "GET", -1)
+        self.store.slowlog_reset()
+        slowest_last = sorted(entries, key=lambda entry: entry[2])
+        return {
+            names.get(words[1], "a first use"): round(took_us / 1000, 1)
+            for _, _, took_us, words, *_ in slowest_last
+            if words[0] in (b"EVALSHA", b"EVAL")
+        }
+
 
 @contextmanager
 def installed(sandbox, database, options=("-d", 50), pool=16, settings=""):
@@ -139,7 +154,10 @@ def installed(sandbox, database, options=("-d", 50), pool=16, settings=""):
         config.write_text(settings + database.settings() + referee.settings())
         daemon = Daemon(config, pool)
         try:
-            store = redis.Redis(unix_socket_path=daemon.wait_for("daemon.started")["redis"])
+            store = redis.Redis(
+                unix_socket_path=daemon.wait_for("daemon.started")["redis"], protocol=2
+            )
+            store.config_set("slowlog-log-slower-than", 2000, "slowlog-max-len", 100_000)
             yield Installation(config, daemon, store, referee)
         finally:
             daemon.stop()

@@ -1,6 +1,7 @@
-"""From [redis] to the options of one connection, which are alike for every topology."""
+"""The options of a connection, and the pool for them, which are alike for every topology."""
 
 import ssl
+import time
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,6 +13,16 @@ from geventpush.errors import InputError, first_line
 from geventpush.redis_settings import RedisSettings
 
 TIMEOUT_S = 5
+_SURELY_OPEN_S = 0.1
+
+
+class Pool(redis.BlockingConnectionPool):
+    def ensure_connection(self, connection: Any) -> None:
+        """Under gevent, redis-py's look at an idle socket costs as much as the command itself."""
+        now = time.monotonic()
+        if not (connection.is_connected and now < getattr(connection, "trusted_until", 0)):
+            super().ensure_connection(connection)
+        connection.trusted_until = now + _SURELY_OPEN_S
 
 
 def no_retry() -> Retry:
@@ -39,7 +50,7 @@ def connection_options(settings: RedisSettings) -> dict[str, Any]:
             options |= _tls_options(settings)
         if "path" in options and (settings.cluster or settings.sentinels or uses_tls(options)):
             raise InputError("Cluster, Sentinel and TLS need a host in `redis.url`, not a socket.")
-        pool = redis.BlockingConnectionPool(**options)  # type: ignore[no-untyped-call]
+        pool = Pool(**options)  # type: ignore[no-untyped-call]
         pool.connection_class(**pool.connection_kwargs)  # refuses an unknown option
     except (ValueError, TypeError, redis.RedisError):
         raise InputError(

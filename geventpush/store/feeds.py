@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from geventpush.errors import InputError
-from geventpush.model.devices import DeadToken, Ending, Job, Page
+from geventpush.model.devices import DIGEST_BYTES, DeadToken, Ending, Job, Page
 from geventpush.model.reports import Report
 from geventpush.model.run import Plan
 from geventpush.model.schedule import Timing
@@ -16,6 +16,8 @@ from geventpush.store import ledger, runs
 from geventpush.store.shard import Shard, new_token
 
 _MOST_CLAIMED = 20
+_PIECE_BYTES = 1250 * DIGEST_BYTES
+"""How much of a page one script looks up or files."""
 
 
 class Position(msgspec.Struct, frozen=True):
@@ -65,6 +67,7 @@ def claim(shard: Shard, feeding: Iterable[str], lease_ms: int, room: int) -> lis
 
 
 def release(shard: Shard, run: str) -> None:
+    _file_digests(shard, run)  # the next feeder may be of a release that does not know of them
     shard.command("zadd", shard.keys.feeds, {run: 0}, xx=True)
 
 
@@ -101,9 +104,21 @@ def read_staged(shard: Shard, feed: Feed) -> tuple[Page, bytes | None] | None:
 
 def look_up(shard: Shard, run: str, digests: bytes) -> tuple[list[int], dict[int, DeadToken]]:
     """The positions that the run has seen before, and those that are retired."""
-    seen, dead = shard.script("look_up", {"run": run}, blobs=[digests])
-    records = (msgspec.msgpack.decode(record, type=DeadToken) for record in dead[1::2])
-    return seen, dict(zip(dead[::2], records, strict=True))
+    seen: list[int] = []
+    dead: dict[int, DeadToken] = {}
+    for start in range(0, len(digests), _PIECE_BYTES):
+        piece, first = digests[start : start + _PIECE_BYTES], start // DIGEST_BYTES
+        while not (found := shard.script("look_up", {"run": run}, blobs=[piece])):
+            _file_digests(shard, run)  # which a feeder that died has left
+        seen += (first + at for at in found[0])
+        for at, record in zip(found[1][::2], found[1][1::2], strict=True):
+            dead[first + at] = msgspec.msgpack.decode(record, type=DeadToken)
+    return seen, dead
+
+
+def _file_digests(shard: Shard, run: str) -> None:
+    while shard.script("file_digests", {"run": run}):
+        pass
 
 
 def commit(shard: Shard, feed: Feed, page: SortedPage, next_cursor: bytes | None) -> bool:
@@ -116,9 +131,12 @@ def commit(shard: Shard, feed: Feed, page: SortedPage, next_cursor: bytes | None
         "is_last": next_cursor is None,
         "staged_page": str(int(feed.cursor or 0)) if position.pages else None,
         "fallback_zone": page.fallback_zone,
+        "piece_bytes": _PIECE_BYTES,
     }
     blobs = [next_cursor or b"", page.digests, *rows.blobs]
-    return bool(shard.script("commit_page", args, blobs=blobs, more_keys=rows.lanes))
+    is_committed = bool(shard.script("commit_page", args, blobs=blobs, more_keys=rows.lanes))
+    _file_digests(shard, feed.run)
+    return is_committed
 
 
 class PackedRows(NamedTuple):

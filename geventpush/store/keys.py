@@ -78,6 +78,8 @@ class Keys:
         """Sorted set: `job:offset:count:crashes:expiry`, by due time. Until claimed."""
         self.seen = f"{self.run}:seen"
         """Set of token digests. Until the feed ends."""
+        self.unfiled = f"{self.run}:unfiled"
+        """List: the last page's digests, packed in pieces. Until they are moved to `seen`."""
         self.staged = f"{self.run}:staged"
         """Hash: number to a packed Page of a CSV or a list. Until fed; with cron, until swept."""
 

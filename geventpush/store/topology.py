@@ -13,7 +13,7 @@ from redis.sentinel import Sentinel, SentinelConnectionPool, SentinelManagedSSLC
 
 from geventpush.errors import InputError, first_line
 from geventpush.redis_settings import REDIS_PORT, RedisSettings
-from geventpush.store.connecting import TIMEOUT_S, connection_options, no_retry, uses_tls
+from geventpush.store.connecting import TIMEOUT_S, Pool, connection_options, no_retry, uses_tls
 
 _SENTINEL_TIMEOUT_S = 1
 _ASK_SENTINEL_EVERY_S = 0.25
@@ -58,7 +58,7 @@ def _spelt(host: str, port: int) -> str:
 class _Single(Topology):
     def __init__(self, _settings: RedisSettings, options: dict[str, Any]) -> None:
         self.address = options.get("path") or _spelt(*_address_in(options))
-        self._pool = redis.BlockingConnectionPool(retry=no_retry(), **options)  # type: ignore[no-untyped-call]
+        self._pool = Pool(retry=no_retry(), **options)  # type: ignore[no-untyped-call]
         self._client = redis.Redis(connection_pool=self._pool)
 
     def client(self) -> Any:
@@ -94,7 +94,7 @@ class _Sentinels(Sentinel):
         raise redis.ConnectionError(f"no Sentinel answers: {'; '.join(silences)}")
 
 
-class _WaitingSentinelPool(SentinelConnectionPool, redis.BlockingConnectionPool):
+class _WaitingSentinelPool(SentinelConnectionPool, Pool):
     """Waits for a free connection, where Sentinel's own pool would raise."""
 
 
@@ -175,7 +175,7 @@ class _Cluster(Topology):
                     dynamic_startup_nodes=False,  # their names may outlast every node's address
                     require_full_coverage=False,
                     retry=no_retry(),
-                    connection_pool_class=redis.BlockingConnectionPool,
+                    connection_pool_class=Pool,
                     **self._options,
                 )
         return self._client

@@ -3,6 +3,7 @@ import json
 import time
 
 import gevent
+import jwt
 import pytest
 
 from geventpush.engine.composing import Composer
@@ -176,6 +177,7 @@ def test_a_token_is_renewed_before_it_ends(provider, sandbox, monkeypatch):
     send(fcm)
     later = time.time() + 3400
     monkeypatch.setattr(time, "time", lambda: later)
+    monkeypatch.setattr(jwt.PyJWT, "_validate_iat", lambda *_: None)  # it has a clock of its own
     assert send(fcm) == {}
     assert (sandbox.google.grants, sandbox.statuses[401]) == (2, 0)
 

@@ -12,10 +12,12 @@ redis.call('HDEL', key.run, 'feed_trouble')
 local digests = next_blob()
 if args.is_last then
   redis.call('HSET', key.run, 'fed', 1)
-  redis.call('UNLINK', key.seen, key.staged)
+  redis.call('UNLINK', key.seen, key.unfiled, key.staged)
   redis.call('ZREM', key.feeds, args.run)
 else
-  in_batches(digests, function(batch) redis.call('SADD', key.seen, unpack(batch)) end)
+  for at = 1, #digests, args.piece_bytes do
+    redis.call('RPUSH', key.unfiled, string.sub(digests, at, at + args.piece_bytes - 1))
+  end
   if args.staged_page then redis.call('HDEL', key.staged, args.staged_page) end
 end
 if args.fallback_zone > 0 then add_to('fallback_zone', args.fallback_zone) end

@@ -113,7 +113,7 @@ end
 -- For a cancelled or expired run whose audience cannot be read: what was read is all there is.
 function actions.close_feed()
   if run.fed then return false end
-  redis.call('UNLINK', key.seen)
+  redis.call('UNLINK', key.seen, key.unfiled)
   close_feed()
   return true
 end

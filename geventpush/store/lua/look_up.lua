@@ -1,6 +1,7 @@
 #!lua flags=no-writes
 -- For a packed string of digests: the positions that this run has seen, and the positions of
--- dead tokens, each followed by its record.
+-- dead tokens, each followed by its record. Nothing while the run has digests to file.
+if redis.call('EXISTS', key.unfiled) == 1 then return false end
 local digests, seen, dead = next_blob(), {}, {}
 local any_seen, any_dead = redis.call('EXISTS', key.seen) == 1, redis.call('EXISTS', key.dead) == 1
 in_batches(digests, function(batch, first)
