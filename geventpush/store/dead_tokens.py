@@ -30,11 +30,14 @@ def oldest_after(
         "zrangebyscore", index, retired_ms, "+inf", 0, most + ties, withscores=True
     )
     later = [(int(at), each) for each, at in found if (at, each) > (retired_ms, digest)][:most]
-    records = shard.command("hmget", shard.keys.dead, [d for _, d in later]) if later else []
-    return [
-        (at, each, _decode(record) if record else None)
-        for (at, each), record in zip(later, records, strict=True)
-    ]
+    known = records(shard, [each for _, each in later])
+    return [(at, each, record) for (at, each), record in zip(later, known, strict=True)]
+
+
+def records(shard: Shard, digests: Sequence[bytes]) -> Iterator[DeadToken | None]:
+    for start in range(0, len(digests), _AT_ONCE):
+        for record in shard.command("hmget", shard.keys.dead, digests[start : start + _AT_ONCE]):
+            yield _decode(record) if record else None
 
 
 def revive(shard: Shard, digests: Sequence[bytes]) -> int:

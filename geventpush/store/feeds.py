@@ -12,7 +12,7 @@ from geventpush.model.reports import Report
 from geventpush.model.run import Plan
 from geventpush.model.schedule import Timing
 from geventpush.model.slices import count_outcomes, count_reasons
-from geventpush.store import ledger, runs
+from geventpush.store import dead_tokens, ledger, runs
 from geventpush.store.shard import Shard, new_token
 
 _MOST_CLAIMED = 20
@@ -105,15 +105,16 @@ def read_staged(shard: Shard, feed: Feed) -> tuple[Page, bytes | None] | None:
 def look_up(shard: Shard, run: str, digests: bytes) -> tuple[list[int], dict[int, DeadToken]]:
     """The positions that the run has seen before, and those that are retired."""
     seen: list[int] = []
-    dead: dict[int, DeadToken] = {}
+    dead: list[int] = []
     for start in range(0, len(digests), _PIECE_BYTES):
         piece, first = digests[start : start + _PIECE_BYTES], start // DIGEST_BYTES
         while not (found := shard.script("look_up", {"run": run}, blobs=[piece])):
             _file_digests(shard, run)  # which a feeder that died has left
         seen += (first + at for at in found[0])
-        for at, record in zip(found[1][::2], found[1][1::2], strict=True):
-            dead[first + at] = msgspec.msgpack.decode(record, type=DeadToken)
-    return seen, dead
+        dead += (first + at for at in found[1])
+    of_dead = [digests[at * DIGEST_BYTES : (at + 1) * DIGEST_BYTES] for at in dead]
+    records = zip(dead, dead_tokens.records(shard, of_dead), strict=True)
+    return seen, {at: record for at, record in records if record}
 
 
 def _file_digests(shard: Shard, run: str) -> None:

@@ -12,7 +12,7 @@ from geventpush.store.shard import Shard
 MAX_RUNS_KEPT = 10_000
 URGENT_SHARE_OF_RESULTS = 0.1
 """Of `max_results`: sent one by one, their results take more room."""
-_ENTRIES_AT_ONCE = 50
+_ENTRIES_AT_ONCE = 10
 _URGENT_ENTRIES_AT_ONCE = 500
 
 _decode = msgspec.msgpack.Decoder(LedgerEntry).decode
@@ -37,8 +37,11 @@ def numbered_entries(shard: Shard, run: str, start: int) -> Iterator[tuple[int, 
 
 
 def _read(shard: Shard, run: str, start: int) -> tuple[int, list[bytes]]:
-    most = _URGENT_ENTRIES_AT_ONCE if run == URGENT_RUN else _ENTRIES_AT_ONCE
-    start, blobs = shard.script("read_ledger", {"run": run, "start": start, "most": most})
+    if run != URGENT_RUN:  # without a script, through which long entries pass slowly
+        last = start + _ENTRIES_AT_ONCE - 1
+        return start, shard.command("lrange", shard.keys_of(run).ledger, start, last)
+    args = {"run": run, "start": start, "most": _URGENT_ENTRIES_AT_ONCE}
+    start, blobs = shard.script("read_ledger", args)
     return start, blobs
 
 

@@ -1,9 +1,9 @@
 #!lua flags=no-writes
--- For a packed string of digests: the positions that this run has seen, and the positions of
--- dead tokens, each followed by its record. Nothing while the run has digests to file.
+-- For a packed string of digests: the positions that this run has seen, and those of dead tokens.
+-- Nothing while the run has digests to file.
 if redis.call('EXISTS', key.unfiled) == 1 then return false end
 local digests, seen, dead = next_blob(), {}, {}
-local any_seen, any_dead = redis.call('EXISTS', key.seen) == 1, redis.call('EXISTS', key.dead) == 1
+local any_seen, any_dead = redis.call('EXISTS', key.seen) == 1, redis.call('EXISTS', key.dead_since) == 1
 in_batches(digests, function(batch, first)
   if any_seen then
     for i, found in ipairs(redis.call('SMISMEMBER', key.seen, unpack(batch))) do
@@ -11,11 +11,8 @@ in_batches(digests, function(batch, first)
     end
   end
   if any_dead then
-    for i, record in ipairs(redis.call('HMGET', key.dead, unpack(batch))) do
-      if record then
-        dead[#dead + 1] = first + i - 1
-        dead[#dead + 1] = record
-      end
+    for i, since in ipairs(redis.call('ZMSCORE', key.dead_since, unpack(batch))) do
+      if since then dead[#dead + 1] = first + i - 1 end
     end
   end
 end)

@@ -27,10 +27,13 @@ if lease.is_canary then
     redis.call('ZADD', key.lanes, 'XX', now, lane_name(other))
   end
 end
-for _ = 1, args.retired do
-  local digest = next_blob()
-  redis.call('HSET', key.dead, digest, next_blob())
-  redis.call('ZADD', key.dead_since, now, digest)
+if args.retired > 0 then
+  local first, since, score = #ARGV - 2 * args.retired + 1, {}, string.format('%d', now)
+  for at = first, #ARGV, 2 do
+    since[at - first + 1], since[at - first + 2] = score, ARGV[at]
+  end
+  redis.call('HSET', key.dead, unpack(ARGV, first))
+  redis.call('ZADD', key.dead_since, unpack(since))
 end
 redis.call('ZADD', key.results, now, member)
 redis.call('ZREMRANGEBYRANK', key.results, 0, -MAX_RESULTS - 1)

@@ -1,0 +1,40 @@
+"""Work that is cut up to keep scripts short gives what it would give whole."""
+
+import msgspec
+
+from geventpush.model.devices import Devices, Ending, Job, digest_tokens
+from geventpush.model.message import Message
+from geventpush.model.outcome import Outcome
+from geventpush.model.run import Plan
+from geventpush.model.urgent import URGENT_RUN
+from geventpush.store import feeds, ledger, runs
+from geventpush.store.feeds import Queued, SortedPage
+from geventpush.store.shard import Shard
+
+
+def test_the_page_of_a_feeder_that_died_after_its_commit_still_counts_as_seen(
+    store_server, monkeypatch
+):
+    shard = Shard(store_server.link(), "shop")
+    plan = Plan(Message(title="Sale"), "sale", ["apns"], 60_000)
+    runs.create(shard, "sale", plan, runs.upload(shard, []))
+    digests = digest_tokens("apns", map(str, range(6000)))
+    page = SortedPage([Queued("apns", Job(Devices([1])))], digests=b"".join(digests[:3000]))
+    with monkeypatch.context() as dying:
+        dying.setattr(feeds, "_file_digests", lambda *_: None)
+        assert feeds.commit(shard, feeds.open_feed(shard, "sale"), page, b"next")
+    seen, _ = feeds.look_up(shard, "sale", b"".join(reversed(digests)))
+    assert seen == list(range(3000, 6000))
+    assert feeds.commit(shard, feeds.open_feed(shard, "sale"), SortedPage(), None)
+    assert not store_server.client.exists(shard.keys_of("sale").seen, shard.keys_of("sale").unfiled)
+
+
+def test_a_ledger_of_short_and_long_entries_is_read_whole_and_in_order(store_server):
+    shard, sizes = Shard(store_server.link(), "shop"), [1] * 1100 + [1000] * 30 + [1] * 7
+    for run in ("sale", URGENT_RUN):
+        entries = [
+            ledger.pack(at, [Ending("apns", Outcome.FAILED, Devices(["x" * 99] * size))], 1)
+            for at, size in enumerate(sizes)
+        ]
+        store_server.client.rpush(shard.keys_of(run).ledger, *entries)
+        assert list(map(msgspec.msgpack.encode, ledger.entries(shard, run))) == entries
