@@ -24,9 +24,10 @@ from geventpush.engine.runtime import App, Runtime
 from geventpush.engine.scheduler import Scheduler
 from geventpush.errors import GeventpushError, InputError
 from geventpush.logs import Outage, log
+from geventpush.model.status import State
 from geventpush.settings import Settings
 from geventpush.store import fitness
-from geventpush.store.embedded import EmbeddedRedis
+from geventpush.store.embedded import EmbeddedRedis, compact
 from geventpush.store.link import Link
 from geventpush.store.opening import open_redis
 from geventpush.store.shard import Shard
@@ -35,6 +36,7 @@ from geventpush.web.service import Web
 _SPARE_CONNECTIONS = 32
 _SETTLE_WAIT_S = 10
 _FAREWELL_S = 2
+_COMPACT_EVERY_S = 5
 _DAY_S = 86400
 
 
@@ -156,6 +158,13 @@ class Daemon:
             every(seconds, task, partial(runtime.for_each_app, work))
         every(PROGRESS_EVERY_S, "progress", self._reporter.watch_runs)
         every(runtime.sender.heartbeat, "report", self._reporter.log_heartbeat)
+        if self._embedded:
+            every(_COMPACT_EVERY_S, "compact", self._compact_if_quiet)
+
+    def _compact_if_quiet(self) -> None:
+        runs = self._reporter.statuses
+        if not any(run.state is State.SENDING and not run.is_urgent for run in runs):
+            compact(self._runtime.link)
 
     def _stop(self) -> int:
         log.info("daemon.stopping", busy=len(self._dispatcher.pool))

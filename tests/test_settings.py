@@ -2,6 +2,7 @@ import pytest
 
 from geventpush.errors import InputError
 from geventpush.settings import Settings
+from geventpush.store.link import Link
 from geventpush.units import Duration, Rate, Size
 
 APP = '[apps.shop.fcm]\nservice_account_file = "firebase.json"\n'
@@ -100,3 +101,24 @@ def test_the_file_is_found_through_the_environment_and_paths_start_there(tmp_pat
     load(tmp_path, APP)
     monkeypatch.setenv("GEVENTPUSH_CONFIG", str(tmp_path / "geventpush.toml"))
     assert Settings().data_dir == tmp_path / "var"
+
+
+@pytest.mark.parametrize(
+    ("section", "words"),
+    [
+        ('sentinels = ["a:26379"]', "needs `master`"),
+        ('master = "push"', "`master` needs `sentinels`"),
+        ('nodes = ["a"]', "add `cluster = true`"),
+        ('cluster = true\nsentinels = ["a"]\nmaster = "m"', "not both"),
+        ('master = "m"\nsentinels = ["a:1,b:2"]', "each host and port by itself"),
+        ('master = "m"\nsentinels = ["redis://:SECRET@a:1"]', "no scheme or password"),
+        ('cluster = true\nnodes = ["a:99999"]', "each host and port"),
+        ('key_file = "a.pem"', "needs the `cert_file`"),
+        ('cert_file = "-----BEGIN SECRET"', "not its content"),
+        ('cluster = true\nurl = "unix:///tmp/redis.sock"', "not a socket"),
+    ],
+)
+def test_a_redis_section_that_cannot_work_names_its_remedy(tmp_path, section, words):
+    with pytest.raises(InputError, match=words) as error:
+        Link(load(tmp_path, f"[redis]\n{section}\n{APP}").redis)
+    assert "SECRET" not in str(error.value)

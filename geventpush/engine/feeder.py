@@ -17,6 +17,7 @@ from geventpush.providers import token_rules
 from geventpush.store import feeds, runs
 from geventpush.store.feeds import Feed
 from geventpush.store.link import RedisFullError
+from geventpush.store.pages import look_up_rows
 
 MAX_SHARE_OF_REDIS = 0.7
 _ROOM_WAIT_S = 0.25
@@ -86,7 +87,7 @@ class Feeder:
         if not (read := self._read(feed)):
             return False
         page, next_cursor = read
-        look_up = partial(feeds.look_up, self._shard, self._run)
+        look_up = partial(look_up_rows, self._shard, self._run)
         batch_size = self._runtime.sender.batch_size
         rules = token_rules(self._runtime.settings, self._app, feed.plan.providers)
         sorted_page = sort_page(page, feed.plan, rules, batch_size, look_up, feed.position.now_ms)

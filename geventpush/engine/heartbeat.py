@@ -20,8 +20,8 @@ from geventpush.logs import log
 from geventpush.model.moments import iso
 from geventpush.model.slices import Lease
 from geventpush.model.status import DaemonFacts
-from geventpush.store import lanes
-from geventpush.store.lanes import Notice
+from geventpush.store import daemons
+from geventpush.store.daemons import Notice
 
 INTERVAL_S = 0.25
 PERMIT_S = 0.8
@@ -77,7 +77,7 @@ class Heartbeat:
         if self._loop is not None:
             self._loop.kill(timeout=1)
         self.beat()
-        self._runtime.for_each_app(lambda app: lanes.sign_out(app.shard, self.name))
+        self._runtime.for_each_app(lambda app: daemons.sign_out(app.shard, self.name))
 
     def hold(self, app: App, lease: Lease, asked_at: float) -> Permit:
         permit = Permit(app, lease, asked_at + PERMIT_S if self._is_sending else 0)
@@ -100,7 +100,7 @@ class Heartbeat:
         permits = [permit for permit in self._permits if permit.app.name == app.name]
         asked_at = time.monotonic()
         leases = [permit.lease for permit in permits]
-        pulse = lanes.pulse(app.shard, facts, leases, self._runtime.sender.lease.ms)
+        pulse = daemons.pulse(app.shard, facts, leases, self._runtime.sender.lease.ms)
         self.beat_at[app.name] = time.monotonic()
         for permit, may_send in zip(permits, pulse.may_send, strict=True):
             permit.until = asked_at + PERMIT_S if may_send and self._is_sending else 0

@@ -16,6 +16,7 @@ from geventpush.errors import InputError, blaming
 from geventpush.logs import log
 from geventpush.model.devices import Carried, Page
 from geventpush.model.message import Message
+from geventpush.model.pages import Queued
 from geventpush.model.reports import report_on
 from geventpush.model.urgent import (
     CHECKED_MARK,
@@ -28,8 +29,8 @@ from geventpush.model.urgent import (
 )
 from geventpush.providers import installed, provider_type
 from geventpush.providers.base import Provider
-from geventpush.store import feeds, pushes
-from geventpush.store.feeds import Queued
+from geventpush.store import pushes
+from geventpush.store.pages import look_up_rows
 from geventpush.store.pushes import Rejection, Taken
 
 POLL_S = 0.02
@@ -89,7 +90,7 @@ class Intake:
                 repeats.append(name)
 
         sender = self._runtime.sender
-        look_up = partial(feeds.look_up, app.shard, URGENT_RUN)
+        look_up = partial(look_up_rows, app.shard, URGENT_RUN)
         rows = _as_page([each.push for each in fresh])
         page = sort_pushes(rows, app.token_rules, sender.batch_size, look_up, taken.now_ms)
         carried = [_carried(each, taken.now_ms) for each in fresh]

@@ -12,7 +12,7 @@ from geventpush.engine.runtime import App, Runtime
 from geventpush.logs import log
 from geventpush.model.status import LATE_AFTER_S, RunStatus, State
 from geventpush.store import progress, runs
-from geventpush.store.lanes import Notice
+from geventpush.store.daemons import Notice
 
 PROGRESS_EVERY_S = 2
 

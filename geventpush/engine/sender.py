@@ -12,27 +12,23 @@ Every way in which a slice can end is decided here:
 So a device is never lost, and is repeated only if a slice was sent and not settled.
 """
 
-import dataclasses
 import time
 from collections import Counter
-from functools import lru_cache
 
 import msgspec
 from msgspec.structs import replace
 
-from geventpush.engine.composing import Composer
+from geventpush.engine.batching import prepare
 from geventpush.engine.heartbeat import Permit
 from geventpush.engine.judging import Judge
 from geventpush.engine.runtime import NOT_CONFIGURED, App
 from geventpush.logs import alert, log
 from geventpush.model.campaign import OnDoubt
-from geventpush.model.devices import Carried, Devices, Ending, Job
+from geventpush.model.devices import Devices, Ending, Job
 from geventpush.model.outcome import Action, Outcome, Verdict
 from geventpush.model.reports import report_on
 from geventpush.model.run import Plan
 from geventpush.model.slices import Lease, Settlement
-from geventpush.model.urgent import decode_message
-from geventpush.providers.base import Batch, Letter, Provider
 from geventpush.settings import SenderSettings
 from geventpush.store import lanes
 from geventpush.store.lanes import RUN_ALONE_AFTER_CRASHES, Claim
@@ -42,9 +38,6 @@ PARK_AFTER_CRASHES = RUN_ALONE_AFTER_CRASHES + 2
 
 _decode_job = msgspec.msgpack.Decoder(Job).decode
 _decode_plan = msgspec.json.Decoder(Plan).decode
-
-_Prepared = tuple[Devices, Batch, list[Ending]]
-"""The devices to send to, their batch, and those that end without a request."""
 
 
 def send_and_settle(app: App, claim: Claim, permit: Permit, settings: SenderSettings) -> None:
@@ -107,53 +100,11 @@ def _send(
         verdict = Verdict(Action.HOLD, NOT_CONFIGURED, detail)
         return judge(job.devices).settle(dict.fromkeys(range(lease.count), verdict))
 
-    devices, batch, unsent = (
-        _personalise(claim, job, plan, provider) if plan else _unpack(lease, job)
-    )
-    batch = dataclasses.replace(
-        batch, run=lease.run, ids=devices.ids, user_ids=devices.user_ids, attempts=job.attempts
-    )
+    devices, batch, unsent = prepare(claim, job, plan, provider)
     settlement = judge(devices).settle(provider.send(batch, permit.is_valid) if devices else {})
     settlement.endings += unsent
     settlement.moved |= bool(unsent)
     return settlement
-
-
-@lru_cache(64)
-def _composer(plan: bytes, provider: type[Provider]) -> Composer:
-    return Composer(_decode_plan(plan).message, provider)
-
-
-def _personalise(claim: Claim, job: Job, plan: Plan, provider: Provider) -> _Prepared:
-    composition = _composer(claim.plan, type(provider)).compose(
-        job.devices, plan.default_collapse_id
-    )
-    unfit = [
-        Ending(provider.name, Outcome.FAILED, devices, reason, job.attempts)
-        for reason, devices in composition.unfit.items()
-    ]
-    return composition.fit, composition.batch, unfit
-
-
-def _unpack(lease: Lease, job: Job) -> _Prepared:
-    """Urgent devices each have their own message and their own end."""
-    numbers = job.devices.others["push"]
-    late = [
-        at for at, number in enumerate(numbers) if job.pushes[number].ends_ms <= lease.claimed_at
-    ]
-    devices = job.devices.without(late)
-    numbers = devices.others["push"]
-    letters = {number: _letter(job.pushes[number]) for number in set(numbers)}
-    batch = Batch(devices.tokens, [letters[number] for number in numbers], is_urgent=True)
-    expired = Ending(
-        lease.provider, Outcome.EXPIRED, job.devices.pick(late), job.reason, job.attempts
-    )
-    return devices, batch, [expired] if late else []
-
-
-def _letter(push: Carried) -> Letter:
-    target = push.relay.target if push.relay else "token"
-    return Letter(decode_message(push.message), push.collapse_id, target)
 
 
 def _park(app: App, lease: Lease, job: Job, reason: str) -> Settlement:

@@ -23,12 +23,12 @@ from geventpush.model.devices import (
 )
 from geventpush.model.moments import registered_after
 from geventpush.model.outcome import Outcome
+from geventpush.model.pages import Queued, SortedPage
 from geventpush.model.run import Plan
 from geventpush.model.schedule import Timing, zone_name
 from geventpush.model.slices import count_reasons
 from geventpush.providers import ALIASES, CleanToken, installed, provider_type
 from geventpush.providers.base import InvalidTokenError
-from geventpush.store.feeds import Queued, SortedPage
 
 Rules = Mapping[str, CleanToken]
 """By provider: those that rows can be sent to."""

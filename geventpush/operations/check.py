@@ -13,7 +13,7 @@ from geventpush.errors import GeventpushError
 from geventpush.providers import open_provider, provider_types
 from geventpush.providers.base import EXPIRY_WARNING_DAYS, Provider
 from geventpush.settings import Settings
-from geventpush.store import fitness, lanes, pushes
+from geventpush.store import daemons, fitness, pushes
 from geventpush.store.opening import open_redis
 from geventpush.store.shard import Shard
 from geventpush.transport.tls import Dialer
@@ -110,8 +110,8 @@ def _check_shard(shard: Shard) -> Iterator[Finding]:
     yield Finding(
         "redis", level, f"malformed ones are set aside in {keys.rejected} ({rejected:,} there)"
     )
-    if daemons := sorted(daemon.name for daemon in lanes.live_daemons(shard)):
-        yield Finding("daemon", "ok", f"`{app}` is served by {', '.join(daemons)}")
+    if names := sorted(daemon.name for daemon in daemons.alive(shard)):
+        yield Finding("daemon", "ok", f"`{app}` is served by {', '.join(names)}")
     else:
         yield Finding(
             "daemon", "warning", f"None is alive for `{app}`. Start one: geventpush --pool 16"

@@ -10,7 +10,7 @@ from geventpush.model.run import Plan, campaign_of
 from geventpush.model.status import RunStatus, State
 from geventpush.operations import planning
 from geventpush.operations.workspace import Workspace
-from geventpush.store import runs
+from geventpush.store import runs, uploads
 
 _EDIT_TRIES = 5
 
@@ -103,7 +103,7 @@ def _refuse_other_changes(workspace: Workspace, new: Campaign, old: Plan, folder
             raise _cannot_change(key)
     if new.audience.sql is None and new.audience.segment is None:
         rows = planning.draft(workspace.settings, new, folder).rows
-        if runs.digest_rows(rows) != old.rows_digest:
+        if uploads.digest_rows(rows) != old.rows_digest:
             raise _cannot_change("audience")
 
 

@@ -27,7 +27,8 @@ from geventpush.operations.forecast import Forecast, forecast
 from geventpush.operations.planning import Draft
 from geventpush.operations.workspace import Workspace
 from geventpush.providers import provider_type
-from geventpush.store import feeds, runs
+from geventpush.store import runs
+from geventpush.store.pages import look_up_rows
 
 DEFAULT_LANGUAGE = "default"
 _NEXT_RUNS = 5
@@ -175,7 +176,7 @@ class _Rehearser:
 
     def _look_up(self, digests: bytes) -> tuple[list[int], dict[int, DeadToken]]:
         seen = [at for at, digest in enumerate(_split(digests)) if digest in self._seen[digest[:2]]]
-        return seen, feeds.look_up(self._shard, "", digests)[1]
+        return seen, look_up_rows(self._shard, "", digests)[1]
 
     def _count(self, provider: str, at_ms: int, composition: Composition) -> None:
         result, fit, batch = self._result, composition.fit, composition.batch

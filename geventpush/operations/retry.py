@@ -12,7 +12,7 @@ from geventpush.model.devices import Page
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import RunStatus
 from geventpush.operations.workspace import Workspace
-from geventpush.store import ledger, runs
+from geventpush.store import ledger, runs, uploads
 from geventpush.store.shard import Shard
 
 _MARK = "@retry"
@@ -33,7 +33,7 @@ def retry(workspace: Workspace, wanted: str, app: str | None) -> RunStatus:
         raise ConflictError(f"`{source.id}` is still {source.state}. Retry it when it has ended.")
     # Those that a retry never reached have still failed.
     outcomes = {Outcome.FAILED, *((Outcome.CANCELLED, Outcome.EXPIRED) if number else ())}
-    staged = runs.upload(shard, _pages(_rows(shard, source.id, outcomes)))
+    staged = uploads.upload(shard, _pages(_rows(shard, source.id, outcomes)))
     if not staged.rows:
         raise ConflictError(f"`{source.id}` has no failed devices to retry.")
     runs.create(

@@ -11,7 +11,7 @@ from geventpush.model.status import RunStatus
 from geventpush.operations import planning
 from geventpush.operations.planning import Draft
 from geventpush.operations.workspace import Workspace
-from geventpush.store import progress, runs
+from geventpush.store import progress, runs, uploads
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ def queue(workspace: Workspace, drafted: Draft, *, within_grace: bool = False) -
     not_after_ms = None
     if timing and not timing.cron:
         not_after_ms = timing.last_ms + (timing.grace_ms if within_grace else 0)
-    staged = runs.upload(shard, drafted.rows)
+    staged = uploads.upload(shard, drafted.rows)
     plan = replace(drafted.plan, rows_digest=staged.digest)
     answer = runs.create(shard, name, plan, staged, not_after_ms=not_after_ms)
     if answer == "past" and timing:
@@ -41,7 +41,7 @@ def queue(workspace: Workspace, drafted: Draft, *, within_grace: bool = False) -
         raise ConflictError(
             f"The id `{name}` belongs to a campaign with other content, and nothing was queued."
             " To send this one, give it a new `id`. To change the message or rate of one that"
-            " has not ended, use `geventpush edit`.",
+            " has not ended, `edit` it.",
             "id",
         )
     status = progress.status_of_submitted(shard, name)

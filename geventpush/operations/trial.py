@@ -25,7 +25,7 @@ from geventpush.providers import open_provider, provider_type
 from geventpush.providers.base import Provider
 from geventpush.providers.replies import UNREACHABLE
 from geventpush.settings import Settings
-from geventpush.store import feeds
+from geventpush.store.pages import look_up_rows
 
 MAX_DEVICES = 100
 _RUN = "@test"
@@ -51,7 +51,7 @@ def send_to_user(workspace: Workspace, campaign: Campaign, folder: Path, user: s
     shard, plan = workspace.shard(drafted.app), replace(drafted.plan, timing=None)
     page = _rows_of(settings, drafted, user)
     sorted_page = sort_page(
-        page, plan, drafted.rules, PAGE_ROWS, partial(feeds.look_up, shard, ""), shard.now_ms()
+        page, plan, drafted.rules, PAGE_ROWS, partial(look_up_rows, shard, ""), shard.now_ms()
     )
     answers = [
         Answer(

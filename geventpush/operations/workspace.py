@@ -10,7 +10,7 @@ from geventpush.model.run import campaign_of
 from geventpush.model.status import DaemonFacts, RunStatus
 from geventpush.model.urgent import URGENT_RUN
 from geventpush.settings import Settings
-from geventpush.store import lanes, progress, runs
+from geventpush.store import daemons, progress, runs
 from geventpush.store.link import Link
 from geventpush.store.shard import Shard
 
@@ -62,7 +62,7 @@ class Workspace:
         if wanted.isprintable() and any(runs.was_submitted(shard, wanted) for shard in shards):
             raise NotFoundError(f"`{wanted}` has ended, and its results are past their retention.")
         latest = [run for _, ids in known for run in ids[-_MOST_SUGGESTED:]]
-        hint = suggest(wanted, latest) if latest else "Submit one with `geventpush send FILE`."
+        hint = suggest(wanted, latest) if latest else "None has been submitted yet."
         raise NotFoundError(f"There is no campaign {wanted!r}. {hint}")
 
     def latest(self, wanted: str, app: str | None) -> RunStatus:
@@ -87,10 +87,8 @@ class Workspace:
         return self.find(status.id, status.app)[-1]  # which says where it went
 
     def daemons(self, app: str | None) -> list[DaemonFacts]:
-        found = {
-            each.name: each for shard in self.shards(app) for each in lanes.live_daemons(shard)
-        }
+        found = {each.name: each for shard in self.shards(app) for each in daemons.alive(shard)}
         return [found[name] for name in sorted(found)]
 
     def has_daemon(self, app: str) -> bool:
-        return bool(lanes.live_daemons(Shard(self.link, app)))
+        return bool(daemons.alive(Shard(self.link, app)))

@@ -19,9 +19,11 @@ from pathlib import Path
 from typing import IO
 
 from geventpush.errors import InputError, UnreachableError
+from geventpush.store.link import Link
 
 _WAIT_S = 30
 _MAX_SOCKET_PATH = 100
+_WORTH_COMPACTING_BYTES = 64 * 2**20
 _MAX_LOG_BYTES = 2**20
 _INSTALL_COMMANDS = {
     "apt-get": "sudo apt-get install redis-server",
@@ -42,6 +44,14 @@ def find_server() -> str:
         f"There is no redis-server or valkey-server on the PATH. Install one with `{command}`,"
         " or name your own Redis under [redis] in the settings."
     )
+
+
+def compact(link: Link) -> None:
+    """For between campaigns: while Redis rewrites its file, scripts take several times longer."""
+    file = link.call(lambda client: client.info("persistence"))
+    has_grown = file["aof_current_size"] > max(_WORTH_COMPACTING_BYTES, 2 * file["aof_base_size"])
+    if has_grown and not (file["aof_rewrite_in_progress"] or file["aof_rewrite_scheduled"]):
+        link.call(lambda client: client.bgrewriteaof())
 
 
 class EmbeddedRedis:
@@ -143,6 +153,7 @@ class EmbeddedRedis:
             "save": "",
             "appendonly": "yes",
             "appendfsync": "everysec",
+            "auto-aof-rewrite-min-size": "2gb",  # see `compact`
             "maxmemory-policy": "noeviction",
             "loglevel": "warning",
         }

@@ -1,23 +1,20 @@
 """The feeder's side of the store."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import msgspec
 
 from geventpush.errors import InputError
-from geventpush.model.devices import DIGEST_BYTES, DeadToken, Ending, Job, Page
-from geventpush.model.reports import Report
+from geventpush.model.devices import Page
+from geventpush.model.pages import SortedPage
 from geventpush.model.run import Plan
 from geventpush.model.schedule import Timing
-from geventpush.model.slices import count_outcomes, count_reasons
-from geventpush.store import dead_tokens, ledger, runs
+from geventpush.store import runs
+from geventpush.store.pages import PIECE_BYTES, file_digests, pack_rows
 from geventpush.store.shard import Shard, new_token
 
 _MOST_CLAIMED = 20
-_PIECE_BYTES = 1250 * DIGEST_BYTES
-"""How much of a page one script looks up or files."""
 
 
 class Position(msgspec.Struct, frozen=True):
@@ -40,34 +37,13 @@ class Feed:
     cursor: bytes
 
 
-class Queued(NamedTuple):
-    provider: str
-    job: Job
-    due_ms: int | None = None
-    """By default, when its run is."""
-    ends_ms: int | None = None
-    """By default, `expires_after` later."""
-
-
-@dataclass(slots=True)
-class SortedPage:
-    """Every row of a page is in one job or one ending."""
-
-    jobs: list[Queued] = field(default_factory=list)
-    endings: list[Ending] = field(default_factory=list)
-    digests: bytes = b""
-    revived: bytes = b""
-    fallback_zone: int = 0
-    report: Report | None = None
-
-
 def claim(shard: Shard, feeding: Iterable[str], lease_ms: int, room: int) -> list[str]:
     args = {"feeding": list(feeding), "lease_ms": lease_ms, "most": min(room, _MOST_CLAIMED)}
     return [run.decode() for run in shard.script("claim_feeds", args)]
 
 
 def release(shard: Shard, run: str) -> None:
-    _file_digests(shard, run)  # the next feeder may be of a release that does not know of them
+    file_digests(shard, run)  # the next feeder may be of a release that does not know of them
     shard.command("zadd", shard.keys.feeds, {run: 0}, xx=True)
 
 
@@ -102,26 +78,6 @@ def read_staged(shard: Shard, feed: Feed) -> tuple[Page, bytes | None] | None:
     )
 
 
-def look_up(shard: Shard, run: str, digests: bytes) -> tuple[list[int], dict[int, DeadToken]]:
-    """The positions that the run has seen before, and those that are retired."""
-    seen: list[int] = []
-    dead: list[int] = []
-    for start in range(0, len(digests), _PIECE_BYTES):
-        piece, first = digests[start : start + _PIECE_BYTES], start // DIGEST_BYTES
-        while not (found := shard.script("look_up", {"run": run}, blobs=[piece])):
-            _file_digests(shard, run)  # which a feeder that died has left
-        seen += (first + at for at in found[0])
-        dead += (first + at for at in found[1])
-    of_dead = [digests[at * DIGEST_BYTES : (at + 1) * DIGEST_BYTES] for at in dead]
-    records = zip(dead, dead_tokens.records(shard, of_dead), strict=True)
-    return seen, {at: record for at, record in records if record}
-
-
-def _file_digests(shard: Shard, run: str) -> None:
-    while shard.script("file_digests", {"run": run}):
-        pass
-
-
 def commit(shard: Shard, feed: Feed, page: SortedPage, next_cursor: bytes | None) -> bool:
     plan, position = feed.plan, feed.position
     rows = pack_rows(shard, feed.run, page, position.now_ms, plan.revision)
@@ -132,43 +88,12 @@ def commit(shard: Shard, feed: Feed, page: SortedPage, next_cursor: bytes | None
         "is_last": next_cursor is None,
         "staged_page": str(int(feed.cursor or 0)) if position.pages else None,
         "fallback_zone": page.fallback_zone,
-        "piece_bytes": _PIECE_BYTES,
+        "piece_bytes": PIECE_BYTES,
     }
     blobs = [next_cursor or b"", page.digests, *rows.blobs]
     is_committed = bool(shard.script("commit_page", args, blobs=blobs, more_keys=rows.lanes))
-    _file_digests(shard, feed.run)
+    file_digests(shard, feed.run)
     return is_committed
-
-
-class PackedRows(NamedTuple):
-    """What lua/lib_pages.lua takes."""
-
-    args: dict[str, Any]
-    blobs: Sequence[bytes]
-    lanes: list[str]
-
-
-def pack_rows(shard: Shard, run: str, page: SortedPage, now_ms: int, revision: int) -> PackedRows:
-    providers = list({queued.provider for queued in page.jobs})
-    jobs = [
-        {"provider": name, "lane": providers.index(name) + 1, "count": len(job.devices)}
-        | {key: at for key, at in (("due", due_ms), ("ends", ends_ms)) if at is not None}
-        for name, job, due_ms, ends_ms in page.jobs
-    ]
-    outcomes = count_outcomes(page.endings)
-    args = {
-        "run": run,
-        "rows": outcomes.total() + sum(len(queued.job.devices) for queued in page.jobs),
-        "outcomes": outcomes,
-        "reasons": count_reasons(page.endings),
-        "jobs": jobs,
-    }
-    blobs = [
-        page.revived,
-        ledger.pack(now_ms, page.endings, revision),
-        *(msgspec.msgpack.encode(queued.job) for queued in page.jobs),
-    ]
-    return PackedRows(args, blobs, [shard.keys_of(run, name).lane for name in providers])
 
 
 def fire(shard: Shard, feed: Feed, run: str, plan: Plan, following: Timing) -> bool:

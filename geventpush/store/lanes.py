@@ -1,21 +1,16 @@
-"""Claim, renew, settle, rescue. Each is safe to repeat."""
+"""Claim, settle, rescue. Each is safe to repeat."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import msgspec
 
 from geventpush.model.slices import Lease, Settlement, count_outcomes, count_reasons
-from geventpush.model.status import DaemonFacts
 from geventpush.store import ledger, reports
-from geventpush.store.keys import FORMAT
-from geventpush.store.shard import Shard, new_token
+from geventpush.store.shard import Shard
 
 RUN_ALONE_AFTER_CRASHES = 2
-DAEMON_ALIVE_MS = 3000
 _MOST_DUE = 1000
-_MOST_DAEMONS = 5000
 
 
 class Lane(NamedTuple):
@@ -32,26 +27,6 @@ class Claim:
     lease: Lease
     job: bytes
     plan: bytes
-
-
-class Notice(msgspec.Struct, frozen=True):
-    """A change of state that some daemon should log, once."""
-
-    event: str
-    run: str
-    provider: str | None = None
-    reason: str | None = None
-    down_ms: int | None = None
-    late_ms: int | None = None
-    revision: int | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Pulse:
-    epoch: bytes
-    may_send: list[bool]
-    notices: list[Notice]
-    now_ms: int
 
 
 def due(shard: Shard) -> list[Lane]:
@@ -141,34 +116,6 @@ def settle(shard: Shard, lease: Lease, settlement: Settlement, took_ms: int) -> 
     for digest, record in settlement.retired.items():
         blobs += [digest, msgspec.msgpack.encode(record)]
     return bool(shard.script("settle", args, blobs=blobs))
-
-
-def pulse(shard: Shard, daemon: DaemonFacts, leases: Sequence[Lease], lease_ms: int) -> Pulse:
-    args = {
-        "token": new_token(),
-        "format": FORMAT,
-        "daemon": daemon.name,
-        "facts": msgspec.json.encode(daemon).decode(),
-        "alive_ms": DAEMON_ALIVE_MS,
-        "lease_ms": lease_ms,
-        "leases": leases,
-    }
-    keys = [shard.keys_of(lease.run, lease.provider) for lease in leases]
-    more_keys = [name for key in keys for name in (key.run, key.provider)]
-    epoch, may_send, packed, now_ms = shard.script("pulse", args, more_keys=more_keys)
-    notices = msgspec.json.decode(packed, type=list[Notice])
-    return Pulse(epoch, list(map(bool, may_send)), notices, now_ms)
-
-
-def sign_out(shard: Shard, daemon: str) -> None:
-    shard.pipeline(
-        [("zrem", shard.keys.daemons, daemon), ("hdel", shard.keys.daemon_facts, daemon)]
-    )
-
-
-def live_daemons(shard: Shard) -> list[DaemonFacts]:
-    found = shard.script("daemons", {"most": _MOST_DAEMONS})
-    return [msgspec.json.decode(facts, type=DaemonFacts) for facts in found if facts]
 
 
 def expired_leases(shard: Shard) -> list[Lease]:

@@ -7,10 +7,11 @@ import msgspec
 
 from geventpush.errors import BacklogError
 from geventpush.model.moments import iso
+from geventpush.model.pages import SortedPage
 from geventpush.model.reports import Report
 from geventpush.model.urgent import MAX_ENTRY_BYTES, URGENT_RUN
 from geventpush.store import reports
-from geventpush.store.feeds import SortedPage, pack_rows
+from geventpush.store.pages import pack_rows
 from geventpush.store.shard import Shard, new_token
 
 ENTRIES_AT_ONCE = 500

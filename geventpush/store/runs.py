@@ -1,57 +1,20 @@
 """Creating, finding and controlling runs."""
 
-import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
 
 from geventpush.errors import InputError, UnreachableError
-from geventpush.model.devices import Page
 from geventpush.model.run import Plan
 from geventpush.model.schedule import Timing
 from geventpush.store.keys import FORMAT
 from geventpush.store.shard import Shard, new_token
+from geventpush.store.uploads import Upload
 
 MAX_OPEN_RUNS = 10_000
-_UPLOAD_LIFE_S = 3600
 _NEVER_MS = 9 * 10**12
 
 Submitted = Literal["created", "same", "different", "past"]
-
-
-@dataclass(frozen=True, slots=True)
-class Upload:
-    key: str
-    pages: int
-    rows: int
-    digest: str
-
-
-def upload(shard: Shard, pages: Iterable[Page]) -> Upload:
-    """Stage pages out of the daemons' sight. If reading them fails, nothing is left."""
-    key, digest, count, rows = shard.keys.upload(new_token()), hashlib.sha256(), 0, 0
-    try:
-        for page in pages:
-            digest.update(blob := msgspec.msgpack.encode(page))
-            args = {"number": count, "life_s": _UPLOAD_LIFE_S}
-            shard.script("stage", args, blobs=[blob], more_keys=[key])
-            count, rows = count + 1, rows + len(page)
-    except BaseException:
-        if count:
-            shard.command("unlink", key)
-        raise
-    return Upload(key, count, rows, digest.hexdigest() if count else "")
-
-
-def digest_rows(pages: Iterable[Page]) -> str:
-    """What `upload` would say of them."""
-    digest, is_empty = hashlib.sha256(), True
-    for page in pages:
-        digest.update(msgspec.msgpack.encode(page))
-        is_empty = False
-    return "" if is_empty else digest.hexdigest()
 
 
 def create(

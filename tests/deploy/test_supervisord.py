@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.api import Api, push_to
 from tests.support.audiences import devices
-from tests.support.docs import ROOT
+from tests.support.docs import ROOT, examples
 from tests.support.servers import find_program, free_port
 from tests.support.site import once_each
 from tests.support.waiting import eventually
@@ -26,6 +26,7 @@ class Supervisor:
         self.conf = folder / "supervisord.conf"
         self.conf.write_text(text)
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        self.env = {**os.environ, "PATH": path, "GEVENTPUSH_CONFIG": str(config)}
         self.process = subprocess.Popen(
             [
                 sys.executable,
@@ -36,7 +37,7 @@ class Supervisor:
                 "-c",
                 self.conf,
             ],
-            env={**os.environ, "PATH": path, "GEVENTPUSH_CONFIG": str(config)},
+            env=self.env,
         )
 
     def control(self, *arguments):
@@ -88,6 +89,11 @@ def test_one_daemon_a_core_shares_the_port_and_one_may_leave(site, sandbox):
         assert "stopped" in supervisor.control("stop", "geventpush:1")
         push(tokens[60:])
         assert len(shared.get("/v1/daemons")["items"]) == 1
+        restarts = examples("scaling.md", "sh")[0]
+        subprocess.run(
+            ["sh", "-c", restarts], cwd=supervisor.folder, env=supervisor.env, check=False
+        )
+        assert len(shared.get("/v1/daemons")["items"]) == 2
         site.wait_until(lambda status: status["accepted"] == 90, "@urgent")
     assert sandbox.accepted == dict.fromkeys(tokens, 1)
 

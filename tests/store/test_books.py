@@ -18,10 +18,11 @@ from msgspec.structs import replace
 from geventpush.model.devices import Devices, Ending, Job
 from geventpush.model.message import Message
 from geventpush.model.outcome import Outcome
+from geventpush.model.pages import Queued, SortedPage
 from geventpush.model.run import Plan
 from geventpush.model.slices import Requeue, Settlement
 from geventpush.model.status import DaemonFacts, State
-from geventpush.store import feeds, lanes, ledger, progress, runs
+from geventpush.store import daemons, feeds, lanes, ledger, progress, runs, uploads
 from geventpush.store.lanes import Lane
 from geventpush.store.shard import Shard, new_token
 
@@ -62,7 +63,7 @@ class Books(RuleBasedStateMachine):
     @initialize(canary=st.sampled_from([None, None, 1, 2, 5]))
     def submit(self, canary):
         plan = Plan(Message(title="Hi"), RUN, PROVIDERS, expires_after_ms=3_600_000, canary=canary)
-        runs.create(self.shard, RUN, plan, runs.upload(self.shard, []))
+        runs.create(self.shard, RUN, plan, uploads.upload(self.shard, []))
         self.plans, self.canary = [plan], canary
 
     @rule(loses=st.booleans())
@@ -77,11 +78,8 @@ class Books(RuleBasedStateMachine):
     def feed(self, sizes, skipped, last):
         if not (feed := feeds.open_feed(self.shard, RUN)):
             return
-        page = feeds.SortedPage(
-            [
-                feeds.Queued(PROVIDERS[n % 2], Job(self.new_rows(size)))
-                for n, size in enumerate(sizes)
-            ]
+        page = SortedPage(
+            [Queued(PROVIDERS[n % 2], Job(self.new_rows(size))) for n, size in enumerate(sizes)]
         )
         if skipped:
             page.endings.append(Ending("apns", Outcome.SKIPPED, self.new_rows(skipped), "invalid"))
@@ -137,7 +135,7 @@ class Books(RuleBasedStateMachine):
         lease = self.claims[pick % len(self.claims)].lease
         self.shard.command("zadd", self.shard.keys.lease_ends, {lease.token: 0}, xx=True)
         if renewed:
-            (may_send,) = lanes.pulse(self.shard, DAEMON, [lease], 3_600_000).may_send
+            (may_send,) = daemons.pulse(self.shard, DAEMON, [lease], 3_600_000).may_send
             assert not may_send or (
                 lease.token not in self.taken_back
                 and self.status.state is State.SENDING

@@ -4,6 +4,7 @@ import redis
 
 from tests.support.audiences import devices
 from tests.support.daemons import Daemon
+from tests.support.servers import find_program
 from tests.support.site import once_each
 from tests.support.waiting import eventually
 
@@ -77,3 +78,24 @@ def test_without_a_server_the_error_gives_the_install_command(private, monkeypat
         output = private.cli(command)
         assert output.code == 2
         assert " install redis" in output.err
+
+
+def test_its_file_is_rewritten_once_no_campaign_is_sending(private):
+    private.send(devices(1000), rate="1/s")
+    daemon = private.start()
+    daemon.wait_for("run.progress")
+    server = redis.Redis(unix_socket_path=daemon.wait_for("daemon.started")["redis"])
+    for _ in range(70):
+        server.set("filler", bytes(2**20))
+    daemon.wait_for("run.progress", len(daemon.events("run.progress")) + 3)
+    assert server.info("persistence")["aof_rewrites"] == 0
+    private.cli("cancel", "sale")
+    eventually(lambda: server.info("persistence")["aof_current_size"] < 2**24)
+
+
+def test_valkey_serves_where_there_is_no_redis(private, tmp_path, monkeypatch):
+    (tmp_path / "valkey-server").symlink_to(find_program("valkey-server"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    private.start()
+    assert private.try_send(devices(10), "--wait").code == 0
+    assert "the private Valkey" in private.cli("check").out

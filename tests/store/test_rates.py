@@ -4,8 +4,9 @@ import pytest
 
 from geventpush.model.devices import Devices, Job
 from geventpush.model.message import Message
+from geventpush.model.pages import Queued, SortedPage
 from geventpush.model.run import Plan
-from geventpush.store import feeds, lanes, runs
+from geventpush.store import feeds, lanes, runs, uploads
 from geventpush.store.shard import Shard, new_token
 
 
@@ -13,9 +14,9 @@ from geventpush.store.shard import Shard, new_token
 def shard(store_server):
     shard = Shard(store_server.link(), "shop")
     runs.create(
-        shard, "sale", Plan(Message(title="Hi"), "sale", ["fcm"], 10**8), runs.upload(shard, [])
+        shard, "sale", Plan(Message(title="Hi"), "sale", ["fcm"], 10**8), uploads.upload(shard, [])
     )
-    page = feeds.SortedPage([feeds.Queued("fcm", Job(Devices([0] * 1000)))] * 5)
+    page = SortedPage([Queued("fcm", Job(Devices([0] * 1000)))] * 5)
     feeds.commit(shard, feeds.open_feed(shard, "sale"), page, None)
     shard.command("hset", shard.keys_of("sale").run, "fcm.open", 1)
     return shard

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+PAGES = ["../README.md", *sorted(page.name for page in (ROOT / "docs").glob("*.md"))]
 
 
 def examples(page, language):

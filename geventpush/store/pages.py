@@ -1,0 +1,66 @@
+"""What campaigns and urgent pushes share on their way in: looking rows up, and packing them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from geventpush.model.devices import DIGEST_BYTES, DeadToken
+from geventpush.model.pages import SortedPage
+from geventpush.model.slices import count_outcomes, count_reasons
+from geventpush.store import dead_tokens, ledger
+from geventpush.store.shard import Shard
+
+PIECE_BYTES = 1250 * DIGEST_BYTES
+"""How much of a page one script looks up or files."""
+
+
+def look_up_rows(shard: Shard, run: str, digests: bytes) -> tuple[list[int], dict[int, DeadToken]]:
+    """The positions that the run has seen before, and those that are retired."""
+    seen: list[int] = []
+    dead: list[int] = []
+    for start in range(0, len(digests), PIECE_BYTES):
+        piece, first = digests[start : start + PIECE_BYTES], start // DIGEST_BYTES
+        while not (found := shard.script("look_up", {"run": run}, blobs=[piece])):
+            file_digests(shard, run)  # which a feeder that died has left
+        seen += (first + at for at in found[0])
+        dead += (first + at for at in found[1])
+    of_dead = [digests[at * DIGEST_BYTES : (at + 1) * DIGEST_BYTES] for at in dead]
+    records = zip(dead, dead_tokens.records(shard, of_dead), strict=True)
+    return seen, {at: record for at, record in records if record}
+
+
+def file_digests(shard: Shard, run: str) -> None:
+    while shard.script("file_digests", {"run": run}):
+        pass
+
+
+class PackedRows(NamedTuple):
+    """What lua/lib_pages.lua takes."""
+
+    args: dict[str, Any]
+    blobs: Sequence[bytes]
+    lanes: list[str]
+
+
+def pack_rows(shard: Shard, run: str, page: SortedPage, now_ms: int, revision: int) -> PackedRows:
+    providers = list({queued.provider for queued in page.jobs})
+    jobs = [
+        {"provider": name, "lane": providers.index(name) + 1, "count": len(job.devices)}
+        | {key: at for key, at in (("due", due_ms), ("ends", ends_ms)) if at is not None}
+        for name, job, due_ms, ends_ms in page.jobs
+    ]
+    outcomes = count_outcomes(page.endings)
+    args = {
+        "run": run,
+        "rows": outcomes.total() + sum(len(queued.job.devices) for queued in page.jobs),
+        "outcomes": outcomes,
+        "reasons": count_reasons(page.endings),
+        "jobs": jobs,
+    }
+    blobs = [
+        page.revived,
+        ledger.pack(now_ms, page.endings, revision),
+        *(msgspec.msgpack.encode(queued.job) for queued in page.jobs),
+    ]
+    return PackedRows(args, blobs, [shard.keys_of(run, name).lane for name in providers])
