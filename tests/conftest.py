@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
+from geventpush.clock import clock
 from geventpush.sandbox.keyring import Keyring
 from tests.support.servers import MariaDb, MissingServerError, PostgreSql, RedisServer, SqliteFile
 from tests.support.site import RecordingSandbox, Site
@@ -31,6 +32,7 @@ pytest_runtest_call = pytest_runtest_setup
 
 @pytest.fixture(autouse=True)
 def _no_outside_settings(monkeypatch):
+    monkeypatch.setattr(clock, "_start", None)  # which a command run in this process may set
     for name in ["GEVENTPUSH_CONFIG", *os.environ]:
         if name == "GEVENTPUSH_CONFIG" or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name, raising=False)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from geventpush.audience.columns import PAGE_ROWS, spellings_of
 from geventpush.audience.sql import SqlAudience, open_database
+from geventpush.clock import clock
 from geventpush.engine.composing import Composer
 from geventpush.engine.sorting import sort_page
 from geventpush.errors import InputError
@@ -50,8 +51,9 @@ def send_to_user(workspace: Workspace, campaign: Campaign, folder: Path, user: s
     drafted = planning.draft(settings, campaign, folder)
     shard, plan = workspace.shard(drafted.app), replace(drafted.plan, timing=None)
     page = _rows_of(settings, drafted, user)
+    clock.set(now_ms := shard.now_ms())  # the token that it signs may become the daemons' too
     sorted_page = sort_page(
-        page, plan, drafted.rules, PAGE_ROWS, partial(look_up_rows, shard, ""), shard.now_ms()
+        page, plan, drafted.rules, PAGE_ROWS, partial(look_up_rows, shard, ""), now_ms
     )
     answers = [
         Answer(

@@ -110,6 +110,8 @@ class Link:
             return RedisFullError(f"{at} is full. Raise its `maxmemory`, or lower `retention`.")
         if isinstance(error, exceptions.AskError | exceptions.ClusterCrossSlotError):
             return InputError(NEEDS_CLUSTER)
+        if "unexpected symbol near '#'" in words:  # the first line of every script
+            return InputError(f"{at} is too old. Upgrade it to 7.0 or later.")
         if _is_no_cluster(error):
             return InputError(
                 f"{at} is no Cluster, or will not tell this user its slots."
