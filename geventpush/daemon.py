@@ -128,8 +128,12 @@ class Daemon:
         # Once it has freed a block this large, glibc stops returning each page's buffers to the
         # kernel, only to fault them in again.
         bytes(8 * 2**20)
-        if self._web:
-            self._web.start()
+        try:
+            if self._web:
+                self._web.start()
+        except InputError:  # the shared port is another's
+            self._say_farewell(self._heartbeat.stop)
+            raise
         log.info(
             "daemon.started",
             version=__version__,
@@ -172,14 +176,18 @@ class Daemon:
         closing = [gevent.spawn(self._web.stop)] if self._web else []
         self._intake.kill(timeout=1)
         self._scheduler.stop()
+        closing.append(gevent.spawn(self._say_farewell, self._scheduler.release_feeds))
         self._backoffice.close()
         unsettled = self._dispatcher.stop(self._runtime.sender.request_timeout + _SETTLE_WAIT_S)
         gevent.joinall(closing, timeout=_SETTLE_WAIT_S)
-        with at_most(_FAREWELL_S), surviving("stop"):
-            self._heartbeat.stop()
-            self._scheduler.release_feeds()
+        self._say_farewell(self._heartbeat.stop)
         self._runtime.close()
         return unsettled
+
+    @staticmethod
+    def _say_farewell(to_redis: Callable[[], None]) -> None:
+        with at_most(_FAREWELL_S), surviving("stop"):
+            to_redis()
 
     def _reload_on_request(self, reloading: Event) -> None:
         while reloading.wait():

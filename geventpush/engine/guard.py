@@ -40,12 +40,12 @@ def unless_down(shard: Shard, work: Callable[[], T]) -> T | None:
     link = shard.link
     if not link.is_sharded:
         return work()
-    if link.waiting:
+    if link.is_stuck:
         return None
     returning_errors: Any = wrap_errors((Exception,), work)
     attempt = gevent.spawn(returning_errors)
     try:
-        while not (attempt.ready() or link.waiting):
+        while not (attempt.ready() or link.is_stuck):
             attempt.join(_LOOK_AGAIN_S)
     except BaseException:
         attempt.kill(block=False)

@@ -94,7 +94,9 @@ def _check_shard(shard: Shard) -> Iterator[Finding]:
     app = shard.app
     shard.check_format()
     yield Finding("redis", "ok", f"results of `{app}` are in the sorted set {shard.keys.results}")
-    keys, (waiting, misplaced, rejected) = shard.keys, pushes.lengths(shard)
+    keys = shard.keys
+    lists = (keys.push_list, keys.push_list_without_braces, keys.rejected)
+    waiting, misplaced, rejected = (pushes.length(shard, name) for name in lists)
     yield Finding(
         "redis",
         "ok",

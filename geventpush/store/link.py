@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from copy import copy
 from functools import partial
 from typing import Any, TypeVar
@@ -12,11 +13,13 @@ from redis import exceptions
 from geventpush.errors import GeventpushError, InputError, UnreachableError, first_line
 from geventpush.logs import Outage
 from geventpush.redis_settings import RedisSettings
-from geventpush.store.topology import SentinelRefusesError, open_topology
+from geventpush.store.sentinels import SentinelRefusesError
+from geventpush.store.topology import Topology, open_topology
 
 T = TypeVar("T")
 
 NEEDS_CLUSTER = "`redis.url` names a node of a Cluster. Add `cluster = true` under [redis]."
+_SLOW_S = 1
 _COMMAND_PATIENCE_S = 2
 _LOADING_PATIENCE_S = 60
 _PASSING_ERRORS = (
@@ -35,35 +38,63 @@ class RedisFullError(UnreachableError):
 
 
 class Link:
-    def __init__(self, settings: RedisSettings, *, connections: int = 4) -> None:
-        self.topology = open_topology(settings, connections)
+    def __init__(
+        self, settings: RedisSettings, *, connections: int = 4, like: Topology | None = None
+    ) -> None:
+        self.topology = open_topology(settings, connections, like)
         self.address = self.topology.address
         self.is_sharded = settings.cluster
         self.outage: Outage | None = None
         """A daemon sets it, and then waits for Redis for as long as it takes."""
-        self.waiting = 0
-        """Calls that have failed, and are being tried again."""
         self.after_call: Callable[[], None] | None = None
-        self.another = partial(Link, settings)
+        self.another = partial(Link, settings, like=self.topology)
         """To the same servers, with connections of its own."""
+        self._app = ""
+        self._failing = 0
+        """Calls that are being tried again."""
         self._of_apps: dict[str, Link] = {}
+        self._in_flight: dict[object, tuple[float, str]] = {}
+        """Of all apps, oldest first: since when, and whose."""
 
     def of_app(self, app: str) -> "Link":
         """In a Cluster, one app may be cut off alone, so each has its own outages."""
         if self.is_sharded and app not in self._of_apps:
             own = self._of_apps[app] = copy(self)
-            own.outage = self.outage and Outage("redis", app=app)
+            own._app, own.outage = app, self.outage and Outage("redis", app=app)
         return self._of_apps.get(app, self)
+
+    @property
+    def is_stuck(self) -> bool:
+        """A call of this app's is failing, or its server keeps any app waiting."""
+        long_ago, server_of = time.monotonic() - _SLOW_S, self.topology.address_of
+        slow = {app for since, app in self._in_flight.values() if since < long_ago}
+        if self._failing or self._app in slow:
+            return True
+        with suppress(exceptions.RedisClusterException):
+            return bool(slow) and server_of(self._app) in map(server_of, slow)
+        return False
 
     def call(self, use: Callable[[Any], T]) -> T:
         """`use` is given redis-py's client."""
-        began = time.monotonic()
+        began, pause, has_failed = time.monotonic(), 0.02, False
         try:
-            result = use(self.topology.client())
-        except (redis.RedisError, exceptions.RedisClusterException) as error:
-            result = self._call_again(use, error, began)
+            while True:
+                self._in_flight[attempt := object()] = (tried_at := time.monotonic(), self._app)
+                try:
+                    result = use(self.topology.client())
+                    break
+                except (redis.RedisError, exceptions.RedisClusterException) as error:
+                    self._endure(error, began, tried_at)
+                finally:
+                    del self._in_flight[attempt]
+                self._failing += not has_failed
+                has_failed = True
+                time.sleep(pause)
+                pause = min(pause * 2, 0.5)
+        finally:
+            self._failing -= has_failed
         # Not while others fail: a slot that is being moved answers some calls only.
-        if self.outage and not self.waiting:
+        if self.outage and not self._failing:
             self.outage.end()
         if self.after_call:
             self.after_call()
@@ -72,37 +103,23 @@ class Link:
     def close(self) -> None:
         self.topology.disconnect()
 
-    def _call_again(self, use: Callable[[Any], T], error: Exception, began: float) -> T:
-        pause = 0.02
-        self.waiting += 1
-        try:
-            while True:
-                self._endure(error, time.monotonic() - began)
-                time.sleep(pause)
-                pause = min(pause * 2, 0.5)
-                try:
-                    return use(self.topology.client())
-                except (redis.RedisError, exceptions.RedisClusterException) as next_error:
-                    error = next_error
-        finally:
-            self.waiting -= 1
-
-    def _endure(self, error: Exception, waited: float) -> None:
+    def _endure(self, error: Exception, began: float, tried_at: float) -> None:
         """Return if the call should be tried again."""
         if isinstance(error, exceptions.RedisClusterException) and isinstance(
             error.__cause__, Exception
         ):
             error = error.__cause__  # what the last node said
         may_pass = isinstance(error, _PASSING_ERRORS) or str(error).startswith(_PASSING_CODES)
-        is_loading = isinstance(error, exceptions.BusyLoadingError)
-        if isinstance(error, exceptions.ReadOnlyError) and not self.is_sharded:
-            self.close()  # the name may by now lead to the new primary
-        if _is_no_cluster(error):
+        if not may_pass or _is_no_cluster(error):
             raise self._explain(error, may_pass=False) from None
-        if may_pass and self.outage:
-            self.outage.begin(_words(error))
-        elif not may_pass or waited >= (_LOADING_PATIENCE_S if is_loading else _COMMAND_PATIENCE_S):
-            raise self._explain(error, may_pass=may_pass) from None
+        self.topology.note_failure(error)
+        now, outage = time.monotonic(), self.outage
+        is_loading = isinstance(error, exceptions.BusyLoadingError)
+        if outage is None:
+            if now - began >= (_LOADING_PATIENCE_S if is_loading else _COMMAND_PATIENCE_S):
+                raise self._explain(error, may_pass=True) from None
+        elif not outage.recoveries or outage.up_for > now - tried_at:  # or it is the last one's
+            outage.begin(_words(error))
 
     def _explain(self, error: Exception, *, may_pass: bool) -> GeventpushError:
         at, words = f"Redis at {self.address}", _words(error)

@@ -116,13 +116,6 @@ def commit(
     return bool(shard.script("commit_pushes", args, blobs=blobs, more_keys=rows.lanes))
 
 
-def lengths(shard: Shard) -> tuple[int, int, int]:
-    """Of `push_list`, of its namesake without the braces, and of the rejected."""
-    keys = shard.keys
-    names = (keys.push_list, keys.push_list_without_braces, keys.rejected)
-    kinds = shard.pipeline([("type", name) for name in names])
-    waiting, misplaced, rejected = (
-        shard.command("llen", name) if kind == b"list" else 0
-        for name, kind in zip(names, kinds, strict=True)
-    )
-    return waiting, misplaced, rejected
+def length(shard: Shard, key: str) -> int:
+    """Of a list that other programs write, and may have made something else."""
+    return int(shard.command("llen", key)) if shard.command("type", key) == b"list" else 0

@@ -1,27 +1,22 @@
 """One server, Sentinel or Cluster, each through redis-py's client. None connects until used."""
 
-import math
 import threading
-import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import Any
 
 import redis
 from redis.cluster import ClusterNode
-from redis.sentinel import Sentinel, SentinelConnectionPool, SentinelManagedSSLConnection
+from redis.sentinel import (
+    SentinelConnectionPool,
+    SentinelManagedConnection,
+    SentinelManagedSSLConnection,
+)
 
-from geventpush.errors import InputError, first_line
+from geventpush.errors import InputError
 from geventpush.redis_settings import REDIS_PORT, RedisSettings
 from geventpush.store.connecting import TIMEOUT_S, Pool, connection_options, no_retry, uses_tls
-
-_SENTINEL_TIMEOUT_S = 1
-_ASK_SENTINEL_EVERY_S = 0.25
-_ASK_SILENT_SENTINELS_EVERY_S = 10
-
-
-class SentinelRefusesError(redis.ConnectionError):
-    """They answer, so the settings are at fault. The message holds the remedy."""
+from geventpush.store.sentinels import Sentinels
 
 
 class Topology(ABC):
@@ -33,6 +28,9 @@ class Topology(ABC):
     @abstractmethod
     def disconnect(self) -> None: ...
 
+    def note_failure(self, _error: Exception) -> None:  # noqa: B027 (a Cluster's client sees to it)
+        """Before a call is tried again."""
+
     def server_of(self, key: str) -> Any:
         """A client of the one server that holds the key."""
         return self.client()
@@ -41,10 +39,11 @@ class Topology(ABC):
         return self.address
 
 
-def open_topology(settings: RedisSettings, connections: int) -> Topology:
+def open_topology(settings: RedisSettings, connections: int, like: Topology | None) -> Topology:
+    """With connections of its own, and with what `like` has learnt of where the servers are."""
     kind = _Cluster if settings.cluster else _Watched if settings.sentinels else _Single
     pool = {"max_connections": connections, "timeout": TIMEOUT_S}
-    return kind(settings, pool | connection_options(settings))
+    return kind(settings, pool | connection_options(settings), like)
 
 
 def _address_in(options: dict[str, Any]) -> tuple[str, int]:
@@ -56,7 +55,7 @@ def _spelt(host: str, port: int) -> str:
 
 
 class _Single(Topology):
-    def __init__(self, _settings: RedisSettings, options: dict[str, Any]) -> None:
+    def __init__(self, _settings: RedisSettings, options: dict[str, Any], _like: Any) -> None:
         self.address = options.get("path") or _spelt(*_address_in(options))
         self._pool = Pool(retry=no_retry(), **options)  # type: ignore[no-untyped-call]
         self._client = redis.Redis(connection_pool=self._pool)
@@ -64,34 +63,12 @@ class _Single(Topology):
     def client(self) -> Any:
         return self._client
 
+    def note_failure(self, error: Exception) -> None:
+        if isinstance(error, redis.ReadOnlyError):
+            self.disconnect()  # the name may by now lead to the new primary
+
     def disconnect(self) -> None:
         self._pool.disconnect()
-
-
-class _Sentinels(Sentinel):
-    sentinels: list[Any]
-
-    def discover_master(self, service_name: str) -> tuple[str, int]:
-        """redis-py's learns of a failover only when it is over, and hides why it failed."""
-        refusal, silences = None, []
-        for sentinel in list(self.sentinels):
-            try:
-                found = sentinel.execute_command("SENTINEL GET-MASTER-ADDR-BY-NAME", service_name)
-            except (redis.AuthenticationError, redis.ResponseError) as error:
-                advice = "Check `redis.sentinels`, `sentinel_username` and `sentinel_password`"
-                refusal = f"{first_line(error, 150)}. {advice}"
-            except redis.RedisError as error:
-                silences.append(first_line(error, 180))
-            else:
-                if found:
-                    # It is asked first from now on, so that two who disagree cannot toss us about.
-                    self.sentinels = sorted(self.sentinels, key=lambda other: other is not sentinel)
-                    return found[0].decode() if isinstance(found[0], bytes) else found[0], found[1]
-                advice = "Set `redis.master` to the name after `sentinel monitor`"
-                refusal = f"It watches no `{service_name}`. {advice}"
-        if refusal:
-            raise SentinelRefusesError(refusal)
-        raise redis.ConnectionError(f"no Sentinel answers: {'; '.join(silences)}")
 
 
 class _WaitingSentinelPool(SentinelConnectionPool, Pool):
@@ -99,47 +76,29 @@ class _WaitingSentinelPool(SentinelConnectionPool, Pool):
 
 
 class _Watched(Topology):
-    def __init__(self, settings: RedisSettings, options: dict[str, Any]) -> None:
-        sentinels = settings.sentinel_addresses
-        self.address = f"{settings.master} via {', '.join(_spelt(*each) for each in sentinels)}"
-        self._sentinels = _Sentinels(
-            sentinels,
-            sentinel_kwargs={
-                **{name: value for name, value in options.items() if name.startswith("ssl_")},
-                "ssl": uses_tls(options),
-                "username": settings.sentinel_username,
-                "password": settings.sentinel_password,
-                "socket_timeout": _SENTINEL_TIMEOUT_S,
-                "socket_connect_timeout": _SENTINEL_TIMEOUT_S,
-                "retry": no_retry(),
-                "protocol": 2,
-            },
+    def __init__(self, settings: RedisSettings, options: dict[str, Any], like: Any) -> None:
+        listed = ", ".join(_spelt(*each) for each in settings.sentinel_addresses)
+        self.address = f"{settings.master} via {listed}"
+        self._sentinels: Sentinels = like._sentinels if like else Sentinels(settings, options)
+        options["connection_class"] = (
+            SentinelManagedSSLConnection if uses_tls(options) else SentinelManagedConnection
         )
-        if uses_tls(options):
-            options["connection_class"] = SentinelManagedSSLConnection
-        else:
-            del options["connection_class"]
         self._pool: Any = _WaitingSentinelPool(  # type: ignore[no-untyped-call]
             settings.master, self._sentinels, retry=no_retry(), **options
         )
         self._client = redis.Redis(connection_pool=self._pool)
-        self._ask_at = -math.inf
 
     def client(self) -> Any:
-        # A primary that has been replaced may take writes for seconds more, all of them in vain.
-        if time.monotonic() >= self._ask_at:
-            self._ask_at = time.monotonic() + _ASK_SILENT_SENTINELS_EVERY_S
-            try:
-                self._pool.get_master_address()  # drops the connections to any other server
-            except redis.ConnectionError:
-                return self._client
-            self._ask_at = time.monotonic() + _ASK_SENTINEL_EVERY_S
+        # Drops the connections to a replaced primary, which may take writes for seconds more.
+        self._pool.get_master_address()
         return self._client
+
+    def note_failure(self, _error: Exception) -> None:
+        self._sentinels.is_in_doubt = True
 
     def disconnect(self) -> None:
         self._pool.disconnect()
-        for sentinel in self._sentinels.sentinels:
-            sentinel.connection_pool.disconnect()
+        self._sentinels.disconnect()
 
     def address_of(self, key: str) -> str:
         return _spelt(*self._pool.get_master_address())
@@ -156,7 +115,7 @@ class _ClusterClient(redis.RedisCluster):
 
 
 class _Cluster(Topology):
-    def __init__(self, settings: RedisSettings, options: dict[str, Any]) -> None:
+    def __init__(self, settings: RedisSettings, options: dict[str, Any], like: Any) -> None:
         if options.pop("db", 0):
             raise InputError("A Cluster has only database 0. End `redis.url` with /0.")
         self._seeds = settings.node_addresses
@@ -165,13 +124,14 @@ class _Cluster(Topology):
         self.address = ", ".join(_spelt(*seed) for seed in self._seeds)
         self._options = {k: v for k, v in options.items() if k not in ("host", "port")}
         self._client: Any = None
+        self._like = like
         self._opening = threading.Lock()
 
     def client(self) -> Any:
         if self._client is None:
             with self._opening:  # bounded by the timeouts of the one who holds it
                 self._client = self._client or _ClusterClient(
-                    startup_nodes=[ClusterNode(*seed) for seed in self._seeds],  # type: ignore[no-untyped-call]
+                    startup_nodes=[ClusterNode(*seed) for seed in self._nodes()],  # type: ignore[no-untyped-call]
                     dynamic_startup_nodes=False,  # their names may outlast every node's address
                     require_full_coverage=False,
                     retry=no_retry(),
@@ -190,3 +150,7 @@ class _Cluster(Topology):
     def address_of(self, key: str) -> str:
         node = self.client().get_node_from_key(key)
         return _spelt(node.host, node.port)
+
+    def _nodes(self) -> list[tuple[str, int]]:
+        known = self._like._client.get_nodes() if self._like and self._like._client else []
+        return [*self._seeds, *((node.host, node.port) for node in known)]

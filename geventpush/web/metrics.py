@@ -90,7 +90,7 @@ class Metrics(Collector):
             "push_list_entries",
             "app",
             "Urgent pushes that no daemon has taken yet.",
-            {(shard.app,): pushes.lengths(shard)[0] for shard in shards},
+            {(shard.app,): pushes.length(shard, shard.keys.push_list) for shard in shards},
         )
         yield _family(
             "feedback_waiting",

@@ -201,7 +201,8 @@ class Server(pywsgi.WSGIServer):
         except OSError as error:
             raise InputError(
                 f"Cannot listen on {address.url}: {(error.strerror or '').partition(' (')[0]}."
-                " Change `http.listen`, or give each daemon on this host its own --process number."
+                " Change `http.listen`, or start every daemon on this host, the first too,"
+                " with its own --process number."
             ) from None
         listener.setblocking(False)
         super().__init__(listener, application, spawn=self._greenlets, log=None, error_log=None)

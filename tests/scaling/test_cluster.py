@@ -1,8 +1,11 @@
 import signal
+from functools import partial
+from itertools import count
 
 import pytest
 
 from geventpush.engine.feeder import Feeder
+from geventpush.engine.guard import unless_down
 from geventpush.engine.runtime import Runtime
 from geventpush.errors import UnreachableError
 from geventpush.settings import Settings
@@ -31,8 +34,8 @@ def serve(site, sandbox, **sender):
     return site.serve(apps=apps, **sender)
 
 
-def audience(app, count):
-    return list(devices(count, start=100_000 * APPS.index(app) + 1))
+def audience(app, size):
+    return list(devices(size, start=100_000 * APPS.index(app) + 1))
 
 
 def test_a_slot_that_moves_in_mid_campaign_holds_its_own_app_only_and_repeats_nothing(
@@ -69,7 +72,10 @@ def test_a_slot_that_moves_in_mid_campaign_holds_its_own_app_only_and_repeats_no
 def test_a_shard_fails_over_while_the_others_go_on(site, sandbox, cluster):
     primary = cluster.shard_of("shop")
     replica = cluster.add_replica(primary)
-    api = serve(site, sandbox, batch_size=100, lease="2s")
+    site.use_redis(cluster.section(nodes=None, url=primary.url), is_sound=False)
+    api = serve(site, sandbox, batch_size=100, lease="2s")  # which is told only of the doomed node
+    site.use_redis(cluster.section(), is_sound=False)
+    site.configure(apps="".join(map(sandbox.settings, APPS)))
     site.send(rows := audience("shop", 2000), app="shop", rate="1000/s")
     sandbox.wait_for(300)
     primary.client.execute_command("PUBLISH", "mark", "")
@@ -82,12 +88,34 @@ def test_a_shard_fails_over_while_the_others_go_on(site, sandbox, cluster):
     site.send(audience("blog", 500), app="blog")
     assert site.finish(app="blog") == {"accepted": 500}
     eventually(lambda: sandbox.accepted["0b" * 32] == 1)
+    metrics = api.ask("GET", "/metrics").text
+    assert all(f'push_list_entries{{app="{app}"}}' in metrics for app in APPS[1:])
 
     for node in {*cluster.shards, replica} - {primary}:
         node.client.config_set("cluster-node-timeout", 1000)
     site.daemons[0].wait_for("dependency.up", app="shop")
     assert site.finish() == {"accepted": 2000}
     assert once_each(rows).keys() <= sandbox.accepted.keys()
+
+
+def test_a_silent_shard_is_passed_over_for_all_its_apps_at_once(site, cluster):
+    frozen = cluster.shard_of("shop")
+    neighbour = next(app for n in count() if cluster.shard_of(app := f"app{n}") is frozen)
+    shards = [Shard(site.link, app) for app in ("shop", neighbour, APPS[1])]
+    assert all(shard.now_ms() for shard in shards)
+    asked = []
+
+    def ask(shard):
+        asked.append(shard.app)
+        return shard.now_ms()
+
+    frozen.process.send_signal(signal.SIGSTOP)
+    try:
+        answers = [unless_down(shard, partial(ask, shard)) for shard in shards]
+    finally:
+        frozen.process.send_signal(signal.SIGCONT)
+    assert (list(map(bool, answers)), asked) == ([False, False, True], ["shop", APPS[1]])
+    eventually(lambda: unless_down(shards[1], shards[1].now_ms))
 
 
 def test_no_script_runs_on_a_slot_in_motion_and_wrong_settings_name_their_remedy(

@@ -5,7 +5,8 @@ import pytest
 from geventpush import Client
 from geventpush.store.shard import Shard
 from tests.support.audiences import devices
-from tests.support.replicated import SentinelGroup
+from tests.support.daemons import Daemon
+from tests.support.replicated import Sentinel, SentinelGroup
 from tests.support.site import MESSAGE, once_each
 from tests.support.waiting import eventually
 
@@ -47,7 +48,7 @@ def test_a_campaign_outlives_the_primary_and_what_its_replica_had_not_heard(site
 def test_a_planned_failover_is_followed_while_the_old_primary_still_takes_writes(
     site, sandbox, group
 ):
-    daemon, client = site.start(), Client(site.config)
+    api, client = site.serve(lease="2s", batch_size=100), Client(site.config)
     site.send(rows := list(devices(3000)), rate="1000/s")
     sandbox.wait_for(300)
     assert client.status("sale")["state"] == "sending"
@@ -63,10 +64,24 @@ def test_a_planned_failover_is_followed_while_the_old_primary_still_takes_writes
     assert group.primary.client.role()[0] == b"master"
     assert f"{group.replica.port} is the primary of push" in site.cli("check").out
 
-    group.sentinel.stop()  # which those who are connected do not need
+    group.sentinel.stop()  # which those who know the primary do not need, even to connect again
+    group.replica.client.client_kill_filter(user="push")
+    eventually(lambda: api.ask("GET", "/v1/campaigns/sale").status_code == 200)
     client.submit({"id": "next", "audience": {"devices": rows[:5]}, "message": MESSAGE})
-    daemon.wait_for("run.done", run="next", accepted=5)
+    api.daemon.wait_for("run.done", run="next", accepted=5)
     client.close()
+
+
+def test_a_sentinel_that_missed_a_failover_is_outvoted(site, group):
+    # It watches an address that leads nowhere, as a dead primary's would.
+    with Sentinel(group.keys, 1) as stale:
+        listed = [f"127.0.0.1:{each.port}" for each in (stale, group.sentinel)]
+        site.use_redis(group.section(sentinels=listed))
+        site.daemons.append(daemon := Daemon(site.config))
+        daemon.wait_for("dependency.down", dependency="redis")
+        group.sentinel.client.sentinel_failover("push")
+        daemon.wait_for("daemon.started")
+        assert f"{group.replica.port} is the primary" in site.cli("check").out
 
 
 def test_wrong_settings_name_their_remedy(site, group, monkeypatch):

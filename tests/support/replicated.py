@@ -40,13 +40,13 @@ class SecureRedis(RedisServer):
         eventually(lambda: self.client.info("replication").get("master_link_status") == "up")
 
 
-class _Sentinel(SecureRedis):
-    def __init__(self, keys, primary):
+class Sentinel(SecureRedis):
+    def __init__(self, keys, primary_port):
         super().__init__(keys)
         self.client = self.connect(password=SENTINEL_PASSWORD)
         (self.folder / "sentinel.conf").write_text(
             f"requirepass {SENTINEL_PASSWORD}\n"
-            f"sentinel monitor push 127.0.0.1 {primary.port} 1\n"
+            f"sentinel monitor push 127.0.0.1 {primary_port} 1\n"
             f"sentinel down-after-milliseconds push {_NEVER_MS}\n"
             "sentinel failover-timeout push 5000\n"
         )
@@ -87,7 +87,7 @@ class SentinelGroup(_Group):
         following = ("--replicaof", "127.0.0.1", str(self.primary.port))
         self.replica = self.enter_context(SecureRedis(self.keys, *following))
         self.replica.wait_until_in_step()
-        self.sentinel = self.enter_context(_Sentinel(self.keys, self.primary))
+        self.sentinel = self.enter_context(Sentinel(self.keys, self.primary.port))
         eventually(
             lambda: any(
                 replica["master-link-status"] == "ok"

@@ -1,0 +1,94 @@
+"""Where the Sentinels say that the primary is. It stands in for redis-py's own look-up, which
+learns of a failover only when that is over, and knows nothing while no Sentinel answers."""
+
+import math
+import time
+from typing import Any
+
+import redis
+
+from geventpush.errors import first_line
+from geventpush.redis_settings import RedisSettings
+from geventpush.store.connecting import no_retry, uses_tls
+
+Address = tuple[str, int]
+
+_TIMEOUT_S = 1
+_ASK_EVERY_S = 0.25
+_ASK_THE_SILENT_EVERY_S = 5
+
+
+class SentinelRefusesError(redis.ConnectionError):
+    """They answer, so the settings are at fault. The message holds the remedy."""
+
+
+class Sentinels:
+    def __init__(self, settings: RedisSettings, options: dict[str, Any]) -> None:
+        self.is_in_doubt = True
+        """Then all are asked, since one that is cut off may go on naming a dead primary."""
+        self._clients: list[Any] = [
+            redis.Redis(
+                *address,
+                username=settings.sentinel_username,
+                password=settings.sentinel_password,
+                socket_timeout=_TIMEOUT_S,
+                socket_connect_timeout=_TIMEOUT_S,
+                retry=no_retry(),
+                protocol=2,
+                ssl=uses_tls(options),
+                **{name: value for name, value in options.items() if name.startswith("ssl_")},
+            )
+            for address in settings.sentinel_addresses
+        ]
+        self._primary: Address | None = None
+        self._ask_at = -math.inf
+
+    def discover_master(self, name: str) -> Address:
+        """What redis-py's pool calls."""
+        if self._primary is None or time.monotonic() >= self._ask_at:
+            self._ask_at = time.monotonic() + _ASK_THE_SILENT_EVERY_S  # others need not wait
+            try:
+                self._primary = self._ask(name)
+                self._ask_at = time.monotonic() + _ASK_EVERY_S
+            except redis.ConnectionError:
+                if self._primary is None:
+                    raise
+                self._ask_at = time.monotonic() + _ASK_THE_SILENT_EVERY_S
+        return self._primary
+
+    def disconnect(self) -> None:
+        for client in self._clients:
+            client.connection_pool.disconnect()
+
+    def _ask(self, name: str) -> Address:
+        answers: list[tuple[int, Address, Any]] = []
+        refusal, silences = None, []
+        for client in self._clients:
+            try:
+                if answer := self._ask_one(client, name):
+                    answers.append((*answer, client))
+                else:
+                    refusal = f"It watches no `{name}`. Set `redis.master` to one that it monitors"
+            except (redis.AuthenticationError, redis.ResponseError) as error:
+                advice = "Check `redis.sentinels`, `sentinel_username` and `sentinel_password`"
+                refusal = f"{first_line(error, 150)}. {advice}"
+            except redis.RedisError as error:
+                silences.append(first_line(error, 180))
+            if answers and not self.is_in_doubt:
+                break
+        if not answers:
+            silence = redis.ConnectionError(f"no Sentinel answers: {'; '.join(silences)}")
+            raise SentinelRefusesError(refusal) if refusal else silence
+        _, primary, best = max(answers, key=lambda answer: answer[0])
+        # It alone is asked from now on, so that two who disagree cannot toss us about.
+        self._clients = sorted(self._clients, key=lambda client: client is not best)
+        self.is_in_doubt = False
+        return primary
+
+    def _ask_one(self, client: Any, name: str) -> tuple[int, Address] | None:
+        """With the number of the last failover that it knows of, where that matters."""
+        if not (found := client.execute_command("SENTINEL GET-MASTER-ADDR-BY-NAME", name)):
+            return None
+        host = found[0].decode() if isinstance(found[0], bytes) else found[0]
+        about = client.execute_command("SENTINEL MASTER", name) if self.is_in_doubt else {}
+        return about.get("config-epoch", 0), (host, found[1])
