@@ -98,7 +98,7 @@ def configure() -> Output:
         cache_logger_on_first_use=True,
     )
     logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
-    logging.getLogger("redis.cluster").setLevel(logging.ERROR)  # it repeats `dependency.down`
+    logging.getLogger("redis.cluster").disabled = True  # it repeats `dependency.down`
     logging.captureWarnings(capture=True)
     return output
 
