@@ -8,10 +8,12 @@ import argparse
 import json
 import signal
 import sys
+import time
 from functools import partial
 
 from bench.measuring import APNS, MESSAGE, Bench, medians, show
 from bench.rig import Target, installed, sandbox_for_oauth, show_targets
+from geventpush.store.keys import Keys
 from tests.support import audiences
 from tests.support.servers import SqliteFile
 from tests.support.waiting import eventually
@@ -45,8 +47,10 @@ def strain_redis(sandbox, platform):
 
             def queue_and_cancel(name):
                 submit(name, rate="1/s")
-                eventually(
-                    lambda: json.loads(site.command("status", name, "--json"))["total_final"]
+                began = time.monotonic()
+                eventually(lambda: site.store.hexists(Keys("shop", name).run, "fed"))
+                print(
+                    f"{platform}, {name}: {MILLION / (time.monotonic() - began):,.0f} rows a second"
                 )
                 found = memory()
                 site.command("cancel", name)
