@@ -63,10 +63,12 @@ class Bench:
             daemon_s, redis_s, kept, loopback = (
                 (now - then) / count for now, then in zip(meters(), before, strict=True)
             )
-            peak = peak_mb(pids[0])
+            peak, booked = peak_mb(pids[0]), site.daemon.wait_for("run.done")["accepted"]
         accepted = site.referee.accepted()
-        if not len(accepted) == accepted.total() == count:
-            sys.exit(f"Not exactly once: {len(accepted)} tokens in {accepted.total()} requests")
+        if not booked == len(accepted) == accepted.total() == count:
+            sys.exit(
+                f"Not once each: {len(accepted)} tokens, {accepted.total()} sent, {booked} booked"
+            )
         connections = site.referee.counts["connections"]
         return Result(
             count,

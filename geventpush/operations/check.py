@@ -74,11 +74,14 @@ def _check_http(settings: Settings) -> Iterator[Finding]:
 def _check_redis(settings: Settings) -> Iterator[Finding]:
     with open_redis(settings) as (link, embedded):
         shards = [Shard(link, app) for app in settings.apps]
-        servers = {shard.address(): shard for shard in shards}
-        for address, shard in servers.items():
+        servers: dict[str, list[Shard]] = {}
+        for shard in shards:
+            servers.setdefault(shard.address(), []).append(shard)
+        for address, held in servers.items():
+            shard = held[0]
             detail = f"{'the private ' if embedded else ''}{fitness.describe(shard)} at {address}"
             if link.is_sharded:
-                apps = (f"`{each.app}`" for each in shards if each.address() == address)
+                apps = (f"`{each.app}`" for each in held)
                 detail += f" is the Cluster's shard for {', '.join(apps)}"
             elif address != link.address:
                 detail += f" is the primary of {link.address}"

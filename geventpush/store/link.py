@@ -54,7 +54,7 @@ class Link:
         """Calls that are being tried again."""
         self._of_apps: dict[str, Link] = {}
         self._in_flight: dict[object, tuple[float, str]] = {}
-        """Of all apps, oldest first: since when, and whose."""
+        """Of all apps: since when, and whose."""
 
     def of_app(self, app: str) -> "Link":
         """In a Cluster, one app may be cut off alone, so each has its own outages."""

@@ -50,7 +50,8 @@ class Desk:
         outage = self.runtime.link.of_app(app).outage
         beats = self.heartbeat.beat_at
         # An app that a reload has just added goes by the others.
-        is_heard = time.monotonic() - beats.get(app, max(beats.values(), default=0)) < _SILENT_S
+        beat_at = beats[app] if app in beats else max(beats.values(), default=0)
+        is_heard = time.monotonic() - beat_at < _SILENT_S
         return self.is_open and is_heard and not (outage and outage.is_down)
 
     def workspace(self) -> Workspace:
