@@ -52,6 +52,7 @@ setup(
         "SQLAlchemy>=2.0.30",
         "structlog>=25.5",
         "tzdata",  # for hosts without a zone database
+        "tzlocal>=5",  # for Windows' names of zones
         "urllib3>=2",
         "xxhash>=3.4",
     ],

@@ -33,7 +33,8 @@ class SenderSettings(Struct, frozen=True):
     lease: Duration = Duration(30)
     request_timeout: Duration = Duration(10)
     max_attempts: Annotated[int, Meta(ge=1, le=100)] = 5
-    retry_delay: Duration = Duration(10)
+    retry_delay: Duration | None = None
+    """If it is not set, each provider has its own."""
     retention: Duration = Duration(7 * 86400)
     max_results: Annotated[int, Meta(ge=1)] = 50_000_000
     max_queued: Size = Size(2 * 2**30)
@@ -83,6 +84,7 @@ class _Outline(Struct):
     sender: SenderSettings | None = None
     databases: dict[str, DatabaseSettings] = {}
     segments: dict[str, SegmentSettings] = {}
+    platforms: dict[str, str] = {}
     backoffice: BackofficeSettings | None = None
     http: HttpSettings | None = None
 
@@ -127,6 +129,11 @@ class Settings:
     @cached_property
     def sender(self) -> SenderSettings:
         return self.section(SenderSettings, "sender")
+
+    @cached_property
+    def platforms(self) -> dict[str, str]:
+        """The provider for each further value that a `platform` cell may have."""
+        return self.section(dict[str, str], "platforms")
 
     @cached_property
     def backoffice(self) -> BackofficeSettings | None:

@@ -10,7 +10,7 @@ from contextlib import closing
 
 from gevent.pool import Pool
 
-from geventpush.audience.sql import open_database
+from geventpush.audience.connecting import open_database
 from geventpush.backoffice.entry import Entry
 from geventpush.backoffice.table import Table
 from geventpush.engine.guard import surviving

@@ -2,7 +2,7 @@
 
 import click
 
-from geventpush.audience.sql import dialect_of
+from geventpush.audience.connecting import dialect_of
 from geventpush.backoffice.table import DIALECTS, schema
 from geventpush.cli.common import config_option, config_path, notice, say
 from geventpush.settings import BackofficeSettings, Settings, choose_path

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from geventpush.model.campaign import OnDoubt
-from geventpush.model.devices import DeadToken, Ending, Job
+from geventpush.model.devices import Ending, Job
 from geventpush.model.moments import registered_after
 from geventpush.model.outcome import Action, Outcome, Verdict, Verdicts
 from geventpush.model.slices import Backoff, LaneCounts, Lease, Requeue, Settlement
@@ -19,6 +19,7 @@ REFUSALS_PER_ACCEPTANCE = 20
 MAX_BACKOFF_S = 30
 MAX_RETRY_DELAY_S = 3600
 HOLD_AFTER_FAILED_PROBES = 4
+_USUAL_RETRY_DELAY_S = 10
 _OUTAGE_TAIL = 10
 _ALWAYS_AN_OUTAGE = 100
 """Requests that fail."""
@@ -241,9 +242,9 @@ class Judge:
             return
         delay_s = verdict.retry_after_s
         if delay_s is None:
-            delay_s = _jittered(
-                min(self._settings.retry_delay * 2 ** (attempts - 1), MAX_RETRY_DELAY_S)
-            )
+            chosen = self._settings.retry_delay
+            first_s = _USUAL_RETRY_DELAY_S if chosen is None else chosen
+            delay_s = _jittered(min(first_s * 2 ** (attempts - 1), MAX_RETRY_DELAY_S))
         self._requeue(verdict, positions, delay_s, attempts=attempts, **history)
         self._result.moved = True
 
@@ -257,15 +258,8 @@ class Judge:
                 came_back.append(at)
                 continue
             dead.append(at)
-            user_id = devices.user_ids[at] if devices.user_ids else None
-            self._result.retired[devices.digest(at)] = DeadToken(
-                lease.provider,
-                devices.tokens[at],
-                devices.ids[at],
-                user_id,
-                verdict.reason,
-                lease.run,
-                since,
+            self._result.retired[devices.digest(at)] = devices.dead_token(
+                at, lease.provider, verdict.reason, lease.run, since
             )
         self._end(Outcome.DEAD, verdict, dead)
         self._end(Outcome.FAILED, verdict, came_back)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from geventpush.audience.connecting import open_database
 from geventpush.audience.database import Database
-from geventpush.audience.sql import open_database
 from geventpush.engine.guard import unless_down
 from geventpush.engine.meters import Meters
 from geventpush.logs import Outage

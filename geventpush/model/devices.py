@@ -88,6 +88,14 @@ class Devices(Struct, omit_defaults=True):
     def without_tokens(self) -> "Devices":
         return Devices(self.ids, self.user_ids, self.digests)
 
+    def dead_token(
+        self, position: int, platform: str, reason: str, run: str, since_ms: int
+    ) -> "DeadToken":
+        """The record that keeps later runs from sending to the device at `position`."""
+        user_id = self.user_ids[position] if self.user_ids else None
+        token, row = self.tokens[position], self.ids[position]
+        return DeadToken(platform, token, row, user_id, reason, run, since_ms)
+
 
 class Relay(Struct, frozen=True, omit_defaults=True):
     """What a push that came through gorush's API has beyond any other."""
@@ -152,6 +160,8 @@ class DeadToken(Struct, omit_defaults=True):
     reason: str
     run: str
     dead_since_ms: int
+    until_ms: int | None = None
+    """Set if the token was only refused, and is not known to be gone: when to try it again."""
 
 
 def are_all(column: Sequence[Any], shape: object) -> bool:

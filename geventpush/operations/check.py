@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Literal
 
-from geventpush.audience.sql import open_database
+from geventpush.audience.connecting import open_database
 from geventpush.clock import describe_skew
 from geventpush.errors import GeventpushError
 from geventpush.providers import open_provider, provider_types

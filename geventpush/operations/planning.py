@@ -9,9 +9,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from geventpush.audience.connecting import open_database
 from geventpush.audience.csv_file import read_csv
 from geventpush.audience.inline import read_inline
-from geventpush.audience.sql import SqlAudience, open_database
+from geventpush.audience.sql import SqlAudience
 from geventpush.documents import suggest
 from geventpush.engine.composing import Composer
 from geventpush.engine.sorting import Rules, platform_name, sort_page

@@ -14,7 +14,8 @@ import msgspec
 from msgspec.structs import replace
 
 from geventpush.audience.columns import PAGE_ROWS
-from geventpush.audience.sql import SqlAudience, open_database
+from geventpush.audience.connecting import open_database
+from geventpush.audience.sql import SqlAudience
 from geventpush.engine.composing import Composer, Composition
 from geventpush.engine.sorting import sort_page
 from geventpush.model.campaign import Campaign

@@ -11,7 +11,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from geventpush.audience.columns import PAGE_ROWS, spellings_of
-from geventpush.audience.sql import SqlAudience, open_database
+from geventpush.audience.connecting import open_database
+from geventpush.audience.sql import SqlAudience
 from geventpush.clock import clock
 from geventpush.engine.composing import Composer
 from geventpush.engine.sorting import sort_page

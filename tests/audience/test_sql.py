@@ -4,7 +4,8 @@ from contextlib import closing
 import pytest
 
 from geventpush.audience import sql
-from geventpush.audience.sql import SqlAudience, open_database
+from geventpush.audience.connecting import open_database
+from geventpush.audience.sql import SqlAudience
 from geventpush.errors import InputError, UnreachableError
 from geventpush.model.run import Query
 from geventpush.settings import Settings
