@@ -21,11 +21,13 @@ _TURN_S = 0.003
 class Composition:
     fit: Devices
     batch: Batch
-    """For the fit."""
+    """The requests for the `fit` devices, whose message rendered."""
     languages: list[str] = field(default_factory=list)
-    """Of the fit; empty if the message is plain."""
+    """The language of each `fit` device. Empty if the message is plain."""
     unfit: dict[str, Devices] = field(default_factory=dict)
-    """By reason."""
+    """The devices that end as `failed` without a request, by reason."""
+    skipped: dict[str, Devices] = field(default_factory=dict)
+    """The devices whose provider has nothing to send, by reason."""
 
 
 class Composer:

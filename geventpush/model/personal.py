@@ -159,6 +159,11 @@ class PersonalMessage:
             yield next(((path, text) for path, text in texts if text is not None), (at, default))
 
 
+def columns_used(message: Message) -> list[str]:
+    """The audience's columns that the message's templates name, in any of its languages."""
+    return PersonalMessage(message).columns
+
+
 def _fallbacks(tag: str) -> Iterator[str]:
     while tag:
         yield tag
