@@ -117,6 +117,10 @@ class Provider(ABC):
     """By reason: the likely cause and the remedy, for when it stops a campaign."""
     assumed_per_s: ClassVar[int] = 25_000
     """What one daemon is taken to manage where no rate limits it; see docs/performance.md."""
+    content_keys: ClassVar[tuple[str, ...]] = (
+        "title", "body", "data", "image", "sound", "badge", "silent",
+    )  # fmt: skip
+    """The keys of [message] that give its devices something, even with no other key."""
     devices_per_request = 1
     probe_size = 1
     """Devices that try it when it is first backed off. Later, one does."""
@@ -164,6 +168,30 @@ class Provider(ABC):
     @staticmethod  # noqa: B027 (some have no rules of their own)
     def check_message(message: Message) -> None:
         """Raise InputError if the provider would refuse it for every device, size apart."""
+
+    @classmethod
+    def skip_reason(cls, message: Message) -> str | None:
+        """Why its devices are skipped, if they would get an empty push. The words are fixed."""
+        values = (getattr(message, key) for key in cls.content_keys)
+        if any(values) or (message.badge == 0 and "badge" in cls.content_keys):
+            return None
+        return f"the message has nothing for {cls.title}"
+
+    @classmethod
+    def message_warnings(cls, message: Message) -> list[str]:
+        """Sentences about what will be sent, but may go wrong."""
+        warning = cls.size_warning(len(cls.measure(message)[0]))
+        return [warning] if warning else []
+
+    @classmethod
+    def size_warning(cls, size: int) -> str | None:
+        """A fixed sentence, if some devices may refuse a payload that is within the limit."""
+        return None
+
+    @classmethod
+    def sample_headers(cls, settings: Settings, app: str, letter: Letter) -> dict[str, str]:
+        """The request headers that the dry run shows. It needs no secret and returns none."""
+        return {}
 
     @classmethod
     @abstractmethod

@@ -93,6 +93,7 @@ class Webhook(PostingProvider):
     title = "Webhook"
     options_type = WebhookOptions
     advice = ADVICE
+    content_keys = (*PostingProvider.content_keys, "webhook")
     max_message_bytes = 16_384
     assumed_per_s = 10_000
 

@@ -112,6 +112,7 @@ class Apns(StreamingProvider):
     title = "APNs"
     options_type = ApnsOptions
     advice = replies.ADVICE
+    content_keys = ("title", "body", "sound", "badge", "silent", "apns")
     clean_token = staticmethod(spelling.clean_token)
 
     def __init__(self, options: ApnsOptions, surroundings: Surroundings) -> None:

@@ -81,6 +81,7 @@ class Fcm(StreamingProvider):
     title = "FCM"
     options_type = FcmOptions
     advice = replies.ADVICE
+    content_keys = ("title", "body", "data", "sound", "badge", "silent", "fcm")
 
     def __init__(self, options: FcmOptions, surroundings: Surroundings) -> None:
         super().__init__(options, surroundings, HOST)

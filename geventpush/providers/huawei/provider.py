@@ -82,6 +82,7 @@ class Huawei(PostingProvider):
     title = "Huawei"
     options_type = HuaweiOptions
     advice = replies.ADVICE
+    content_keys = ("title", "body", "data", "silent", "huawei")
     devices_per_request = 1000
     signs_in = groups_alike = True
     max_message_bytes = 4096 - _WRAPPING_BYTES

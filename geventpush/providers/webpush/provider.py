@@ -43,6 +43,11 @@ from geventpush.transport.exchange import BuildRequests, Headers
 
 MAX_TTL_S = 28 * 86400
 MAX_SERVICES = 200
+FIREFOX_ANDROID_BYTES = 2800
+_TOO_LONG_FOR_FIREFOX = (
+    f"The Web Push payload is over {FIREFOX_ANDROID_BYTES:,} bytes. Firefox on Android takes only"
+    " about 2,900, and its subscribers may fail. Shorten the text or the data."
+)
 _TURN_S = 0.002
 _ONE_ROUND_S = 1e-6  # a timer, since sleep(0) may come back before the sockets are looked at
 _SUBJECT = re.compile(r"mailto:[^@\s]+@[^@\s]+\.[^@\s]+|https://[^\s/]+\.[^\s/]+\S*")
@@ -82,6 +87,7 @@ class Webpush(Provider):
     options_type = WebpushOptions
     advice = replies.ADVICE
     assumed_per_s = 2000
+    content_keys = ("title", "body", "image", "webpush")
 
     def __init__(self, options: WebpushOptions, surroundings: Surroundings) -> None:
         super().__init__(options, surroundings)
@@ -108,6 +114,19 @@ class Webpush(Provider):
             return subscription.token
 
         return clean_token
+
+    @classmethod
+    def skip_reason(cls, message: Message) -> str | None:
+        """Safari ends a subscription whose pushes show nothing, and Chrome shows its own notice."""
+        return super().skip_reason(message) and "the message has nothing for a browser to show"
+
+    @classmethod
+    def size_warning(cls, size: int) -> str | None:
+        return _TOO_LONG_FOR_FIREFOX if size > FIREFOX_ANDROID_BYTES else None
+
+    @classmethod
+    def sample_headers(cls, settings: Settings, app: str, letter: Letter) -> dict[str, str]:
+        return {name.decode(): value.decode() for name, value in _delivery_headers(letter.message)}
 
     @classmethod
     def payload(cls, letter: Letter) -> bytes:
