@@ -79,6 +79,8 @@ class Settlement:
     endings: list[Ending] = field(default_factory=list)
     requeues: list[Requeue] = field(default_factory=list)
     retired: dict[bytes, DeadToken] = field(default_factory=dict)
+    requested: int = 0
+    """How many of the devices' requests left, or may have left."""
     moved: bool = False
     lane_counts: LaneCounts | None = None
     opens_lane: bool = False
