@@ -4,13 +4,21 @@ monkey.patch_all()
 
 import os
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 from hypothesis import settings
 
 from geventpush.clock import clock
 from geventpush.sandbox.keyring import Keyring
-from tests.support.servers import MariaDb, MissingServerError, PostgreSql, RedisServer, SqliteFile
+from tests.support.servers import (
+    MariaDb,
+    MissingServerError,
+    MySql,
+    PostgreSql,
+    RedisServer,
+    SqliteFile,
+)
 from tests.support.site import RecordingSandbox, Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -56,9 +64,15 @@ def redis_server():
 
 
 @pytest.fixture(scope="session")
-def databases():
-    """Each kind starts on first use, and serves the whole session."""
-    kinds, started = {"sqlite": SqliteFile, "mariadb": MariaDb, "postgresql": PostgreSql}, {}
+def databases(keys):
+    """Each kind starts on first use, and serves the whole session. MariaDB offers no TLS."""
+    kinds = {
+        "sqlite": SqliteFile,
+        "mariadb": MariaDb,
+        "mysql": partial(MySql, keys),
+        "postgresql": partial(PostgreSql, keys),
+    }
+    started = {}
     with ExitStack() as stack:
 
         def get(name):
@@ -69,12 +83,12 @@ def databases():
         yield get
 
 
-@pytest.fixture(params=["sqlite", "mariadb", "postgresql"])
+@pytest.fixture(params=["sqlite", "mariadb", "mysql", "postgresql"])
 def database(request, databases):
     return databases(request.param)
 
 
-@pytest.fixture(params=["mariadb", "postgresql"])
+@pytest.fixture(params=["mariadb", "mysql", "postgresql"])
 def database_server(request, databases):
     return databases(request.param)
 

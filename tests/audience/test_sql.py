@@ -144,15 +144,8 @@ def test_bad_sql_is_named_and_changes_nothing(database, read, query, words):
 
 def test_transactions_are_read_only(database_server, read):
     fill_table(database_server, devices(3))
-    database_server.execute("CREATE SEQUENCE IF NOT EXISTS counter")
-    advance = (
-        "nextval('counter')" if database_server.dialect == "postgresql" else "nextval(counter)"
-    )
     with pytest.raises(InputError, match=r"(?i)read.only"):
-        read(
-            database_server.settings(),
-            f"SELECT id, token, platform, {advance} AS user_id FROM devices",
-        )
+        read(database_server.settings(), f"{SELECT_ALL} FOR UPDATE")
 
 
 def test_a_slow_query_has_a_deadline(database, read):

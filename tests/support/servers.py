@@ -1,4 +1,4 @@
-"""Redis, MariaDB and PostgreSQL, each started on a free loopback port with its own files."""
+"""Redis and the databases, each started on a free loopback port with its own files."""
 
 import os
 import re
@@ -8,6 +8,7 @@ import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 
 import redis
@@ -46,6 +47,17 @@ def find_program(*names):
         if found := shutil.which(name, path=os.pathsep.join(folders)):
             return found
     raise MissingServerError(f"{names[0]} is not installed")
+
+
+@cache
+def find_mysqld():
+    """MySQL's own server. MariaDB installs a `mysqld` too, which may come first on the PATH."""
+    folders = [*os.get_exec_path(), "/usr/sbin"]
+    on_path = [shutil.which("mysqld", path=folder) for folder in folders]
+    for program in filter(None, [os.environ.get("TEST_MYSQLD"), *on_path]):
+        if b"MariaDB" not in subprocess.check_output([program, "--version"], timeout=60):
+            return os.path.realpath(program)
+    raise MissingServerError("MySQL's own mysqld is neither on the PATH nor in TEST_MYSQLD")
 
 
 class Server:
@@ -149,6 +161,15 @@ class Tinyproxy(Server):
 class SqlServer(Server):
     """`url` is what a user would write, and `engine` is the test's own way in."""
 
+    def __init__(self, keys=None):
+        """With `keys` it offers TLS, with a certificate for 127.0.0.1 from their CA."""
+        super().__init__()
+        self.certificate = keys and self.folder / "server.pem"
+        if keys:
+            self.certificate.touch(0o600)
+            self.certificate.write_bytes(keys.server_file.read_bytes())
+            shutil.chown(self.certificate, self.user or os.geteuid())
+
     def is_ready(self):
         with suppress(sqlalchemy.exc.OperationalError), self.engine.connect():
             return True
@@ -171,34 +192,43 @@ class SqlServer(Server):
 
 class MariaDb(SqlServer):
     dialect = "mysql"
+    tuning = ("--innodb-log-file-size=16M",)
+
+    def find(self):
+        return find_program("mariadbd")
 
     def options(self):
         as_root = ["--user=root"] if os.geteuid() == 0 else []
-        small = ["--innodb-log-file-size=16M", "--innodb-flush-log-at-trx-commit=0"]
         # A server that starts deletes the temporary tables of any other in its tmpdir.
         folders = [f"--datadir={self.folder}/data", f"--tmpdir={self.folder}"]
-        return ["--no-defaults", *folders, *small, *as_root]
+        quick = [*self.tuning, "--innodb-flush-log-at-trx-commit=0"]
+        return ["--no-defaults", *folders, *quick, *as_root]
+
+    def install_command(self):
+        rest = ["--skip-test-db", "--auth-root-authentication-method=normal"]
+        return [find_program("mariadb-install-db"), *self.options(), *rest]
 
     def prepare(self):
-        install = [find_program("mariadb-install-db"), *self.options(), "--skip-test-db"]
-        assert self.run([*install, "--auth-root-authentication-method=normal"]).wait(120) == 0, (
-            self.log()
-        )
+        assert self.run(self.install_command()).wait(120) == 0, self.log()
         (self.folder / "init.sql").write_text(
             "CREATE DATABASE IF NOT EXISTS shop CHARACTER SET utf8mb4;\n"
             f"CREATE USER IF NOT EXISTS push IDENTIFIED BY '{PASSWORD}';\n"
             "GRANT ALL ON shop.* TO push;\n"
         )
-        self.engine = self.make_engine(f"mysql+pymysql://root@127.0.0.1:{self.port}/shop")
+        self.engine = self.make_engine(
+            f"mysql+pymysql://root@127.0.0.1:{self.port}/shop?ssl_disabled=true"
+        )
 
     def command(self):
+        tls = [f"--ssl-cert={self.certificate}", f"--ssl-key={self.certificate}"]
         return [
-            find_program("mariadbd"),
+            self.find(),
             *self.options(),
             "--bind-address=127.0.0.1",
             f"--port={self.port}",
             f"--socket={self.folder}/socket",
             f"--init-file={self.folder}/init.sql",
+            *(tls if self.certificate else []),
         ]
 
     def sessions(self, *, busy=False):
@@ -208,8 +238,26 @@ class MariaDb(SqlServer):
         )
 
     def kill_sessions(self):
-        with suppress(sqlalchemy.exc.OperationalError):  # one may end by itself first
-            self.execute("KILL USER push")
+        for (session,) in self.sessions():
+            with suppress(sqlalchemy.exc.OperationalError):  # it may end by itself first
+                self.execute(f"KILL {session}")
+
+
+class MySql(MariaDb):
+    tuning = (
+        "--innodb-redo-log-capacity=16M",
+        "--innodb-doublewrite=OFF",
+        "--innodb-flush-method=nosync",
+        "--performance-schema=OFF",
+        "--skip-log-bin",
+        "--loose-mysqlx=OFF",
+    )
+
+    def find(self):
+        return find_mysqld()
+
+    def install_command(self):
+        return [self.find(), *self.options(), "--initialize-insecure"]
 
 
 class PostgreSql(SqlServer):
@@ -230,8 +278,14 @@ class PostgreSql(SqlServer):
             "-N",
         ]
         assert self.run([*initdb, "-A", "trust"]).wait(120) == 0, self.log()
-        rules = "host all admin 127.0.0.1/32 trust\nhost all push 127.0.0.1/32 scram-sha-256\n"
-        (self.folder / "data/pg_hba.conf").write_text(rules)
+        (self.folder / "data/pg_hba.conf").write_text(
+            "host all admin 127.0.0.1/32 trust\n"
+            "host all push 127.0.0.1/32 scram-sha-256\n"
+            "local all push scram-sha-256\n"
+        )
+        if pem := self.certificate:
+            tls = f"ssl = on\nssl_cert_file = '{pem}'\nssl_key_file = '{pem}'\n"
+            (self.folder / "data/postgresql.auto.conf").write_text(tls)
         self.engine = self.make_engine(f"postgresql+psycopg://admin@127.0.0.1:{self.port}/postgres")
         self.start()
         self.execute("CREATE DATABASE shop", f"CREATE USER push SUPERUSER PASSWORD '{PASSWORD}'")
@@ -248,7 +302,7 @@ class PostgreSql(SqlServer):
             "-p",
             str(self.port),
             "-k",
-            "",
+            self.folder,
             "-F",
         ]
 
