@@ -2,12 +2,13 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
+from geventpush.engine.verdicts import escalated, with_few_delays
 from geventpush.model.campaign import OnDoubt
-from geventpush.model.devices import Ending, Job
+from geventpush.model.devices import DeadToken, Ending, Job
 from geventpush.model.moments import registered_after
 from geventpush.model.outcome import Action, Outcome, Verdict, Verdicts
 from geventpush.model.slices import Backoff, LaneCounts, Lease, Requeue, Settlement
@@ -24,7 +25,13 @@ _OUTAGE_TAIL = 10
 _ALWAYS_AN_OUTAGE = 100
 """Requests that fail."""
 _SECOND_LOOK_S = 1.0
+_LAST_TRY_S = 60
 _REFUSED_WAIT_S = 1.0
+_MANY_DELAYED = 10
+_SEVERAL_DELAYED = 3
+_NOT_TO_BE_REPEATED = ("apns", "BadDeviceToken")
+"""Apple asks not to get such a token again, and slows down a sender who draws many 4xx replies."""
+_NOT_REPEATED_FOR_MS = 30 * 86_400_000
 
 _TROUBLE = (Action.RETRY, Action.RETRY_THEN_HOLD, Action.DOUBT)
 _REFUSED = (Action.SUSPECT, Action.FAIL)
@@ -54,9 +61,12 @@ class Judge:
 
     def settle(self, verdicts: Verdicts) -> Settlement:
         result = self._result
-        self._verdicts = verdicts
-        self._actions.update(verdict.action for verdict in verdicts.values())
         accepted = self._size - len(verdicts)
+        self._verdicts = verdicts = self._escalate(with_few_delays(verdicts), accepted)
+        self._actions.update(verdict.action for verdict in verdicts.values())
+        result.requested = self._size - sum(
+            each.action in _NOT_SENT and not each.has_left for each in verdicts.values()
+        )
         result.backoff = self._backoff()
         result.provider_answered = bool(
             accepted or self._count(Action.DEAD, Action.DELAY, Action.UNCLEAR, *_REFUSED)
@@ -88,7 +98,29 @@ class Judge:
         if lease.proving and not lease.fed:
             return Settlement(requeues=[Requeue(job, _REFUSED_WAIT_S)])
         ending = Ending(lease.provider, Outcome.FAILED, job.devices, job.reason, job.attempts + 1)
-        return Settlement([ending], moved=True)
+        retired = {} if lease.proving else self._set_aside(job.reason, range(self._size))
+        return Settlement([ending], retired=retired, moved=True)
+
+    def _escalate(self, verdicts: Verdicts, accepted: int) -> Verdicts:
+        """Treat a reply about one device as one about the whole provider, if it is common."""
+        counts = Counter(verdict.if_common for verdict in verdicts.values())
+        refused = counts[Action.HOLD]
+        if refused >= HOLD_AFTER_REFUSALS and refused > accepted * REFUSALS_PER_ACCEPTANCE:
+            verdicts = escalated(verdicts, Action.HOLD)
+        if counts[Action.THROTTLE] and self._is_throttled(verdicts):
+            verdicts = escalated(verdicts, Action.THROTTLE)
+        return verdicts
+
+    def _is_throttled(self, verdicts: Verdicts) -> bool:
+        """Whether so many devices are over a quota that it must be the project's."""
+        if self._job.attempts:  # this job gathers the devices that were over their own
+            return False
+        tokens = self._job.devices.tokens
+        delayed = [tokens[at] for at, each in verdicts.items() if each.if_common is Action.THROTTLE]
+        share, devices = len(delayed) / self._size, len(set(delayed))
+        if share > 0.5:
+            return devices >= _SEVERAL_DELAYED or bool(self._lease.provider_failures)
+        return share >= 0.1 and devices >= _MANY_DELAYED
 
     def _count(self, *actions: Action) -> int:
         return sum(self._actions[action] for action in actions)
@@ -171,6 +203,11 @@ class Judge:
         result = self._result
         if self._lease.is_urgent and self._count(Action.HOLD):
             result.alerts["provider.refuses"] = self._explain(self._commonest(Action.HOLD))
+        elif not result.hold:
+            for verdict in self._verdicts.values():
+                if verdict.if_common is Action.HOLD:
+                    result.alerts["provider.refuses"] = self._explain(verdict)
+                    break
         if self._count(Action.UNCLEAR):
             result.alerts["reply.unreadable"] = self._explain(self._commonest(Action.UNCLEAR))
         if self._count(Action.WAIT):
@@ -179,7 +216,7 @@ class Judge:
 
     def _explain(self, verdict: Verdict, evidence: str = "") -> str:
         facts = [f"{fact}." for fact in (evidence, verdict.detail) if fact]
-        advice = self._advice.get(verdict.reason, "Check the message and this provider's settings.")
+        advice = self._advice.get(verdict.code, "Check the message and this provider's settings.")
         return " ".join([f"{verdict.reason}:", *facts, advice])
 
     def _place(self, verdict: Verdict, positions: list[int]) -> None:
@@ -200,6 +237,7 @@ class Judge:
             self._end(Outcome.FAILED, verdict, positions)
             if action is Action.SUSPECT:
                 result.suspects.update(self._job.devices.tokens[at] for at in positions)
+                result.retired |= self._set_aside(verdict.reason, positions)
         elif action in _TROUBLE:
             self._place_troubled(verdict, positions)
         elif action is Action.DELAY:
@@ -207,7 +245,12 @@ class Judge:
         elif action is Action.HOLD and self._lease.is_urgent:
             self._place_unheld(verdict, positions)
         else:
-            self._requeue(verdict, positions)
+            self._requeue(verdict, positions, self._wait_beyond_backoff(verdict))
+
+    def _wait_beyond_backoff(self, verdict: Verdict) -> float:
+        """The devices' own `Retry-After`, if the provider's back-off ends before it."""
+        asked_s, backoff = verdict.retry_after_s or 0, self._result.backoff
+        return asked_s if backoff and round(asked_s * 1000) > backoff.delay_ms else 0
 
     def _place_unheld(self, verdict: Verdict, positions: list[int]) -> None:
         """Nobody would come to resume an urgent push, and a caller who waits is told at once."""
@@ -228,7 +271,8 @@ class Judge:
             if self._have_others_passed() and self._size >= _ALWAYS_AN_OUTAGE:
                 self._spend_attempt(verdict, positions, troubled_at=now_ms)
             else:
-                self._requeue(verdict, positions, troubled_at=now_ms)
+                delay_s = self._wait_beyond_backoff(verdict)
+                self._requeue(verdict, positions, delay_s, troubled_at=now_ms)
         elif self._needs_second_look():
             delay_s = verdict.retry_after_s or _jittered(_SECOND_LOOK_S)
             self._requeue(verdict, positions, delay_s, troubled_at=now_ms)
@@ -242,11 +286,41 @@ class Judge:
             return
         delay_s = verdict.retry_after_s
         if delay_s is None:
-            chosen = self._settings.retry_delay
-            first_s = _USUAL_RETRY_DELAY_S if chosen is None else chosen
-            delay_s = _jittered(min(first_s * 2 ** (attempts - 1), MAX_RETRY_DELAY_S))
+            delay_s = self._retry_delay(verdict)
         self._requeue(verdict, positions, delay_s, attempts=attempts, **history)
         self._result.moved = True
+
+    def _retry_delay(self, verdict: Verdict) -> float:
+        lease, chosen = self._lease, self._settings.retry_delay
+        first_s = _USUAL_RETRY_DELAY_S if chosen is None else chosen
+        delay_s = _jittered(min(first_s * 2**self._job.attempts, MAX_RETRY_DELAY_S))
+        if chosen is not None or lease.is_urgent:  # a login code is useless 15 minutes later
+            return delay_s
+        advised_s, left_s = (
+            _jittered(verdict.advised_delay_s),
+            (lease.ends - lease.claimed_at) / 1000,
+        )
+        # A wait that outlasts the run would be no retry at all.
+        return max(
+            delay_s, advised_s if advised_s + _LAST_TRY_S < left_s else min(advised_s, left_s / 2)
+        )
+
+    def _set_aside(self, reason: str | None, positions: Iterable[int]) -> dict[bytes, DeadToken]:
+        """Records that make later campaigns skip refused tokens for a while. The lane is open.
+
+        An urgent or a forced lane is open without an acceptance, so its settings may be wrong.
+        """
+        lease, devices = self._lease, self._job.devices
+        is_in_doubt = lease.is_urgent or lease.forced or self._result.hold
+        if is_in_doubt or not reason or (lease.provider, reason) != _NOT_TO_BE_REPEATED:
+            return {}
+        return {
+            devices.digest(at): replace(
+                devices.dead_token(at, lease.provider, reason, lease.run, lease.claimed_at),
+                until_ms=lease.claimed_at + _NOT_REPEATED_FOR_MS,
+            )
+            for at in positions
+        }
 
     def _retire(self, verdict: Verdict, positions: list[int]) -> None:
         lease, devices = self._lease, self._job.devices

@@ -60,6 +60,17 @@ class Verdict:
     """The provider's or the network's words, for a person."""
     retry_after_s: float | None = None
     dead_since_ms: int | None = None
+    if_common: Action | None = None
+    """HOLD or THROTTLE, for a reply that concerns one device unless many others get it too."""
+    advised_delay_s: float = 0
+    """The wait that the provider's manual asks for. `Retry-After` and `retry_delay` win."""
+    has_left: bool = False
+    """For WAIT and UNREACHABLE: this device's request did leave, and met the outage."""
+
+    @property
+    def code(self) -> str:
+        """The reason without the provider's words that may follow it. Advice is kept by code."""
+        return self.reason.partition(":")[0]
 
 
 UNSENT = Verdict(Action.UNSENT)

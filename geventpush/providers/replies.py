@@ -3,6 +3,7 @@
 import re
 import ssl
 from contextlib import suppress
+from datetime import UTC
 from email.utils import parsedate_to_datetime
 
 from geventpush.clock import clock
@@ -35,7 +36,8 @@ def retry_after(reply: Reply) -> float | None:
     if re.fullmatch(r"[0-9]{1,10}", value):
         return min(int(value), MAX_RETRY_AFTER_S)
     with suppress(ValueError, OverflowError):
-        wait = parsedate_to_datetime(value).timestamp() - clock.now()
+        date = parsedate_to_datetime(value)
+        wait = date.replace(tzinfo=date.tzinfo or UTC).timestamp() - clock.now()
         return min(max(wait, 0), MAX_RETRY_AFTER_S)
     return None
 

@@ -12,16 +12,21 @@ from geventpush.settings import SenderSettings
 BUSY = Verdict(Action.RETRY, "UNAVAILABLE")
 GONE = Verdict(Action.DEAD, "Unregistered")
 REFUSED = Verdict(Action.SUSPECT, "BadDeviceToken")
+NO_KEY = Verdict(Action.FAIL, "THIRD_PARTY_AUTH_ERROR", if_common=Action.HOLD)
+OVER_QUOTA = Verdict(Action.DELAY, "QUOTA_EXCEEDED", retry_after_s=60, if_common=Action.THROTTLE)
 
 
-def settle(count, verdicts, job=None, on_doubt=OnDoubt.RESEND, **lease):
-    devices = Devices(
-        list(range(count)), [], b"".join(n.to_bytes(8) for n in range(count)), ["t"] * count
-    )
-    lease = Lease("token", "sale", "fcm", 0, count, 5000, **lease)
-    return Judge(lease, Job(devices, **(job or {})), on_doubt, SenderSettings(), {}).settle(
-        verdicts
-    )
+def judge(count, job=None, on_doubt=OnDoubt.RESEND, retry_delay=None, tokens=None, **lease):
+    digests = b"".join(n.to_bytes(8) for n in range(count))
+    devices = Devices(list(range(count)), [], digests, tokens or list(map(str, range(count))))
+    lease = {"run": "sale", "provider": "fcm", "ends": 86_400_000, **lease}
+    lease = Lease("token", offset=0, count=count, claimed_at=5000, **lease)
+    settings = SenderSettings(retry_delay=retry_delay)
+    return Judge(lease, Job(devices, **(job or {})), on_doubt, settings, {})
+
+
+def settle(count, verdicts, *arguments, **options):
+    return judge(count, *arguments, **options).settle(verdicts)
 
 
 @given(
@@ -115,3 +120,117 @@ def test_a_hundred_that_always_fail_spend_an_attempt_each_time_others_have_passe
 
     outage = judged(4, provider_ok_at=1000)
     assert (outage.endings, outage.requeues[0].job.attempts) == ([], 4)
+
+
+def test_a_request_counts_as_made_unless_it_surely_never_left():
+    never = [Action.UNSENT, Action.UNREACHABLE, Action.WAIT]
+    maybe = [Verdict(Action.DOUBT), BUSY, REFUSED, Verdict(Action.WAIT, has_left=True)]
+    assert settle(10, dict(enumerate([*map(Verdict, never), *maybe]))).requested == 7
+
+
+@given(
+    waits=st.lists(st.floats(0, 3600) | st.integers(0, 3600), min_size=1, max_size=200),
+    action=st.sampled_from([Action.DELAY, Action.RETRY, Action.THROTTLE, Action.WAIT]),
+)
+def test_any_mix_of_delays_gives_a_few_jobs_and_nobody_goes_early(waits, action):
+    verdicts = {at: Verdict(action, "Busy", retry_after_s=wait) for at, wait in enumerate(waits)}
+    result = settle(len(waits), verdicts)
+    assert len(result.requeues) <= 4
+    backoff_s = result.backoff.delay_ms / 1000 if result.backoff else 0
+    for requeue in result.requeues:
+        asked_s = max(waits[at] for at in requeue.job.devices.ids)
+        assert max(requeue.delay_s, backoff_s) >= asked_s - 0.001
+
+
+def test_one_date_gives_one_job_and_far_delays_stay_apart():
+    waits = [120 - at / 5000 for at in range(999)] + [2]
+    verdicts = {at: Verdict(Action.DELAY, "Busy", retry_after_s=s) for at, s in enumerate(waits)}
+    jobs = [(each.delay_s, len(each.job.devices)) for each in settle(1000, verdicts).requeues]
+    assert jobs == [(120, 999), (2, 1)]
+
+
+@pytest.mark.parametrize(
+    ("count", "refused", "lease", "is_held"),
+    [
+        (1000, 1, {}, False),
+        (1000, 500, {}, False),
+        (10, 10, {}, False),
+        (1000, 990, {}, True),
+        (100, 1, {"proving": LaneCounts()}, False),
+        (100, 100, {"proving": LaneCounts()}, True),
+        (1000, 1000, {"forced": True}, False),
+    ],
+)
+def test_a_key_that_some_devices_lack_holds_only_as_a_rule(count, refused, lease, is_held):
+    result = settle(count, dict.fromkeys(range(refused), NO_KEY), **lease)
+    failed = sum(len(each.devices) for each in result.endings if each.outcome is Outcome.FAILED)
+    assert (bool(result.hold), failed) == (is_held, 0 if is_held else refused)
+    assert NO_KEY.reason in (result.hold or result.alerts["provider.refuses"])
+
+
+@pytest.mark.parametrize(
+    ("count", "delayed", "more", "backs_off"),
+    [
+        (1000, 1, {}, False),
+        (1000, 50, {}, False),
+        (1, 1, {}, False),
+        (8, 8, {}, True),
+        (1000, 200, {}, True),
+        (1, 1, {"provider_failures": 1}, True),
+        (20, 20, {"job": {"attempts": 1}}, False),
+        (20, 20, {"tokens": ["one busy phone"] * 20}, False),
+    ],
+)
+def test_a_bare_429_backs_off_only_when_many_get_it(count, delayed, more, backs_off):
+    result = settle(count, dict.fromkeys(range(delayed), OVER_QUOTA), **more)
+    (requeue,) = result.requeues
+    assert (result.backoff and (result.backoff.delay_ms, result.backoff.restart_ramp)) == (
+        (60_000, True) if backs_off else None
+    )
+    assert (requeue.delay_s, bool(requeue.job.attempts)) == (
+        (0, False) if backs_off else (60, True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("more", "least_s"),
+    [
+        ({}, 900),
+        ({"job": {"attempts": 3}}, 900),
+        ({"retry_delay": 2}, 2),
+        ({"run": "@urgent"}, 10),
+        ({"ends": 605_000}, 300),
+    ],
+)
+def test_the_advised_delay_yields_to_the_setting_to_urgency_and_to_expiry(more, least_s):
+    busy = Verdict(Action.RETRY, "InternalServerError", advised_delay_s=900)
+    (requeue,) = settle(100, {3: busy}, **more).requeues
+    assert least_s <= requeue.delay_s <= least_s * 1.25
+
+
+@pytest.mark.parametrize(
+    ("more", "is_set_aside"),
+    [
+        ({}, True),
+        ({"proving": LaneCounts()}, True),  # this slice opens the lane
+        ({"proving": LaneCounts(refused=99)}, False),
+        ({"forced": True}, False),
+        ({"run": "@urgent"}, False),
+        ({"provider": "fcm"}, False),  # Android's acceptances prove nothing of Apple's settings
+    ],
+)
+def test_a_bad_token_is_set_aside_once_the_lane_has_accepted_others(more, is_set_aside):
+    verdicts = {0: REFUSED, 1: Verdict(Action.SUSPECT, "DeviceTokenNotForTopic")}
+    result = settle(3, verdicts, **{"provider": "apns", **more})
+    records = [(each.id, each.reason, each.until_ms) for each in result.retired.values()]
+    assert records == [(0, "BadDeviceToken", 5000 + 30 * 86_400_000)] * is_set_aside
+    assert Outcome.DEAD not in {ending.outcome for ending in result.endings}
+
+
+@pytest.mark.parametrize(
+    ("more", "count"), [({}, 3), ({"proving": LaneCounts(refused=3)}, 0), ({"forced": True}, 0)]
+)
+def test_so_are_those_refused_while_the_lane_was_proving(more, count):
+    job = {"reason": "BadDeviceToken", "refused_in_round": 0}
+    result = judge(3, job, provider="apns", fed=True, **more).refused_earlier()
+    assert (result.endings[0].outcome, len(result.retired)) == (Outcome.FAILED, count)

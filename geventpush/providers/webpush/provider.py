@@ -43,10 +43,10 @@ from geventpush.transport.exchange import BuildRequests, Headers
 
 MAX_TTL_S = 28 * 86400
 MAX_SERVICES = 200
-FIREFOX_ANDROID_BYTES = 2800
+FIREFOX_ANDROID_BYTES = 2900
 _TOO_LONG_FOR_FIREFOX = (
-    f"The Web Push payload is over {FIREFOX_ANDROID_BYTES:,} bytes. Firefox on Android takes only"
-    " about 2,900, and its subscribers may fail. Shorten the text or the data."
+    f"Firefox on Android takes about {FIREFOX_ANDROID_BYTES:,} bytes, and the Web Push payload is"
+    " longer, so its subscribers may fail. Shorten the text or the data."
 )
 _TURN_S = 0.002
 _ONE_ROUND_S = 1e-6  # a timer, since sleep(0) may come back before the sockets are looked at
@@ -253,8 +253,12 @@ class Webpush(Provider):
             instead = service.trouble  # likely our own network, which `status` should show
         else:
             instead = service.waiting()
-        moved = (Action.UNREACHABLE, Action.RETRY, Action.DELAY, Action.WAIT)
-        return {at: instead if each.action in moved else each for at, each in verdicts.items()}
+        answered = replace(instead, has_left=True)
+        moved = {
+            **dict.fromkeys([Action.UNREACHABLE, Action.WAIT], instead),
+            **dict.fromkeys([Action.RETRY, Action.DELAY], answered),
+        }
+        return {at: moved.get(each.action, each) for at, each in verdicts.items()}
 
 
 def _delivery_headers(message: Message) -> Headers:
