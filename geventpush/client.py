@@ -11,10 +11,10 @@ from typing import Any, Self
 
 import msgspec
 
-from geventpush.documents import parse_document, read_document
+from geventpush.documents import parse_document
 from geventpush.engine.intake import read_push
 from geventpush.errors import InputError, first_line
-from geventpush.model.campaign import parse_campaign
+from geventpush.model.campaign import parse_campaign, read_campaign_file
 from geventpush.model.status import Status
 from geventpush.operations.submit import submit
 from geventpush.operations.workspace import Workspace
@@ -64,7 +64,7 @@ class Client:
             document = parse_document(_as_json(campaign), source, is_json=True)
         else:
             source, folder = str(campaign), Path(campaign).parent
-            document = read_document(Path(campaign), "campaign file")
+            document = read_campaign_file(Path(campaign))
         parsed = parse_campaign(document, source, self._app)
         with self._workspace() as workspace:
             return submit(workspace, parsed, folder).status.public()

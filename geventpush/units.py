@@ -2,6 +2,7 @@
 
 import math
 import re
+from decimal import Decimal
 from enum import StrEnum
 from typing import Self
 
@@ -17,6 +18,8 @@ _SECONDS = {
 _BYTES = {"b": 1, "kb": 2**10, "mb": 2**20, "gb": 2**30, "tb": 2**40}
 _AMOUNT = re.compile(r"(\d{1,12}(?:\.\d+)?) *(/?) *([a-z]+)")
 _LONGEST_S = 3650 * 86400
+_SLOWEST = 0.001 / 86400
+_LARGEST = 1024 * _BYTES["tb"]
 
 
 def _split(value: object) -> tuple[float, str, str]:
@@ -43,9 +46,11 @@ class Duration(Quantity):
             return cls(0)
         amount, slash, unit = _split(value)
         if slash or unit not in _SECONDS:
-            raise ValueError(f'{value!r} is not a duration; write one like "30s", "10m" or "7d"')
+            raise ValueError(
+                f'{value!r:.100} is not a duration; write one like "30s", "10m" or "7d"'
+            )
         if amount * _SECONDS[unit] > _LONGEST_S:
-            raise ValueError(f'{value!r} is too long; the limit is "3650d"')
+            raise ValueError(f'{value!r:.100} is too long; the limit is "3650d"')
         return cls(amount * _SECONDS[unit])
 
     @property
@@ -63,9 +68,21 @@ class Rate(Quantity):
         amount, slash, unit = _split(value)
         if not (amount and slash and unit in _SECONDS):
             raise ValueError(
-                f'{value!r} is not a rate; write one like "500/s", "600000/min" or "unlimited"'
+                f'{value!r:.100} is not a rate; write one like "500/s", "600000/min" or "unlimited"'
             )
+        if amount / _SECONDS[unit] < _SLOWEST:
+            raise ValueError(f'{value!r:.100} is too slow; the limit is "0.001/d"')
         return cls(amount / _SECONDS[unit])
+
+    @property
+    def text(self) -> str:
+        """A spelling that `parse` reads as this rate, with a whole number where there is one."""
+        if self.limit is None:
+            return "unlimited"
+        for unit in ("s", "min", "h", "d"):
+            if (count := round(self * _SECONDS[unit])) / _SECONDS[unit] == self:
+                return f"{count}/{unit}"
+        return f"{Decimal(repr(self.limit)):f}/s"
 
     @property
     def limit(self) -> float | None:
@@ -79,7 +96,9 @@ class Size(Quantity):
     def parse(cls, value: object) -> Self:
         amount, slash, unit = _split(value)
         if slash or not amount or unit not in _BYTES:
-            raise ValueError(f'{value!r} is not a size; write one like "500MB" or "2GB"')
+            raise ValueError(f'{value!r:.100} is not a size; write one like "500MB" or "2GB"')
+        if amount * _BYTES[unit] > _LARGEST:
+            raise ValueError(f'{value!r:.100} is too large; the limit is "1024TB"')
         return cls(amount * _BYTES[unit])
 
 

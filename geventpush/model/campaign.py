@@ -1,21 +1,31 @@
 """A campaign as its author writes it."""
 
 import hashlib
-from collections.abc import Iterator
+import re
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
 
-from geventpush.documents import Table, convert
+from geventpush.documents import Table, convert, parse_document, read_bytes
 from geventpush.errors import InputError
-from geventpush.model.message import Message, with_ttl_in_seconds
+from geventpush.model.message import Message
+from geventpush.model.message_input import (
+    KeyPath,
+    check_limits,
+    check_number,
+    dotted,
+    walk,
+    with_normal_message,
+)
 from geventpush.model.schedule import Schedule
 from geventpush.settings import NAME, NAME_RULE
 from geventpush.units import UNLIMITED, Choice, Duration, Rate
 
 _SOURCES = ("sql", "csv", "segment", "devices")
 _CAMPAIGN_WIDE_KEYS = ("canary", "expires_after", "on_doubt")
+_TOML_HEADER = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*\[", re.MULTILINE)
 _DEFAULT_EXPIRY = Duration(86400)
 
 
@@ -102,6 +112,7 @@ class Changes(Struct, frozen=True):
     def applied_to(self, message: Message) -> Message:
         """Keys that it does not name stay, in nested tables too."""
         merged = _merged(msgspec.to_builtins(message), self.message or {})
+        check_limits(merged, "the edited campaign")
         return convert(merged, Message, "the edited campaign", "message")
 
 
@@ -116,6 +127,26 @@ def _merged(old: Table, new: Table) -> Table:
 
 def digest_of(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
+
+
+def read_campaign_file(path: Path) -> Table:
+    """Read a campaign or an edit, and refuse a line that TOML has put into the wrong table.
+
+    A line added at the end of a file lands in the last table. If that table takes any key, as
+    [message.data] does, only the file's text tells such a line from `data = { canary = 5 }`.
+    """
+    content = read_bytes(path, "campaign file")
+    raw = parse_document(content, path, is_json=path.suffix.lower() == ".json")
+    header = _TOML_HEADER.search(content)
+    below = content[header.end() :] if header else b""
+    suspects = [
+        key for key in _CAMPAIGN_WIDE_KEYS if re.search(rb"\n[ \t]*%b[ \t]*=" % key.encode(), below)
+    ]
+    for keys, _ in walk(raw, ()) if suspects else ():
+        if len(keys) > 2 and keys[-1] in suspects:
+            hint = f' If it does belong there, put the key in quotes: "{keys[-1]}".'
+            raise _misplaced(keys, path, hint)
+    return raw
 
 
 def parse_campaign(raw: Table, source: object, app: str | None = None) -> Campaign:
@@ -137,27 +168,27 @@ def parse_changes(raw: Table, source: object) -> Changes:
 
 
 def _prepared(raw: Table, source: object) -> Table:
-    _refuse_misplaced(raw, source)
-    if type(raw.get("id")) is int:
-        raw = {**raw, "id": str(raw["id"])}
-    return with_ttl_in_seconds(raw, source)
-
-
-def _paths(value: object, at: str) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield f"{at}.{key}"
-            yield from _paths(child, f"{at}.{key}")
-
-
-def _refuse_misplaced(raw: Table, source: object) -> None:
-    """TOML puts a line added at the end of a file into the last table, where it does nothing."""
     for section in ("message", "audience", "schedule"):
-        for path in _paths(raw.get(section), section):
-            table, _, key = path.rpartition(".")
-            if key in _CAMPAIGN_WIDE_KEYS or (key == "rate" and table == section):
-                raise InputError(
-                    f"{source}: `{key}` stands inside `{table}`, where it has no effect."
-                    " Move it to the top of the file, above the first [section].",
-                    path,
-                )
+        for key in (*_CAMPAIGN_WIDE_KEYS, "rate"):
+            if isinstance(raw.get(section), dict) and key in raw[section]:
+                raise _misplaced((section, key), source)
+    raw = dict(with_normal_message(raw, source))
+    if type(raw.get("id")) is int:
+        raw["id"] = str(raw["id"])
+    # PHP writes an empty table as [].
+    if raw.get("schedule") == []:
+        del raw["schedule"]
+    params = raw["audience"].get("params") if isinstance(raw.get("audience"), dict) else None
+    if params == []:
+        raw["audience"] = raw["audience"] | {"params": {}}
+    for name, value in params.items() if isinstance(params, dict) else ():
+        check_number(value, ("audience", "params", name), source)
+    return raw
+
+
+def _misplaced(path: KeyPath, source: object, hint: str = "") -> InputError:
+    return InputError(
+        f"{source}: `{path[-1]}` stands inside `{dotted(path[:-1])}`, where it has no effect."
+        f" Move it to the top of the file, above the first [section].{hint}",
+        dotted(path),
+    )

@@ -5,10 +5,11 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from geventpush.documents import Table, convert
-from geventpush.units import Choice, Duration
+from geventpush.documents import Table
+from geventpush.units import Choice
 
 MAX_COLLAPSE_ID_BYTES = 64
+MAX_HEADER_LENGTH = 8192
 MAX_LANGUAGES = 200
 
 _LANGUAGE = re.compile(r"[a-z]{2,8}(-[a-z0-9]{1,8})*")
@@ -77,15 +78,6 @@ class Message(Struct, frozen=True, omit_defaults=True):
         return self.priority is Priority.HIGH if self.priority else not self.silent
 
 
-def with_ttl_in_seconds(raw: Table, source: object) -> Table:
-    """`raw` holds a `message`, whose `ttl` may be spelled as a duration."""
-    message = raw.get("message")
-    if not (isinstance(message, dict) and isinstance(ttl := message.get("ttl"), str)):
-        return raw
-    seconds = ttl if ttl.isdigit() else round(convert(ttl, Duration, source, "message.ttl"))
-    return {**raw, "message": {**message, "ttl": seconds}}
-
-
 def is_template(text: str) -> bool:
     return "{{" in text or "{%" in text
 
@@ -97,7 +89,7 @@ def language_tag(text: object) -> str:
 
 def is_header_value(text: str) -> bool:
     """ngh2 sends whatever it is given, and one bad header can end a whole connection."""
-    return bool(text) and text.isprintable() and text == text.strip()
+    return 0 < len(text) <= MAX_HEADER_LENGTH and text.isprintable() and text == text.strip()
 
 
 def is_collapse_id(text: str) -> bool:

@@ -7,10 +7,11 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from geventpush.documents import Table, convert, parse_document
+from geventpush.documents import convert, parse_document
 from geventpush.errors import InputError
 from geventpush.model.devices import Relay
-from geventpush.model.message import Message, with_ttl_in_seconds
+from geventpush.model.message import Message
+from geventpush.model.message_input import check_limits, with_normal_message
 from geventpush.model.moments import epoch_ms, read_moment
 
 URGENT_RUN = "@urgent"
@@ -64,6 +65,8 @@ class CheckedPush(Struct, frozen=True, array_like=True):
     relay: Relay | None = None
 
     def pack(self) -> bytes:
+        if self.relay:  # a push from gorush's API has not been through `parse_push`
+            check_limits(msgspec.to_builtins(self.push.message), _SOURCE)
         return _within_limit(CHECKED_MARK + msgspec.json.encode(self))
 
 
@@ -84,15 +87,7 @@ def parse_push(entry: bytes) -> UrgentPush:
     for device in raw["devices"] if isinstance(raw.get("devices"), list) else ():
         if isinstance(device, dict) and isinstance(device.get("token"), dict):  # a subscription
             device["token"] = msgspec.json.encode(device["token"]).decode()
-    return convert(with_ttl_in_seconds(_with_empty_tables(raw), _SOURCE), UrgentPush, _SOURCE)
-
-
-def _with_empty_tables(raw: Table) -> Table:
-    """PHP writes an empty map as []."""
-    message = raw.get("message")
-    if not isinstance(message, dict):
-        return raw
-    return {**raw, "message": {key: value for key, value in message.items() if value != []}}
+    return convert(with_normal_message(raw, _SOURCE), UrgentPush, _SOURCE)
 
 
 _decode_checked = msgspec.json.Decoder(CheckedPush).decode

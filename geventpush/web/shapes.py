@@ -82,6 +82,8 @@ class DeviceResult(Struct):
 
 
 class RetiredToken(Struct):
+    """`stored_token` is the token as the audience spelled it."""
+
     app: str
     id: Cell
     user_id: Cell
@@ -90,6 +92,7 @@ class RetiredToken(Struct):
     reason: str
     dead_since: str
     run: str
+    stored_token: str = ""
 
 
 class Revived(Struct):

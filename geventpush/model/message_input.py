@@ -1,0 +1,116 @@
+"""A message as a person or a program wrote it, on its way to becoming a `Message`.
+
+The limits here apply only to new input, so that a stored message always decodes.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from geventpush.documents import Table, convert
+from geventpush.errors import InputError
+from geventpush.units import Duration
+
+MAX_BYTES = 2**20
+MAX_VALUES = 20_000
+MAX_DIGITS = 100
+MAX_TTL_S = 2**32 - 1
+
+KeyPath = tuple[str | int, ...]
+
+_TOO_LARGE = 10**MAX_DIGITS
+_APS: Table = {"alert": {}, "content-state": {}, "attributes": {}}
+_TABLES: Table = {
+    "apns": {"headers": {}, "aps": _APS},
+    "fcm": {
+        "notification": {},
+        "data": {},
+        "fcm_options": {},
+        "android": {"notification": {"light_settings": {}}, "data": {}, "fcm_options": {}},
+        "apns": {"headers": {}, "payload": {"aps": _APS}, "fcm_options": {}},
+        "webpush": {"headers": {}, "data": {}, "notification": {}, "fcm_options": {}},
+    },
+    "huawei": {
+        "data": {},
+        "notification": {},
+        "android": {"notification": {"click_action": {}, "badge": {}, "light_settings": {}}},
+    },
+    "webpush": {"data": {}},
+    "webhook": {"data": {}},
+}
+"""The keys of providers' sections that hold tables. Anywhere else, [] may really be a list."""
+
+
+def with_normal_message(raw: Table, source: object) -> Table:
+    """Check the limits of `raw["message"]`, and give its `ttl` and empty tables one spelling."""
+    if (message := raw.get("message")) == []:
+        message = {}
+    if not isinstance(message, dict):
+        return raw
+    check_limits(message, source)
+    # PHP writes an empty table as [].
+    message = {key: value for key, value in message.items() if value != []}
+    languages = message.get("languages")
+    translations: Table = {tag: {} for tag in languages} if isinstance(languages, dict) else {}
+    message = _with_tables(message, _TABLES | {"languages": translations})
+    if "ttl" in message:
+        message["ttl"] = _seconds(message["ttl"], source)
+    return {**raw, "message": message}
+
+
+def check_limits(message: Table, source: object) -> None:
+    """The limits keep every later pass over the message short."""
+    values = list(islice(walk(message, ("message",)), MAX_VALUES + 1))
+    if len(values) > MAX_VALUES:
+        raise InputError(
+            f"{source}: `message` has over {MAX_VALUES:,} values, which no push can carry."
+            " Shorten its data.",
+            "message",
+        )
+    for path, value in values:
+        check_number(value, path, source)
+    if len(msgspec.json.encode(message)) > MAX_BYTES:
+        raise InputError(
+            f"{source}: `message` is over the limit of {MAX_BYTES >> 20} MB. Shorten it.", "message"
+        )
+
+
+def check_number(value: object, path: KeyPath, source: object) -> None:
+    if isinstance(value, int) and abs(value) >= _TOO_LARGE:
+        key = dotted(path)
+        raise InputError(f"{source}: `{key}` has over {MAX_DIGITS} digits. Shorten it.", key)
+
+
+def walk(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
+    """Every value inside a table or a list, at any depth, with the keys that lead to it."""
+    if isinstance(value, dict | list):
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield (*path, key), child
+            yield from walk(child, (*path, key))
+
+
+def dotted(path: KeyPath) -> str:
+    """A path as error messages show it, such as `message.data.url`. Long keys are cut."""
+    return ".".join(str(key)[:100] for key in path)
+
+
+def _with_tables(value: Any, tables: Table) -> Any:
+    if not isinstance(value, dict):
+        return {} if value == [] else value
+    return value | {key: _with_tables(value[key], tables[key]) for key in tables if key in value}
+
+
+def _seconds(ttl: object, source: object) -> object:
+    if isinstance(ttl, str):
+        is_number = re.fullmatch(rf"\d{{1,{MAX_DIGITS}}}", ttl)
+        ttl = int(ttl) if is_number else round(convert(ttl, Duration, source, "message.ttl"))
+    if isinstance(ttl, int | float) and ttl > MAX_TTL_S:
+        raise InputError(
+            f"{source}: `message.ttl` is over {MAX_TTL_S:,} seconds."
+            ' Give the time for which a push may wait, like "28d".',
+            "message.ttl",
+        )
+    return ttl
