@@ -13,6 +13,8 @@ class Reply(NamedTuple):
     names: list[str]
     rows: Sequence[Any]
     matched: int
+    warnings: Sequence[str] = ()
+    """MySQL's, such as of text that it read as a number."""
 
 
 class Database(ABC):

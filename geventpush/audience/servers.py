@@ -81,7 +81,10 @@ class Server(Database):
                     connection.exec_driver_sql(statement)
                 result = connection.exec_driver_sql(sql, tuple(values))
                 if not may_write:
-                    return Reply(list(result.keys()), result.fetchall(), 0)
+                    has_warnings = getattr(result.cursor, "warning_count", 0)
+                    names, rows = list(result.keys()), result.fetchall()
+                    warnings = connection.exec_driver_sql("SHOW WARNINGS") if has_warnings else ()
+                    return Reply(names, rows, 0, [warning[2] for warning in warnings])
                 connection.commit()
                 return Reply([], [], result.rowcount)
         except gevent.Timeout as timeout:

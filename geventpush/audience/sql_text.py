@@ -39,6 +39,10 @@ class Subquery:
     values: tuple[object, ...]
 
 
+class Expression(str):
+    """SQL of our own, which stands where a parameter's value would."""
+
+
 def placeholder(dialect: str) -> str:
     return "?" if dialect == "sqlite" else "%s"
 
@@ -67,7 +71,8 @@ def as_subquery(dialect: str, sql: str, params: Mapping[str, object]) -> Subquer
             raise InputError("The SQL holds more than one statement. Give a single SELECT.")
         elif token["parameter"] and (not brackets or token["parameter"] in params):
             names.append(token["parameter"])
-            parts.append(placeholder(dialect))
+            value = params.get(token["parameter"])
+            parts.append(value if isinstance(value, Expression) else placeholder(dialect))
         elif not has_ended:
             parts.append(literal(dialect, token[0]))
     for name in names:
@@ -76,5 +81,6 @@ def as_subquery(dialect: str, sql: str, params: Mapping[str, object]) -> Subquer
     for name in params:
         if name not in names:
             raise InputError(f"The SQL has no `:{name}`. Remove `{name}` from `audience.params`.")
+    values = tuple(params[name] for name in names if not isinstance(params[name], Expression))
     # The line break ends a closing `--` comment.
-    return Subquery(f"({''.join(parts)}\n) AS audience", tuple(params[name] for name in names))
+    return Subquery(f"({''.join(parts)}\n) AS audience", values)
