@@ -2,18 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
 from geventpush.errors import InputError
-from geventpush.model.devices import Cell, are_all
+from geventpush.model.devices import CELL_BYTES, Cell, are_all
 
 PAGE_ROWS = 5000
+PAGE_BYTES = 4 * 2**20
+"""A page of wide rows ends at about this size, with fewer rows."""
 KNOWN = ("id", "token", "platform", "user_id", "registered_at")
 MAX_COLUMNS = 200
 MAX_CELL_LENGTH = 8192
@@ -21,6 +23,28 @@ MAX_CELL_LENGTH = 8192
 
 _SHORT_TEXTS = list[Annotated[str, msgspec.Meta(max_length=MAX_CELL_LENGTH)] | None]
 _NUMBERS = list[int | None]
+
+T = TypeVar("T")
+
+
+def in_pages(rows: Iterable[tuple[T, int]]) -> Iterator[list[T]]:
+    """Group rows, each given with its size in bytes, within both limits of a page."""
+    page, size = list[T](), 0
+    for row, row_size in rows:
+        page.append(row)
+        size += row_size
+        if size >= PAGE_BYTES or len(page) == PAGE_ROWS:
+            yield page
+            page, size = [], 0
+    if page:
+        yield page
+
+
+def named_rows_in_pages(rows: Iterable[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    """`in_pages`, for rows that hold their cells by name."""
+    return in_pages(
+        (row, sum(map(len, map(str, row.values()))) + CELL_BYTES * len(row)) for row in rows
+    )
 
 
 def normal_name(name: object) -> str:

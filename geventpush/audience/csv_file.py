@@ -2,22 +2,24 @@
 
 import csv
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from io import TextIOWrapper
+from itertools import chain, compress, islice
 from pathlib import Path
 
 from geventpush.audience.columns import (
-    PAGE_ROWS,
+    in_pages,
     locate,
     normal_name,
     required_columns,
     typed_cell,
     typed_label,
 )
+from geventpush.audience.packing import open_unpacked
 from geventpush.documents import unreadable
 from geventpush.errors import InputError
-from geventpush.model.devices import Cell, Page
+from geventpush.model.devices import CELL_BYTES, Cell, Page
 
-MAX_LINE_LENGTH = 2**20
+MAX_ROW_LENGTH = 2**20
 HEADER_WITHIN_LINES = 50
 _SEPARATORS = ",;\t|"
 
@@ -29,20 +31,22 @@ _CELL_READERS: dict[str, Callable[[str], Cell]] = {
 }
 
 _NumberedRow = tuple[int, list[str]]
+_KeptRow = tuple[int, bool, list[str]]
+"""A row's line number, whether it has cells beyond the header, and its cells that have a name."""
 
 
 def read_csv(path: Path, encoding: str | None, default_platform: str | None) -> Iterator[Page]:
     try:
-        with path.open(encoding=encoding or "utf-8-sig", newline="") as file:
-            lines = _bounded(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), path)
+        with open_unpacked(path) as raw:
+            file = TextIOWrapper(raw, encoding or "utf-8-sig", newline="")
+            lines = iter(lambda: file.readline(MAX_ROW_LENGTH + 1), "")
             top = list(islice(lines, HEADER_WITHIN_LINES))
             above, separator = _find_header(top, path)
             rows = _rows(chain(top[above:], lines), separator, above, path)
             header = next(rows)[1]
             positions = locate(header, required_columns(default_platform), str(path))
-            rows = (row for row in rows if row[1] != header)  # exports that were joined together
-            while chunk := list(islice(rows, PAGE_ROWS)):
-                yield _page(chunk, positions, len(header))
+            for chunk in in_pages(_kept(rows, header, list(positions.values()))):
+                yield _page(chunk, list(positions))
     except OSError as error:
         raise unreadable(path, "audience file", error) from None
     except UnicodeError:
@@ -60,22 +64,25 @@ def _not_text(path: Path, encoding: str | None) -> InputError:
     )
 
 
-def _bounded(lines: Iterable[str], path: Path) -> Iterator[str]:
-    for number, line in enumerate(lines, 1):
-        if len(line) == MAX_LINE_LENGTH:
-            raise InputError(f"{path}, line {number}: over the limit of 1 MB. Is it a CSV file?")
-        yield line
+def _too_long(path: Path, number: int) -> InputError:
+    return InputError(
+        f"{path}, line {number}: the row is over the limit of 1 MB. Drop its widest columns,"
+        " or if none is that wide, look for a quote that is not closed."
+    )
 
 
 def _find_header(top: list[str], path: Path) -> tuple[int, str]:
     """How many lines stand above the header, and its separator."""
     candidates = []
     for above, line in enumerate(top):
-        for separator in _SEPARATORS:
+        if len(line) > MAX_ROW_LENGTH:
+            raise _too_long(path, above + 1)
+        for separator in _SEPARATORS if "token" in line.lower() else ():
             # Not a CSV reader, since a title may hold a stray quote.
-            names = [normal_name(cell.strip().strip('"')) for cell in line.split(separator)]
+            cells = line.split(separator)
+            names = {normal_name(cell.strip().strip('"')) for cell in set(cells)}
             if "token" in names:
-                candidates.append((-("platform" in names), above, -len(names), separator))
+                candidates.append((-("platform" in names), above, -len(cells), separator))
     if candidates:
         _, above, _, separator = min(candidates)
         return above, separator
@@ -90,34 +97,55 @@ def _find_header(top: list[str], path: Path) -> tuple[int, str]:
 
 
 def _rows(lines: Iterable[str], separator: str, above: int, path: Path) -> Iterator[_NumberedRow]:
+    """The rows that are not empty."""
+    number, length = above + 1, 0
+
+    def bounded() -> Iterator[str]:
+        """With quoted line breaks a row has many lines, and the reader would take them all."""
+        nonlocal length
+        for line in lines:
+            if (length := length + len(line)) > MAX_ROW_LENGTH:
+                raise _too_long(path, number)
+            yield line
+
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_LENGTH))
     # Strict, or one stray quote would swallow the rows after it.
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    number = above + 1
+    reader = csv.reader(bounded(), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for row in reader:
             if "".join(row).strip():
                 yield number, row
-            number = above + reader.line_num + 1
+            number, length = above + reader.line_num + 1, 0
     except csv.Error as error:
         raise InputError(
             f"{path}, line {number}: {error}. Look for a quote that is not closed or not doubled."
         ) from None
 
 
-def _page(chunk: list[_NumberedRow], positions: dict[str, int], width: int) -> Page:
-    faults = {}
-    for at, (_, row) in enumerate(chunk):
-        if "".join(row[width:]).strip():
-            faults[at] = "more cells than the header has columns"
-        row.extend([""] * (width - len(row)))
+def _kept(
+    rows: Iterable[_NumberedRow], header: list[str], positions: list[int]
+) -> Iterator[tuple[_KeptRow, int]]:
+    """What a page keeps of each row, and its size in bytes."""
+    width, overhead = len(header), CELL_BYTES * len(positions)
+    for number, row in rows:
+        if row != header:  # exports that were joined together repeat it
+            count = len(row)
+            cells = [row[at] if at < count else "" for at in positions]
+            has_more = count > width and bool("".join(row[width:]).strip())
+            yield (number, has_more, cells), len("".join(cells)) + overhead
+
+
+def _page(chunk: list[_KeptRow], names: list[str]) -> Page:
+    numbers, have_more, rows = zip(*chunk, strict=True)
     columns = {
-        name: list(map(_CELL_READERS.get(name, typed_cell), [row[position] for _, row in chunk]))
-        for name, position in positions.items()
+        name: list(map(_CELL_READERS.get(name, typed_cell), cells))
+        for name, cells in zip(names, zip(*rows, strict=True), strict=True)
     }
     ids = columns.get("id") or [None] * len(chunk)
     without_id = "line {}".format if "id" in columns else int
     columns["id"] = [
         without_id(number) if cell is None else cell
-        for cell, (number, _) in zip(ids, chunk, strict=True)
+        for cell, number in zip(ids, numbers, strict=True)
     ]
-    return Page(columns, faults)
+    faults = compress(range(len(chunk)), have_more)
+    return Page(columns, dict.fromkeys(faults, "more cells than the header has columns"))

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from geventpush.audience.columns import (
-    PAGE_ROWS,
     locate,
+    named_rows_in_pages,
     normal_name,
     plain_column,
     required_columns,
@@ -20,8 +20,7 @@ def read_inline(devices: list[Table], default_platform: str | None) -> Iterator[
         return
     given = list(dict.fromkeys(name for row in rows for name in row))
     names = locate(given, required_columns(default_platform), "`audience.devices`")
-    for start in range(0, len(rows), PAGE_ROWS):
-        chunk = rows[start : start + PAGE_ROWS]
+    for chunk in named_rows_in_pages(rows):
         yield Page({name: plain_column(name, [row.get(name) for row in chunk]) for name in names})
 
 

@@ -1,20 +1,38 @@
 """Pages an operator's SELECT by its `id` column."""
 
+import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from geventpush.audience.columns import PAGE_ROWS, locate, plain_column, required_columns
+from geventpush.audience.columns import (
+    KNOWN,
+    PAGE_BYTES,
+    PAGE_ROWS,
+    locate,
+    plain_column,
+    required_columns,
+)
 from geventpush.audience.database import Columns, Database
 from geventpush.audience.sql_text import as_subquery, literal, placeholder, quote
 from geventpush.errors import InputError
-from geventpush.model.devices import Page, are_all
+from geventpush.model.devices import CELL_BYTES, Page, are_all
 from geventpush.model.run import Query
 
 MAX_ROWS_WITH_ONE_ID = 10_000
 _MAKE_IT_UNIQUE = "Select a column that is unique and never NULL as `id`, such as the primary key."
+_MAX_BYTES_WITH_ONE_ID = 4 * PAGE_BYTES
+_MOST_ROWS_OF_A_USER = 101
+"""One more than `--to-user` sends to, so that it can tell when there are too many."""
+_LENGTH_IN_BYTES = {
+    "sqlite": "length(CAST({} AS BLOB))",
+    "mysql": "octet_length({})",
+    "postgresql": "octet_length(CAST({} AS TEXT))",
+}
+# How the plans of PostgreSQL, MySQL, MariaDB and SQLite name a sort that no index serves.
+_SORT_IN_PLAN = re.compile(r"Sort  \(|Sort: |filesort|TEMP B-TREE")
 
 
 class _Cursor(msgspec.Struct, omit_defaults=True):
@@ -22,6 +40,14 @@ class _Cursor(msgspec.Struct, omit_defaults=True):
 
     after: int | str | bytes | None = None
     is_decimal: bool = False
+
+
+class _Sizes(NamedTuple):
+    """Of the rows that a SELECT would return, in bytes."""
+
+    rows: int
+    total: int
+    widest: int
 
 
 class SqlAudience:
@@ -41,6 +67,9 @@ class SqlAudience:
             for at in positions.values()
         ]
         self._id = self._columns[0]
+        self._known = sum(name in KNOWN for name in self.names)
+        self._rows_to_measure = PAGE_ROWS
+        self._may_be_wide = True
 
     def read(self, cursor: bytes) -> tuple[Page, bytes | None]:
         """The page after `cursor`, which is empty at first, and the next cursor if rows remain."""
@@ -49,13 +78,14 @@ class SqlAudience:
         saved = msgspec.msgpack.decode(cursor)
         after = Decimal(saved["after"]) if saved.get("is_decimal") else saved.get("after")
         condition, values = ("IS NOT NULL", []) if after is None else (f"> {self._slot}", [after])
-        columns = self._select(condition, values, f"ORDER BY {self._id}", PAGE_ROWS + 1)
+        most = self._rows_that_fit(condition, values)
+        columns = self._select(condition, values, f"ORDER BY {self._id}", most + 1)
         ids = columns[0]
         if not are_all(ids, list[int]) and float in set(map(type, ids)):
             raise InputError(
                 f"`id` is a floating-point number, which cannot be paged. {_MAKE_IT_UNIQUE}"
             )
-        if len(ids) <= PAGE_ROWS:
+        if len(ids) <= most:
             return self._page(columns), None
         last, beyond = ids[-2], ids[-1]
         if type(last) is int and type(beyond) is int and last != beyond:
@@ -72,16 +102,55 @@ class SqlAudience:
         column = self._columns[self.names.index("user_id")]
         text = "CHAR" if self.database.dialect == "mysql" else "TEXT"
         condition = f"IS NOT NULL AND CAST({column} AS {text}) = {self._slot}"
-        return self._page(self._select(condition, [user], "", PAGE_ROWS))
+        return self._page(self._select(condition, [user], "", _MOST_ROWS_OF_A_USER))
 
     def read_one(self) -> None:
         """Costs almost nothing, unless the database must compute the whole query for every page."""
         self._select("IS NOT NULL", [], f"ORDER BY {self._id}", 1)
 
+    def sorts_a_union(self) -> bool:
+        """Whether the query is a UNION that the database sorts whole to find a page's first row."""
+        if not re.search(r"(?i)\bUNION\b", self._source.text):
+            return False
+        explain = "EXPLAIN QUERY PLAN" if self.database.dialect == "sqlite" else "EXPLAIN"
+        rest, bound = self._rest("IS NOT NULL", [], f"ORDER BY {self._id}", 1)
+        plan = self.database.execute(f"{explain} SELECT * {rest}", bound)
+        return bool(_SORT_IN_PLAN.search(" ".join(str(cell) for row in plan.rows for cell in row)))
+
+    def _rows_that_fit(self, condition: str, values: Sequence[object]) -> int:
+        """How many rows the next page may have. The database measures them before it sends any.
+
+        A query with only the known columns is spared this once a whole page of it has fitted.
+        """
+        if not self._may_be_wide:
+            return PAGE_ROWS
+        most = self._rows_to_measure
+        sizes = self._measure(condition, values, f"ORDER BY {self._id}", most + 1)
+        if sizes.total > PAGE_BYTES:
+            most = max(1, PAGE_BYTES // sizes.widest - 1)
+        # Measuring reads the rows, so it looks only a little further than the last page reached.
+        self._rows_to_measure = min(PAGE_ROWS, 2 * most)
+        self._may_be_wide = most < PAGE_ROWS or len(self.names) > self._known
+        return most
+
+    def _measure(self, condition: str, values: Sequence[object], order: str, limit: int) -> _Sizes:
+        length = _LENGTH_IN_BYTES[self.database.dialect].format
+        width = " + ".join(f"coalesce({length(column)}, 0)" for column in self._columns)
+        rest, bound = self._rest(condition, values, order, limit)
+        rows = f"SELECT {CELL_BYTES * len(self.names)} + {width} AS row_bytes {rest}"
+        sql = f"SELECT count(*), sum(row_bytes), max(row_bytes) FROM ({rows}) AS measured"
+        return _Sizes(*(int(cell or 0) for cell in self.database.execute(sql, bound).rows[0]))
+
     def _without_id(self) -> Page:
-        """No comparison finds NULL, so these rows have a page of their own."""
-        page = self._page(self._all_with("IS NULL", (), "no `id`"))
-        page.faults = dict.fromkeys(range(len(page)), "its id is NULL")
+        """No comparison finds NULL, so these rows have a page of their own.
+
+        They are only skipped, so their further columns are not read.
+        """
+        rest, bound = self._rest("IS NULL", (), "", MAX_ROWS_WITH_ONE_ID + 1)
+        known = self.database.read(self._columns[: self._known], rest, bound)
+        _refuse_too_many(count := len(known[0]), "no `id`")
+        page = self._page([*known, *([None] * count for _ in self.names[self._known :])])
+        page.faults = dict.fromkeys(range(count), "its id is NULL")
         return page
 
     def _with_all_of_last_id(self, columns: Columns) -> Columns:
@@ -90,28 +159,46 @@ class SqlAudience:
         The database says which they are: to MySQL, 'a' and 'A ' may well be equal.
         """
         ids = columns[0]
-        sharing = self._all_with(f"= {self._slot}", (_bindable(ids[-1]),), "the same `id`")
+        sharing = self._all_with_id(_bindable(ids[-1]))
         spellings = {*map(str, sharing[0]), str(ids[-1])}
         keep = len(ids)
         while keep and str(ids[keep - 1]) in spellings:
             keep -= 1
         return [[*column[:keep], *tail] for column, tail in zip(columns, sharing, strict=True)]
 
-    def _all_with(self, condition: str, values: Sequence[object], what: str) -> Columns:
-        columns = self._select(condition, values, "", MAX_ROWS_WITH_ONE_ID + 1)
-        if len(columns[0]) > MAX_ROWS_WITH_ONE_ID:
-            raise InputError(
-                f"Over {MAX_ROWS_WITH_ONE_ID:,} rows of the query have {what}. {_MAKE_IT_UNIQUE}"
-            )
+    def _all_with_id(self, value: object) -> Columns:
+        selection = (f"= {self._slot}", [value], "", MAX_ROWS_WITH_ONE_ID + 1)
+        if self._may_be_wide:
+            sizes = self._measure(*selection)
+            if sizes.rows > 1 and sizes.total > _MAX_BYTES_WITH_ONE_ID:
+                raise InputError(
+                    f"Over {_MAX_BYTES_WITH_ONE_ID >> 20} MB of the query's rows have the same"
+                    f" `id`. {_MAKE_IT_UNIQUE}"
+                )
+        columns = self._select(*selection)
+        _refuse_too_many(len(columns[0]), "the same `id`")
         return columns
 
     def _select(self, condition: str, values: Sequence[object], order: str, limit: int) -> Columns:
+        return self.database.read(self._columns, *self._rest(condition, values, order, limit))
+
+    def _rest(
+        self, condition: str, values: Sequence[object], order: str, limit: int
+    ) -> tuple[str, Sequence[object]]:
+        """A statement from its FROM on, and the values that it binds."""
         rest = f"FROM {self._source.text} WHERE {self._id} {condition} {order} LIMIT {self._slot}"
-        return self.database.read(self._columns, rest, (*self._source.values, *values, limit))
+        return rest, (*self._source.values, *values, limit)
 
     def _page(self, columns: Columns) -> Page:
         named = zip(self.names, columns, strict=True)
         return Page({name: plain_column(name, cells) for name, cells in named})
+
+
+def _refuse_too_many(rows: int, what: str) -> None:
+    if rows > MAX_ROWS_WITH_ONE_ID:
+        raise InputError(
+            f"Over {MAX_ROWS_WITH_ONE_ID:,} rows of the query have {what}. {_MAKE_IT_UNIQUE}"
+        )
 
 
 def _bindable(value: Any) -> Any:

@@ -40,6 +40,8 @@ _MAX_KEPT_LENGTH = 4096
 _MAX_PLATFORM_LENGTH = 32
 _EXAMPLE_IDS = 5
 _TOKENS_A_TURN = 200
+JOB_BYTES = 2**20
+"""Wide rows make jobs of fewer devices, so each slice in flight holds about this much at most."""
 
 
 def sort_page(
@@ -96,11 +98,15 @@ def _in_waves(devices: Devices, timing: Timing) -> tuple[dict[int | None, Device
 
 
 def _even_parts(devices: Devices, most: int) -> list[Devices]:
-    parts = math.ceil(len(devices) / most)
-    return [
-        devices.cut(len(devices) * n // parts, len(devices) * (n + 1) // parts)
-        for n in range(parts)
-    ]
+    """As few as keep each within `most` devices and `JOB_BYTES`."""
+    count, parts = math.ceil(len(devices) / most), []
+    for n in range(count):
+        part = devices.cut(len(devices) * n // count, len(devices) * (n + 1) // count)
+        if len(part) > 1 and (size := part.size()) > JOB_BYTES:
+            parts += _even_parts(part, max(1, len(part) * JOB_BYTES // size))
+        else:
+            parts.append(part)
+    return parts
 
 
 class _Sorter:

@@ -8,12 +8,14 @@ from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any, Literal
 
-from msgspec import Struct, ValidationError, convert
+from msgspec import Struct, ValidationError, convert, msgpack
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from geventpush.model.outcome import Outcome
 
 DIGEST_BYTES = 8
+CELL_BYTES = 50
+"""About what a cell takes in memory beyond its content. Limits in bytes count it too."""
 
 Cell = int | str | None
 Target = Literal["token", "topic", "condition"]
@@ -30,6 +32,12 @@ class Page(Struct, omit_defaults=True):
     def __len__(self) -> int:
         return len(self.columns["id"])
 
+    def cut(self, start: int, stop: int) -> "Page":
+        return Page(
+            {name: cells[start:stop] for name, cells in self.columns.items()},
+            {at - start: fault for at, fault in self.faults.items() if start <= at < stop},
+        )
+
 
 class Devices(Struct, omit_defaults=True):
     """Every column but `ids` is empty where it is unknown or not kept."""
@@ -44,6 +52,10 @@ class Devices(Struct, omit_defaults=True):
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def size(self) -> int:
+        """About how many bytes they take in memory."""
+        return len(msgpack.encode(self)) + CELL_BYTES * len(self) * (4 + len(self.others))
 
     def columns(self, platform: str | None) -> dict[str, list[Any]]:
         """As they were on their page."""
