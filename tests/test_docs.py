@@ -78,6 +78,7 @@ def test_settings_decode(page, text, tmp_path, sandbox, monkeypatch):
         "apps": settings.apps,
         "redis": settings.redis,
         "http": settings.http,
+        "platforms": settings.platforms,
         "backoffice": settings.backoffice,
         "databases": list(map(settings.database, settings.databases)),
         "segments": list(map(settings.segment, settings.segments)),

@@ -16,6 +16,7 @@ from geventpush.audience.columns import (
     required_columns,
 )
 from geventpush.audience.database import Columns, Database
+from geventpush.audience.parameters import check_parameters
 from geventpush.audience.sql_text import as_subquery, literal, placeholder, quote
 from geventpush.errors import InputError
 from geventpush.model.devices import CELL_BYTES, Page, are_all
@@ -31,8 +32,9 @@ _LENGTH_IN_BYTES = {
     "mysql": "octet_length({})",
     "postgresql": "octet_length(CAST({} AS TEXT))",
 }
-# How the plans of PostgreSQL, MySQL, MariaDB and SQLite name a sort that no index serves.
-_SORT_IN_PLAN = re.compile(r"Sort  \(|Sort: |filesort|TEMP B-TREE")
+_SORT_IN_PLAN = re.compile(r"Sort  \(|TEMP B-TREE FOR ORDER BY")
+"""How PostgreSQL and SQLite name a sort that no index serves."""
+_UNIONS_AND_BRACKETS = re.compile(r"'[^']*'|--.*|\b(?:IN|EXISTS|ANY)\s*\(|[()]|\bUNION\b")
 
 
 class _Cursor(msgspec.Struct, omit_defaults=True):
@@ -53,6 +55,7 @@ class _Sizes(NamedTuple):
 class SqlAudience:
     def __init__(self, database: Database, query: Query, default_platform: str | None) -> None:
         """Asks the database for the columns, so bad SQL or a missing column raises here."""
+        check_parameters(database, query.sql, query.params)
         self.database = database
         self._source = as_subquery(database.dialect, query.sql, query.params)
         self._slot = placeholder(database.dialect)
@@ -110,8 +113,10 @@ class SqlAudience:
 
     def sorts_a_union(self) -> bool:
         """Whether the query is a UNION that the database sorts whole to find a page's first row."""
-        if not re.search(r"(?i)\bUNION\b", self._source.text):
+        if not _selects_from_union(self._source.text):
             return False
+        if self.database.dialect == "mysql":  # which always fills a temporary table with it
+            return True
         explain = "EXPLAIN QUERY PLAN" if self.database.dialect == "sqlite" else "EXPLAIN"
         rest, bound = self._rest("IS NOT NULL", [], f"ORDER BY {self._id}", 1)
         plan = self.database.execute(f"{explain} SELECT * {rest}", bound)
@@ -192,6 +197,19 @@ class SqlAudience:
     def _page(self, columns: Columns) -> Page:
         named = zip(self.names, columns, strict=True)
         return Page({name: plain_column(name, cells) for name, cells in named})
+
+
+def _selects_from_union(sql: str) -> bool:
+    """A UNION inside a condition, such as `IN (...)`, does not count."""
+    opened: list[str] = []
+    for word in _UNIONS_AND_BRACKETS.findall(sql.upper()):
+        if word == "UNION" and set(opened) <= {"("}:
+            return True
+        if word == ")":
+            opened = opened[:-1]
+        elif word.endswith("(") and not word.startswith("--"):
+            opened.append(word)
+    return False
 
 
 def _refuse_too_many(rows: int, what: str) -> None:

@@ -10,6 +10,7 @@ import msgspec
 from geventpush.cli.common import app_option, config_option, notice, open_workspace, printable, say
 from geventpush.errors import InputError
 from geventpush.model.outcome import Outcome
+from geventpush.model.urgent import URGENT_RUN
 from geventpush.operations import tokens as token_operations
 from geventpush.operations.results import Filter, Result
 from geventpush.operations.results import results as find_results
@@ -77,12 +78,12 @@ def dead(style: str, app: str | None) -> None:
 
 @tokens.command()
 @click.argument("given", metavar="[TOKEN]...", nargs=-1)
-@click.option("--run", metavar="ID", help="All that this run or campaign retired.")
-@click.option("--all", "everything", is_flag=True, help="Every retired token.")
+@click.option("--run", metavar="ID", help="All that this run or campaign retired or found refused.")
+@click.option("--all", "everything", is_flag=True, help="Every retired or refused token.")
 @app_option
 @config_option
 def revive(given: tuple[str, ...], run: str | None, app: str | None, *, everything: bool) -> None:
-    """Let campaigns send to them again."""
+    """Let campaigns send to them again, and to tokens that were recently refused."""
     if bool(given) + bool(run) + everything != 1:
         raise InputError("Say which tokens: list them, or give --run ID, or give --all.")
     with open_workspace() as workspace:
@@ -111,7 +112,9 @@ def _print_rows(names: Sequence[str], rows: Iterable[Sequence[object]], style: s
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """A spreadsheet would run a cell that starts like a formula. `@urgent` calls no function."""
+    if cell == URGENT_RUN:
+        return cell
     cell = cell if cell.isprintable() else printable(cell)
     return f"'{cell}" if cell.lstrip(" \n").startswith(_FORMULA_STARTS) else cell
 

@@ -21,6 +21,8 @@ def show_rehearsal(rehearsal: Rehearsal, *, as_json: bool) -> None:
         for sample in rehearsal.samples.values():
             size = f"{sample.bytes:,} of {sample.limit:,} bytes"
             say(f"Sample for {sample.platform}, {sample.language} text, row {sample.id} ({size}):")
+            for name, value in sample.headers.items():
+                say(f"  {name}: {value}")
             say(f"  {json.dumps(sample.payload, ensure_ascii=False)}")
     for warning in rehearsal.warnings:
         notice(warning, "yellow")

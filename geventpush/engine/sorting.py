@@ -1,7 +1,7 @@
 """Sorts a page of rows into jobs for each provider, and rows that are skipped with a reason."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
@@ -25,19 +25,24 @@ from geventpush.model.moments import registered_after
 from geventpush.model.outcome import Outcome
 from geventpush.model.pages import Queued, SortedPage
 from geventpush.model.run import Plan
-from geventpush.model.schedule import Timing, zone_name
+from geventpush.model.schedule import Timing
 from geventpush.model.slices import count_reasons
-from geventpush.providers import ALIASES, CleanToken, installed, provider_type
+from geventpush.model.zones import device_zone
+from geventpush.providers import CleanToken, TokenRules, installed, platforms, provider_type
 from geventpush.providers.base import InvalidTokenError
 
 Rules = Mapping[str, CleanToken]
 """By provider: those that rows can be sent to."""
 LookUp = Callable[[bytes], tuple[list[int], dict[int, DeadToken]]]
 
+DUPLICATE = "duplicate"
+RETIRED = "retired"
+RECENTLY_REFUSED = "recently refused"
+UNKNOWN_PLATFORM = "invalid: unknown platform"
+
 _NO_TOKEN = frozenset(["", "null", "NULL", "(null)", "None", "nil", "undefined", "\\N"])
 _LONGER_THAN_THOSE = list[Annotated[str, Meta(min_length=1 + max(map(len, _NO_TOKEN)))]]
 _MAX_KEPT_LENGTH = 4096
-_MAX_PLATFORM_LENGTH = 32
 _EXAMPLE_IDS = 5
 _TOKENS_A_TURN = 200
 JOB_BYTES = 2**20
@@ -52,8 +57,8 @@ def sort_page(
     for provider, devices in sorter.by_provider(rules, plan.default_platform):
         waves: dict[int | None, Devices] = {None: devices}
         if plan.timing and plan.timing.local:
-            waves, without_zone = _in_waves(devices, plan.timing)
-            result.fallback_zone += without_zone
+            waves, unread = _in_waves(devices, plan.timing)
+            result.unread_zones += unread
         for due_ms, wave in waves.items():
             result.jobs += [
                 Queued(provider, Job(part), due_ms) for part in _even_parts(wave, batch_size)
@@ -85,16 +90,19 @@ def log_skipped(app: str, run: str, skipped: list[Ending]) -> None:
         )
 
 
-def _in_waves(devices: Devices, timing: Timing) -> tuple[dict[int | None, Devices], int]:
-    """By the instant at which their clocks show the time; and how many had no valid zone."""
+def _in_waves(devices: Devices, timing: Timing) -> tuple[dict[int | None, Devices], Counter[str]]:
+    """Group devices by the instant at which their clocks show the time, and count unread zones."""
     cells = devices.others.get("timezone") or [None] * len(devices)
-    zones = {cell: zone_name(cell) for cell in set(cells)}
-    instants = {cell: timing.instant_in(zone or timing.zone) for cell, zone in zones.items()}
+    instants, unread = {}, Counter[str]()
+    for cell, count in Counter(cells).items():
+        zone = device_zone(cell)
+        instants[cell] = timing.instant_in(zone or timing.zone)
+        if zone is None:
+            unread[_as_text(cell).strip()] += count
     waves: dict[int, list[int]] = defaultdict(list)
     for position, cell in enumerate(cells):
         waves[instants[cell]].append(position)
-    without_zone = sum(zones[cell] is None for cell in cells)
-    return {at: devices.pick(positions) for at, positions in waves.items()}, without_zone
+    return {at: devices.pick(positions) for at, positions in waves.items()}, unread
 
 
 def _even_parts(devices: Devices, most: int) -> list[Devices]:
@@ -121,22 +129,22 @@ class _Sorter:
 
     def by_provider(self, rules: Rules, default: str | None) -> Iterator[tuple[str, Devices]]:
         """The devices to send to. All other rows end in `result`."""
-        for platform, positions in self._by_platform(default).items():
+        for platform, positions in self._by_platform(rules, default).items():
             if platform and platform in rules:
                 yield platform, self._sendable(platform, rules[platform], positions)
             elif platform in installed():
                 self._skip(platform, "no such provider", positions)
             else:
                 self._skip(
-                    platform, f"invalid: {'unknown' if platform else 'no'} platform", positions
+                    platform, UNKNOWN_PLATFORM if platform else "invalid: no platform", positions
                 )
 
-    def _by_platform(self, default: str | None) -> Mapping[str | None, Sequence[int]]:
+    def _by_platform(self, rules: Rules, default: str | None) -> Mapping[str | None, Sequence[int]]:
         """Sets the rows that the reader found faulty aside, too."""
         cells = self._page.columns.get("platform") or [None] * len(self._page)
         if cells and cells.count(cells[0]) == len(cells) and not self._page.faults:
-            return {platform_name(cells[0]) or default: range(len(cells))}
-        names = {cell: platform_name(cell) or default for cell in set(cells)}
+            return {platform_name(cells[0], rules) or default: range(len(cells))}
+        names = {cell: platform_name(cell, rules) or default for cell in set(cells)}
         sound: dict[str | None, list[int]] = defaultdict(list)
         faulty: dict[tuple[str | None, str], list[int]] = defaultdict(list)
         faults = self._page.faults
@@ -150,16 +158,17 @@ class _Sorter:
         return sound
 
     def _sendable(self, provider: str, clean: CleanToken, positions: Sequence[int]) -> Devices:
-        positions, tokens = self._valid(provider, clean, positions)
+        positions, tokens, spellings = self._valid(provider, clean, positions)
         digests = digest_tokens(provider, tokens)
         devices = self._devices(positions, tokens, b"".join(digests))
+        devices.spellings = spellings
         seen, dead = self._look_up(devices.digests) if positions else ([], {})
         if not seen and not dead and len(set(digests)) == len(digests):
             self.result.digests += devices.digests
             return devices
 
         # A retired row does not use its token up: a later row may have registered it again.
-        retired = {at for at, word in dead.items() if not self._came_back(devices, at, word)}
+        barred = {at for at, record in dead.items() if self._is_barred(devices, at, record)}
         scopes = devices.others.get(self._duplicates_within)
         identities: Sequence[Hashable] = (
             list(zip(scopes, digests, strict=True)) if scopes else digests
@@ -170,11 +179,14 @@ class _Sorter:
         for at, identity in enumerate(identities):
             if identity in taken:
                 repeated.append(at)
-            elif at not in retired:
+            elif at not in barred:
                 taken.add(identity)
                 fresh.append(at)
-        self._end(provider, "duplicate", devices.pick(repeated))
-        self._end(provider, "retired", devices.pick(sorted(retired.difference(repeated))))
+        self._end(provider, DUPLICATE, devices.pick(repeated))
+        skipped = sorted(barred.difference(repeated))
+        for reason, is_gone in ((RETIRED, True), (RECENTLY_REFUSED, False)):
+            alike = [at for at in skipped if (dead[at].until_ms is None) == is_gone]
+            self._end(provider, reason, devices.pick(alike))
         self.result.revived += b"".join(digests[at] for at in fresh if at in dead)
         devices = devices.pick(fresh)
         self.result.digests += devices.digests
@@ -186,12 +198,12 @@ class _Sorter:
 
     def _valid(
         self, provider: str, clean: CleanToken, positions: Sequence[int]
-    ) -> tuple[Sequence[int], list[str]]:
-        """The rows with a usable token, and those tokens in their one spelling."""
+    ) -> tuple[Sequence[int], list[str], list[str | None]]:
+        """The rows with a usable token, those tokens in our spelling, and `Devices.spellings`."""
         kind, cells = provider_type(provider), self._column("token", positions)
         if are_all(cells, _LONGER_THAN_THOSE) and kind.are_clean(cells):
-            return positions, cells
-        valid, tokens = [], []
+            return positions, cells, []
+        valid, tokens, spellings = [], [], []
         invalid: dict[str, list[int]] = defaultdict(list)
         for number, (position, cell) in enumerate(zip(positions, cells, strict=True), 1):
             if not number % _TOKENS_A_TURN:
@@ -200,16 +212,20 @@ class _Sorter:
                 if _as_text(cell).strip() in _NO_TOKEN:
                     raise InvalidTokenError("no token")
                 tokens.append(clean(cell if isinstance(cell, bytes) else str(cell)))
+                spellings.append(_spelling(cell, tokens[-1]))
                 valid.append(position)
             except InvalidTokenError as error:
                 invalid[str(error)].append(position)
         for fault, rows in invalid.items():
             self._skip(provider, f"invalid: {fault}", rows)
-        return valid, tokens
+        return valid, tokens, spellings if any(spellings) else []
 
-    def _came_back(self, devices: Devices, at: int, word: DeadToken) -> bool:
+    def _is_barred(self, devices: Devices, at: int, record: DeadToken) -> bool:
+        """Whether the record still holds: it has not run out, and the row is not newer."""
+        if record.until_ms is not None and record.until_ms <= self._now_ms:
+            return False
         registered = devices.registered_at[at] if devices.registered_at else None
-        return registered_after(registered, word.dead_since_ms, self._now_ms)
+        return not registered_after(registered, record.dead_since_ms, self._now_ms)
 
     def _devices(self, positions: Sequence[int], tokens: list[str], digests: bytes) -> Devices:
         ids, user_ids = self._column("id", positions), self._column("user_id", positions)
@@ -228,13 +244,24 @@ class _Sorter:
         if len(devices):
             # They are never retried, so of their further columns only their push is of use.
             kept = {k: cells for k, cells in devices.others.items() if k == self._duplicates_within}
-            unadorned = replace(devices, others=kept)
+            unadorned = replace(devices, others=kept, spellings=[])
             self.result.endings.append(Ending(platform, Outcome.SKIPPED, unadorned, reason))
 
 
-def platform_name(cell: object) -> str | None:
-    word = "" if cell is None else str(cell).strip().lower()[:_MAX_PLATFORM_LENGTH]
-    return ALIASES.get(word, word) or None
+def platform_name(cell: object, rules: Rules | None = None) -> str | None:
+    """The provider that a `platform` cell means, or the cell in lower case if it means none.
+
+    [platforms] counts only if an app's `rules` are given.
+    """
+    mapped = rules.platforms if isinstance(rules, TokenRules) else {}
+    return platforms.resolve(cell, installed(), mapped)
+
+
+def _spelling(cell: object, token: str) -> str | None:
+    """The cell as its table shows it, if that is not `token`. Raw bytes show as hex."""
+    if isinstance(cell, bytes) and cell.isascii() and cell.hex() != token:
+        cell = cell.decode()
+    return text if (text := _as_text(cell)) != token else None
 
 
 def _as_text(cell: object) -> str:

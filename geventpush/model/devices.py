@@ -4,8 +4,9 @@ These structs are stored in Redis as MessagePack maps: a field may be added with
 but none may be renamed or change its meaning.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import repeat
+from itertools import repeat, zip_longest
 from typing import Any, Literal
 
 from msgspec import Struct, ValidationError, convert, msgpack
@@ -49,6 +50,8 @@ class Devices(Struct, omit_defaults=True):
     registered_at: list[Cell] = []
     others: dict[str, list[Any]] = {}
     """The audience's further columns, for templates. Urgent devices have just `push`."""
+    spellings: list[str | None] = []
+    """Each token as the audience has it, where that differs from `tokens`."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -68,6 +71,10 @@ class Devices(Struct, omit_defaults=True):
         }
         return {name: cells for name, cells in own.items() if cells} | self.others
 
+    def stored_tokens(self) -> list[str]:
+        """The tokens as the audience spelled them."""
+        return [given or token for token, given in zip_longest(self.tokens, self.spellings)]
+
     def digest(self, position: int) -> bytes:
         return self.digests[position * DIGEST_BYTES : (position + 1) * DIGEST_BYTES]
 
@@ -81,6 +88,7 @@ class Devices(Struct, omit_defaults=True):
             self.tokens[start:stop],
             self.registered_at[start:stop],
             {name: cells[start:stop] for name, cells in self.others.items()},
+            self.spellings[start:stop],
         )
 
     def pick(self, positions: Sequence[int]) -> "Devices":
@@ -91,6 +99,7 @@ class Devices(Struct, omit_defaults=True):
             picked(self.tokens, positions),
             picked(self.registered_at, positions),
             {name: picked(cells, positions) for name, cells in self.others.items()},
+            picked(self.spellings, positions),
         )
 
     def without(self, positions: Iterable[int]) -> "Devices":
@@ -106,7 +115,8 @@ class Devices(Struct, omit_defaults=True):
         """The record that keeps later runs from sending to the device at `position`."""
         user_id = self.user_ids[position] if self.user_ids else None
         token, row = self.tokens[position], self.ids[position]
-        return DeadToken(platform, token, row, user_id, reason, run, since_ms)
+        spelling = self.spellings[position] if self.spellings else None
+        return DeadToken(platform, token, row, user_id, reason, run, since_ms, spelling=spelling)
 
 
 class Relay(Struct, frozen=True, omit_defaults=True):
@@ -174,6 +184,21 @@ class DeadToken(Struct, omit_defaults=True):
     dead_since_ms: int
     until_ms: int | None = None
     """Set if the token was only refused, and is not known to be gone: when to try it again."""
+    spelling: str | None = None
+    """The token as the audience had it, if that differs."""
+
+
+class DigestSet:
+    """Packed by their first two bytes, since a set of ten million would take most of a gigabyte."""
+
+    def __init__(self) -> None:
+        self._buckets: dict[bytes, bytearray] = defaultdict(bytearray)
+
+    def __contains__(self, digest: bytes) -> bool:
+        return digest in self._buckets[digest[:2]]
+
+    def add(self, digest: bytes) -> None:
+        self._buckets[digest[:2]] += digest
 
 
 def are_all(column: Sequence[Any], shape: object) -> bool:

@@ -1,5 +1,6 @@
 """A page of rows once it is sorted: what the feeder and the intake hand to the store."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -24,5 +25,10 @@ class SortedPage:
     endings: list[Ending] = field(default_factory=list)
     digests: bytes = b""
     revived: bytes = b""
-    fallback_zone: int = 0
+    unread_zones: Counter[str] = field(default_factory=Counter)
+    """The `timezone` cells that are empty or no zone, with how many devices have each."""
     report: Report | None = None
+
+    @property
+    def fallback_zone(self) -> int:
+        return self.unread_zones.total()

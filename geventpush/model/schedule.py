@@ -3,10 +3,9 @@
 import re
 import warnings
 from collections.abc import Iterator
-from datetime import UTC, date, datetime, timedelta
-from functools import cache
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import Any
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 from dateutil import parser
@@ -15,13 +14,13 @@ from msgspec.structs import replace
 
 from geventpush.documents import suggest
 from geventpush.model.moments import epoch_ms
+from geventpush.model.zones import device_zone, iana_names, zone_name
 from geventpush.units import Duration
 
 _HOUR_MS = 3_600_000
 _EAST_MS, _WEST_MS = 14 * _HOUR_MS, 12 * _HOUR_MS
 """How far the outermost zones lie from UTC."""
 _MAX_GRACE_S = 7 * 86400
-_NOT_PLACES = {"localtime", "posixrules", "Factory"}
 _NICKNAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -35,16 +34,6 @@ _LIKE_THIS = 'Write it like "2027-01-08 09:00"'
 DEFAULT_GRACE = Duration(7200)
 
 
-@cache
-def _zone_names() -> dict[str, str]:
-    return {name.lower(): name for name in available_timezones() - _NOT_PLACES}
-
-
-def zone_name(text: object) -> str | None:
-    """The IANA name, from any letter case."""
-    return _zone_names().get(str(text).strip().lower().replace(" ", "_"))
-
-
 class Timing(Struct, frozen=True, omit_defaults=True):
     """A schedule as it is stored. With `cron` it stands for a campaign, and without for one run."""
 
@@ -55,12 +44,12 @@ class Timing(Struct, frozen=True, omit_defaults=True):
     moment: int = 0
     """Epoch milliseconds; with `local`, those at which a clock in UTC shows the chosen time."""
 
-    def instant_in(self, zone: str) -> int:
+    def instant_in(self, zone: str | tzinfo) -> int:
         """A time that a clock change skips comes an hour later; a repeated one counts once."""
         if not self.local:
             return self.moment
         wall = datetime.fromtimestamp(self.moment / 1000, UTC)
-        return epoch_ms(wall.replace(tzinfo=ZoneInfo(zone)))
+        return epoch_ms(wall.replace(tzinfo=ZoneInfo(zone) if isinstance(zone, str) else zone))
 
     @property
     def at_ms(self) -> int:
@@ -136,7 +125,7 @@ class Schedule(Struct, frozen=True):
     def timing(self) -> Timing:
         zone = None if self.timezone is None else zone_name(self.timezone)
         if self.timezone is not None and zone is None:
-            hint = suggest(self.timezone, _zone_names().values(), 'Write one like "Asia/Shanghai"')
+            hint = _suggest_zone(self.timezone)
             raise ValueError(f"`timezone` is {self.timezone!r}, which is no IANA zone. {hint}")
         at = None if self.at is None else _read_at(self.at)
         if at and at.tzinfo:
@@ -154,6 +143,14 @@ class Schedule(Struct, frozen=True):
             return Timing(self.grace.ms, zone, self.local, _read_cron(self.cron or ""))
         moment = epoch_ms(at.replace(tzinfo=UTC if self.local else ZoneInfo(zone)))
         return Timing(self.grace.ms, zone, self.local, moment=moment)
+
+
+def _suggest_zone(text: str) -> str:
+    zone = device_zone(text)
+    if isinstance(zone, ZoneInfo):
+        return f"Did you mean `{zone.key}`?"
+    # An offset gets no nearest name, since "Etc/GMT+8" lies west of UTC.
+    return suggest(text, () if zone else iana_names().values(), 'Write one like "Asia/Shanghai".')
 
 
 def _read_cron(text: str) -> str:

@@ -1,6 +1,5 @@
 """From a campaign to a plan: everything that can be checked before anything is queued."""
 
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -15,14 +14,13 @@ from geventpush.audience.inline import read_inline
 from geventpush.audience.sql import SqlAudience
 from geventpush.documents import suggest
 from geventpush.engine.composing import Composer
-from geventpush.engine.sorting import Rules, platform_name, sort_page
+from geventpush.engine.sorting import Rules, platform_name
 from geventpush.errors import InputError, blaming
 from geventpush.model.campaign import Audience, Campaign
 from geventpush.model.devices import Page
-from geventpush.model.moments import iso, read_moment
+from geventpush.model.moments import iso
 from geventpush.model.run import Plan, Query, default_collapse_id
 from geventpush.model.schedule import Timing
-from geventpush.model.slices import count_reasons
 from geventpush.providers import provider_type, provider_types, token_rules
 from geventpush.settings import Settings
 
@@ -88,43 +86,11 @@ def already_past(timing: Timing) -> InputError:
     )
 
 
-def warnings_about(drafted: Draft) -> list[str]:
-    """What the columns and the first rows already show to be amiss."""
-    plan, now_ms = drafted.plan, round(time.time() * 1000)
-    if not any(drafted.first):
-        return ["The audience is empty."]
-    warnings = []
-    if plan.message.languages and "language" not in plan.columns:
-        warnings.append("The audience has no `language` column, so all get the default text.")
-    if plan.timing and plan.timing.local and "timezone" not in plan.columns:
-        warnings.append(f"The audience has no `timezone` column, so all go by {plan.timing.zone}.")
-    dates = (cell for page in drafted.first for cell in page.columns.get("registered_at", [])[:100])
-    if odd := next((cell for cell in dates if cell and read_moment(cell, now_ms) is None), None):
-        warnings.append(
-            f"`registered_at` holds {str(odd)[:40]!r}, which is no date and counts as empty."
-            " Write it like 2026-03-01T09:00:00Z."
-        )
-    return warnings
-
-
-def skipped_at_first(drafted: Draft) -> list[str]:
-    rows = sum(map(len, drafted.first))
-    pages = (
-        sort_page(page, drafted.plan, drafted.rules, rows, lambda _: ([], {}), 0)
-        for page in drafted.first
-    )
-    reasons = count_reasons(ending for page in pages for ending in page.endings)
-    if not reasons:
-        return []
-    listed = "; ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
-    return [f"Of the first {rows:,} rows, {reasons.total():,} will be skipped: {listed}."]
-
-
 def _make_plan(settings: Settings, app: str, campaign: Campaign) -> Plan:
     providers = [kind.name for kind in provider_types(settings, app)]
     platform = None
     if (word := campaign.audience.platform) is not None:
-        platform = platform_name(word)
+        platform = platform_name(word, token_rules(settings, app, ()))
         if platform not in providers:
             raise InputError(
                 f"`audience.platform` is {word!r}, which the app `{app}` has no provider for."

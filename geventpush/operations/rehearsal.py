@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
@@ -19,17 +19,19 @@ from geventpush.audience.sql import SqlAudience
 from geventpush.engine.composing import Composer, Composition
 from geventpush.engine.sorting import sort_page
 from geventpush.model.campaign import Campaign
-from geventpush.model.devices import DIGEST_BYTES, Cell, DeadToken, Page
+from geventpush.model.devices import DIGEST_BYTES, Cell, DeadToken, Devices, DigestSet, Page
 from geventpush.model.moments import iso
+from geventpush.model.pages import SortedPage
 from geventpush.model.personal import Stencil
-from geventpush.model.slices import count_reasons
+from geventpush.model.run import Plan
 from geventpush.operations import planning
 from geventpush.operations.forecast import Forecast, forecast
 from geventpush.operations.planning import Draft
+from geventpush.operations.warnings import Survey, message_warnings, warnings_about
 from geventpush.operations.workspace import Workspace
 from geventpush.providers import provider_type
 from geventpush.store import runs
-from geventpush.store.pages import look_up_rows
+from geventpush.store.pages import look_up_dead
 
 DEFAULT_LANGUAGE = "default"
 _NEXT_RUNS = 5
@@ -46,6 +48,7 @@ class Sample(msgspec.Struct, frozen=True):
     bytes: int
     limit: int
     payload: Any
+    headers: dict[str, str]
 
 
 @dataclass(slots=True)
@@ -58,7 +61,9 @@ class Rehearsal:
     expired: int = 0
     example_ids: dict[str, list[Cell]] = field(default_factory=lambda: defaultdict(list))
     languages: Counter[str] = field(default_factory=Counter)
+    unknown_platforms: Counter[str] = field(default_factory=Counter)
     fallback_zone: int = 0
+    unknown_zones: Counter[str] = field(default_factory=Counter)
     waves: dict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """By instant, the devices of each provider."""
     next_runs: list[int] = field(default_factory=list)
@@ -83,7 +88,9 @@ class Rehearsal:
             "example_ids": self.example_ids,
             "platforms": self.platforms,
             "languages": dict(self.languages.most_common()),
+            "unknown_platforms": dict(self.unknown_platforms.most_common()),
             "fallback_zone": self.fallback_zone,
+            "unknown_zones": dict(self.unknown_zones.most_common()),
             "waves": [
                 {"at": iso(at), "devices": wave.total()} for at, wave in sorted(self.waves.items())
             ],
@@ -109,13 +116,14 @@ class _Rehearser:
         self._composers = {
             name: Composer(plan.message, provider_type(name)) for name in plan.providers
         }
-        # Packed by their first two bytes, since a set of ten million would take most of a gigabyte.
-        self._seen: dict[bytes, bytearray] = defaultdict(bytearray)
+        self._seen = DigestSet()
+        self._largest: Counter[str] = Counter()
+        """By provider, the size of its largest personal payload."""
         self._reading_s = 0.0
 
     def run(self) -> Rehearsal:
         result, plan = self._result, self._drafted.plan
-        result.warnings = planning.warnings_about(self._drafted)
+        result.warnings = warnings_about(self._drafted)
         is_taken = runs.was_submitted(self._shard, result.id)
         if is_taken:
             result.warnings.append(f"The id `{result.id}` is taken, so `send` will queue nothing.")
@@ -125,30 +133,45 @@ class _Rehearser:
             plan = replace(plan, timing=upcoming[0])
         elif plan.timing and plan.timing.last_ms < self._now_ms and not is_taken:
             raise planning.already_past(plan.timing)
-        timing, rules = plan.timing, self._drafted.rules
+        survey, rules = Survey(plan), self._drafted.rules
         for page in self._pages():
-            result.total += len(page)
             sorted_page = sort_page(page, plan, rules, PAGE_ROWS, self._look_up, self._now_ms)
-            for digest in _split(sorted_page.digests):
-                self._seen[digest[:2]] += digest
-            result.fallback_zone += sorted_page.fallback_zone
-            result.skipped += count_reasons(sorted_page.endings)
-            for ending in sorted_page.endings:
-                self._note_examples(ending.reason or "", ending.devices.ids)
-            for provider, job, due_ms, _ in sorted_page.jobs:
-                at_ms = due_ms or (timing.at_ms if timing else self._now_ms)
-                if timing and at_ms + timing.grace_ms < self._now_ms:
-                    result.expired += len(job.devices)
-                else:
-                    composer = self._composers[provider]
-                    self._count(
-                        provider, at_ms, composer.compose(job.devices, plan.default_collapse_id)
-                    )
+            survey.add(page, sorted_page)
+            self._count_page(sorted_page, plan)
+        result.total = survey.rows
+        result.unknown_platforms = survey.unknown_platforms
+        result.unknown_zones = survey.unknown_zones
         result.forecast = forecast(
             self._settings, result.app, plan, result.waves, self._reading_s, self._now_ms
         )
-        result.warnings += result.forecast.warnings
+        result.warnings += [
+            *survey.warnings(),
+            *self._message_warnings(),
+            *result.forecast.warnings,
+        ]
         return result
+
+    def _count_page(self, sorted_page: SortedPage, plan: Plan) -> None:
+        result, timing = self._result, plan.timing
+        for digest in _split(sorted_page.digests):
+            self._seen.add(digest)
+        result.fallback_zone += sorted_page.fallback_zone
+        for ending in sorted_page.endings:
+            self._count_unsent(result.skipped, {ending.reason or "": ending.devices})
+        for provider, job, due_ms, _ in sorted_page.jobs:
+            at_ms = due_ms or (timing.at_ms if timing else self._now_ms)
+            if timing and at_ms + timing.grace_ms < self._now_ms:
+                result.expired += len(job.devices)
+            else:
+                composer = self._composers[provider]
+                self._count(
+                    provider, at_ms, composer.compose(job.devices, plan.default_collapse_id)
+                )
+
+    def _message_warnings(self) -> list[str]:
+        warnings = message_warnings(self._drafted.plan, self._result.platforms)
+        of_sizes = [provider_type(name).size_warning(n) for name, n in self._largest.items()]
+        return list(dict.fromkeys([*warnings, *filter(None, of_sizes)]))
 
     def _pages(self) -> Iterator[Page]:
         plan = self._drafted.plan
@@ -158,6 +181,7 @@ class _Rehearser:
         with closing(open_database(self._settings, plan.query.database)) as database:
             audience = SqlAudience(database, plan.query, plan.default_platform)
             first_row_s = min(_seconds(audience.read_one) for _ in range(3))
+            sorts_a_union = audience.sorts_a_union()
             pages, times = audience.pages(), []
             while True:
                 began = time.monotonic()
@@ -167,42 +191,64 @@ class _Rehearser:
                 yield page
         self._reading_s = sum(times)
         page_s = statistics.fmean(times[1:])  # the first holds only the rows without an id
-        # One row takes about as long as a page if each page computes the whole query.
-        if page_s > _SLOW_PAGE_S or first_row_s > max(_SLOW_FIRST_ROW_S, page_s / 2):
+        if sorts_a_union:
             self._result.warnings.append(
-                f"The query pages slowly: {page_s:.2f} s for {PAGE_ROWS:,} rows, and"
+                f"The database sorts the whole UNION again for every page of {PAGE_ROWS:,} rows,"
+                " which is slow for large tables. Send a campaign for each table, or fill one"
+                " table first."
+            )
+        # If each page computes the whole query, twice, then one row takes about half as long.
+        elif page_s > _SLOW_PAGE_S or first_row_s > max(_SLOW_FIRST_ROW_S, page_s / 4):
+            self._result.warnings.append(
+                f"The query pages slowly: {page_s:.2f} s for a page of rows, and"
                 f" {first_row_s:.2f} s for a single one. Index `id`, avoid GROUP BY, DISTINCT and"
                 " LIMIT, or fill a table first."
             )
 
     def _look_up(self, digests: bytes) -> tuple[list[int], dict[int, DeadToken]]:
-        seen = [at for at, digest in enumerate(_split(digests)) if digest in self._seen[digest[:2]]]
-        return seen, look_up_rows(self._shard, "", digests)[1]
+        seen = [at for at, digest in enumerate(_split(digests)) if digest in self._seen]
+        return seen, look_up_dead(self._shard, digests)
 
     def _count(self, provider: str, at_ms: int, composition: Composition) -> None:
         result, fit, batch = self._result, composition.fit, composition.batch
-        for reason, devices in composition.unfit.items():
-            result.failed[reason] += len(devices)
-            self._note_examples(reason, devices.ids)
+        self._count_unsent(result.failed, composition.unfit)
+        self._count_unsent(result.skipped, composition.skipped)
         if not fit:
             return
         result.waves[at_ms][provider] += len(fit)
+        if batch.fills:
+            longest = max(batch.fills, key=lambda fills: sum(map(len, fills)))
+            size = self._composers[provider].size(longest)
+            self._largest[provider] = max(self._largest[provider], size)
         languages = [tag or DEFAULT_LANGUAGE for tag in composition.languages or [""] * len(fit)]
         result.languages.update(languages)
         for language in dict.fromkeys(languages):
             if (provider, language) not in result.samples and len(result.samples) < _MOST_SAMPLES:
-                at, composer = languages.index(language), self._composers[provider]
-                fills = batch.fills[at] if batch.fills else []
-                payload = msgspec.json.decode(
-                    Stencil(provider_type(provider).payload(batch.letters[0])).fill(fills)
-                )
-                result.samples[provider, language] = Sample(
-                    provider, language, fit.ids[at], composer.size(fills), composer.limit, payload
-                )
+                sample = self._sample(provider, language, composition, languages.index(language))
+                result.samples[provider, language] = sample
 
-    def _note_examples(self, reason: str, ids: list[Cell]) -> None:
-        known = self._result.example_ids[reason]
-        known += ids[: _EXAMPLE_IDS - len(known)]
+    def _sample(self, provider: str, language: str, composition: Composition, at: int) -> Sample:
+        kind, composer, batch = (
+            provider_type(provider),
+            self._composers[provider],
+            composition.batch,
+        )
+        fills, letter = batch.fills[at] if batch.fills else [], batch.letters[0]
+        return Sample(
+            provider,
+            language,
+            composition.fit.ids[at],
+            composer.size(fills),
+            composer.limit,
+            msgspec.json.decode(Stencil(kind.payload(letter)).fill(fills)),
+            kind.sample_headers(self._settings, self._result.app, letter),
+        )
+
+    def _count_unsent(self, counts: Counter[str], by_reason: Mapping[str, Devices]) -> None:
+        for reason, devices in by_reason.items():
+            counts[reason] += len(devices)
+            known = self._result.example_ids[reason]
+            known += devices.ids[: _EXAMPLE_IDS - len(known)]
 
 
 def _split(digests: bytes) -> list[bytes]:

@@ -10,6 +10,7 @@ from geventpush.model.campaign import Campaign
 from geventpush.model.status import RunStatus
 from geventpush.operations import planning
 from geventpush.operations.planning import Draft
+from geventpush.operations.warnings import warnings_at_first
 from geventpush.operations.workspace import Workspace
 from geventpush.store import progress, runs, uploads
 
@@ -47,5 +48,4 @@ def queue(workspace: Workspace, drafted: Draft, *, within_grace: bool = False) -
     status = progress.status_of_submitted(shard, name)
     if answer == "same":
         return Submission(workspace.latest_of(status), is_new=False, warnings=[])
-    warnings = planning.warnings_about(drafted) + planning.skipped_at_first(drafted)
-    return Submission(status, is_new=True, warnings=warnings)
+    return Submission(status, is_new=True, warnings=warnings_at_first(drafted))

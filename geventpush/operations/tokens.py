@@ -20,17 +20,20 @@ class Retired(NamedTuple):
     reason: str
     dead_since: str
     run: str
+    stored_token: str
+    """The token as the audience spelled it."""
 
 
 def retired(workspace: Workspace, app: str | None) -> Iterator[Retired]:
     for shard in workspace.shards(app):
-        yield from (as_row(shard.app, dead) for _, dead in dead_tokens.scan(shard))
+        found = dead_tokens.scan(shard)
+        yield from (as_row(shard.app, dead) for _, dead in found if dead.until_ms is None)
 
 
 def as_row(app: str, dead: DeadToken) -> Retired:
-    since = iso(dead.dead_since_ms)
+    since, stored = iso(dead.dead_since_ms), dead.spelling or dead.token
     return Retired(
-        app, dead.id, dead.user_id, dead.platform, dead.token, dead.reason, since, dead.run
+        app, dead.id, dead.user_id, dead.platform, dead.token, dead.reason, since, dead.run, stored
     )
 
 
@@ -40,7 +43,7 @@ def revive(workspace: Workspace, app: str | None, tokens: Iterable[str]) -> int:
 
 
 def revive_all(workspace: Workspace, app: str | None, run: str | None) -> int:
-    """All that `run`, or any run of that campaign, retired; with None, every one."""
+    """All that `run`, or any run of that campaign, recorded; with None, every one."""
     revived = 0
     for shard in workspace.shards(app):
         found = dead_tokens.scan(shard)

@@ -2,24 +2,32 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from geventpush.documents import suggest
 from geventpush.errors import InputError, first_line
-from geventpush.providers import plugins
+from geventpush.providers import platforms, plugins
 from geventpush.providers.base import Provider, ShareCredential, Surroundings
 from geventpush.settings import Settings
 from geventpush.transport.traffic import Traffic
 
 GROUP = "geventpush.providers"
 ALIASES = {"ios": "apns", "gcm": "fcm", "android": "fcm", "web": "webpush", "hms": "huawei"}
-"""What else a `platform` cell may say, in lower case."""
+"""Names that no plug-in may take, and that people give to a section by mistake."""
 
 CleanToken = Callable[[str | bytes], str]
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,31}")
+
+
+class TokenRules(dict[str, CleanToken]):
+    """How to read an app's rows: the rule for the tokens of each provider, and [platforms]."""
+
+    def __init__(self, rules: Mapping[str, CleanToken], mapped: Mapping[str, str]) -> None:
+        super().__init__(rules)
+        self.platforms = mapped
 
 
 @cache
@@ -76,11 +84,13 @@ def provider_types(settings: Settings, app: str) -> list[type[Provider]]:
                 hint = f"GCM is shut down; FCM replaced it and needs a service account. {hint}"
             raise InputError(f"{settings.path}: unknown key `apps.{app}.{name}`. {hint}")
         provider_type(name).check_keys(settings, app)
+    platforms.read_section(settings, installed())
     return list(map(provider_type, settings.apps[app]))
 
 
-def token_rules(settings: Settings, app: str, names: Iterable[str]) -> dict[str, CleanToken]:
-    return {name: provider_type(name).token_rule(settings, app) for name in names}
+def token_rules(settings: Settings, app: str, names: Iterable[str]) -> TokenRules:
+    rules = {name: provider_type(name).token_rule(settings, app) for name in names}
+    return TokenRules(rules, platforms.read_section(settings, installed()))
 
 
 def open_provider(

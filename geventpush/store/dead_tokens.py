@@ -1,4 +1,7 @@
-"""Tokens that a provider called gone. Settling retires them, and the feeder skips them."""
+"""Tokens that a provider called gone, or refused. Settling records them, and the feeder skips them.
+
+The record of a refused token has `until_ms`, and is left out of what operators clean up by.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -23,7 +26,7 @@ def scan(shard: Shard) -> Iterator[tuple[bytes, DeadToken]]:
 def oldest_after(
     shard: Shard, retired_ms: int, digest: bytes, most: int
 ) -> list[tuple[int, bytes, DeadToken | None]]:
-    """In the order of their retirement and digest. None stands for one just revived."""
+    """In the order of their retirement and digest. None stands for one revived or only refused."""
     index = shard.keys.dead_since
     ties = shard.command("zcount", index, retired_ms, retired_ms)
     found = shard.command(
@@ -31,7 +34,10 @@ def oldest_after(
     )
     later = [(int(at), each) for each, at in found if (at, each) > (retired_ms, digest)][:most]
     known = records(shard, [each for _, each in later])
-    return [(at, each, record) for (at, each), record in zip(later, known, strict=True)]
+    return [
+        (at, each, record if record and record.until_ms is None else None)
+        for (at, each), record in zip(later, known, strict=True)
+    ]
 
 
 def records(shard: Shard, digests: Sequence[bytes]) -> Iterator[DeadToken | None]:

@@ -4,19 +4,40 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from geventpush.model.devices import DIGEST_BYTES, DeadToken
 from geventpush.model.pages import SortedPage
 from geventpush.model.slices import count_outcomes, count_reasons
+from geventpush.model.urgent import URGENT_RUN
 from geventpush.store import dead_tokens, ledger
 from geventpush.store.shard import Shard
 
 PIECE_BYTES = 1250 * DIGEST_BYTES
 """How much of a page one script looks up or files."""
+_RETRY_MARK = "@retry"
 
 
 def look_up_rows(shard: Shard, run: str, digests: bytes) -> tuple[list[int], dict[int, DeadToken]]:
-    """The positions that the run has seen before, and those that are retired."""
+    """The positions that the run has seen before, and the records of tokens not to send to.
+
+    A token that was only refused is kept from campaigns alone. An urgent push and a test, which
+    has no `run`, ignore its record. A retry ends it, since that follows a change of the settings.
+    """
+    seen, records = _look_up(shard, run, digests)
+    if run in ("", URGENT_RUN):
+        return seen, {at: each for at, each in records.items() if each.until_ms is None}
+    if _RETRY_MARK in run:
+        records |= {at: replace(each, until_ms=0) for at, each in records.items() if each.until_ms}
+    return seen, records
+
+
+def look_up_dead(shard: Shard, digests: bytes) -> dict[int, DeadToken]:
+    """The records that a new campaign would find, by position."""
+    return _look_up(shard, "", digests)[1]
+
+
+def _look_up(shard: Shard, run: str, digests: bytes) -> tuple[list[int], dict[int, DeadToken]]:
     seen: list[int] = []
     dead: list[int] = []
     for start in range(0, len(digests), PIECE_BYTES):

@@ -1,0 +1,179 @@
+"""What `send` and the dry run warn of: things that stop no campaign, but are likely mistakes."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import msgspec
+from xxhash import xxh3_64_digest
+
+from geventpush.audience.columns import KNOWN, PAGE_ROWS
+from geventpush.engine.sorting import RECENTLY_REFUSED, RETIRED, UNKNOWN_PLATFORM, sort_page
+from geventpush.model.devices import Cell, DigestSet, Page
+from geventpush.model.moments import read_moment
+from geventpush.model.pages import SortedPage
+from geventpush.model.personal import columns_used
+from geventpush.model.run import Plan
+from geventpush.model.slices import count_reasons
+from geventpush.operations.planning import Draft
+from geventpush.providers import provider_type
+
+_WIDE_ROW_BYTES = 1000
+_MOST_VALUES_KEPT = 100
+_MOST_VALUES_SHOWN = 10
+_SHOWN_LENGTH = 40
+_FCM_TOKEN = re.compile(r"([\w-]+:)?APA91")
+_EXPO_STARTS = ("ExponentPushToken[", "ExpoPushToken[")
+
+
+def warnings_at_first(drafted: Draft) -> list[str]:
+    """For `send`, which reads only the first rows."""
+    plan, survey = drafted.plan, Survey(drafted.plan)
+    reasons, providers = Counter[str](), set[str]()
+    for page in drafted.first:
+        sorted_page = sort_page(page, plan, drafted.rules, PAGE_ROWS, lambda _: ([], {}), 0)
+        survey.add(page, sorted_page)
+        reasons += count_reasons(sorted_page.endings)
+        for provider, job, _, _ in sorted_page.jobs:
+            providers.add(provider)
+            if reason := provider_type(provider).skip_reason(plan.message):
+                reasons[reason] += len(job.devices)
+    warnings = warnings_about(drafted)
+    if reasons:
+        listed = "; ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
+        warnings.append(
+            f"Of the first {survey.rows:,} rows, {reasons.total():,} will be skipped: {listed}."
+        )
+    return [*warnings, *survey.warnings(), *message_warnings(plan, providers)]
+
+
+def warnings_about(drafted: Draft) -> list[str]:
+    """What the columns and the first rows already show to be amiss."""
+    plan, now_ms = drafted.plan, round(time.time() * 1000)
+    if not any(drafted.first):
+        return ["The audience is empty."]
+    warnings = []
+    if plan.message.languages and "language" not in plan.columns:
+        warnings.append("The audience has no `language` column, so all get the default text.")
+    if plan.timing and plan.timing.local and "timezone" not in plan.columns:
+        warnings.append(f"The audience has no `timezone` column, so all go by {plan.timing.zone}.")
+    dates = (cell for page in drafted.first for cell in page.columns.get("registered_at", [])[:100])
+    if odd := next((cell for cell in dates if cell and read_moment(cell, now_ms) is None), None):
+        warnings.append(
+            f"`registered_at` holds {str(odd)[:40]!r}, which is no date and counts as empty."
+            " Write it like 2026-03-01T09:00:00Z."
+        )
+    return warnings
+
+
+def message_warnings(plan: Plan, providers: Iterable[str]) -> list[str]:
+    """What those of the `providers` that will send the message have to say of it."""
+    kinds = [provider_type(name) for name in sorted(providers)]
+    sending = [kind for kind in kinds if not kind.skip_reason(plan.message)]
+    return [warning for kind in sending for warning in kind.message_warnings(plan.message)]
+
+
+class Survey:
+    """Looks through an audience's pages for values that were not understood, and for waste."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.rows = 0
+        self.unknown_platforms: Counter[str] = Counter()
+        self.unknown_zones: Counter[str] = Counter()
+        self._plan = plan
+        self._used = {*KNOWN, "language", "timezone", *columns_used(plan.message)}
+        self._unused_bytes: Counter[str] = Counter()
+        self._fcm_tokens = self._expo_tokens = 0
+        self._ids = DigestSet()
+        self._shared_id: Cell = None
+
+    def add(self, page: Page, sorted_page: SortedPage) -> None:
+        self.rows += len(page)
+        for name in page.columns.keys() - self._used:
+            self._unused_bytes[name] += len(msgspec.msgpack.encode(page.columns[name]))
+        for zone, count in sorted_page.unread_zones.items():
+            _count(self.unknown_zones, zone, count)
+        for ending in sorted_page.endings:
+            if ending.reason == UNKNOWN_PLATFORM:
+                _count(self.unknown_platforms, ending.platform or "", len(ending.devices))
+            if ending.platform != "fcm":
+                self._fcm_tokens += sum(map(bool, map(_FCM_TOKEN.match, ending.devices.tokens)))
+            self._count_expo_tokens(ending.devices.tokens)
+        for provider, job, _, _ in sorted_page.jobs:
+            if provider == "fcm":  # which takes any word for a token
+                self._count_expo_tokens(job.devices.tokens)
+        if self._shared_id is None:
+            self._look_for_shared_id(sorted_page)
+
+    def warnings(self) -> Iterator[str]:
+        if self._fcm_tokens:
+            yield (
+                f"{self._fcm_tokens:,} skipped rows have what look like FCM tokens under another"
+                " platform. An iPhone or a browser that registered through Firebase is sent to by"
+                " FCM: select `'fcm' AS platform`, or write `fcm` in those rows."
+            )
+        if self._expo_tokens:
+            yield (
+                f"{self._expo_tokens:,} rows have what look like Expo tokens, which only Expo's"
+                " service takes. Have the app store the token of `getDevicePushTokenAsync()`,"
+                " and select that."
+            )
+        if self.unknown_platforms:
+            first = self.unknown_platforms.most_common(1)[0][0]
+            yield (
+                f"Unknown platforms: {_listed(self.unknown_platforms)}. Name the provider of each"
+                f' under [platforms] in the settings, such as "{first}" = "fcm".'
+            )
+        if self.unknown_zones and self._plan.timing:
+            yield (
+                f"Unknown or ambiguous time zones, which go by {self._plan.timing.zone}:"
+                f' {_listed(self.unknown_zones)}. Write them like "Asia/Shanghai" or "+08:00".'
+            )
+        if self._shared_id is not None:
+            yield (
+                f"Rows with different tokens share an `id`, such as {str(self._shared_id)[:40]!r}."
+                " Cleaning up by the ids of `tokens dead` would then hit live devices. Make `id`"
+                " unique, or clean up by `stored_token`."
+            )
+        yield from self._wide_columns()
+
+    def _wide_columns(self) -> Iterator[str]:
+        total = self._unused_bytes.total()
+        if total > _WIDE_ROW_BYTES * self.rows:
+            widest = self._unused_bytes.most_common(_MOST_VALUES_SHOWN)
+            names = ", ".join(f"`{name}`" for name, size in widest if size >= widest[0][1] / 10)
+            yield (
+                f"Columns that no text uses add {total / self.rows / 1000:,.0f} KB to each row,"
+                f" most of it in {names}. They slow the campaign and wait in Redis, so drop them"
+                " unless an edit may need them."
+            )
+
+    def _look_for_shared_id(self, sorted_page: SortedPage) -> None:
+        """Duplicates are left out, since a row that a join repeats is still one device."""
+        barred = (e for e in sorted_page.endings if e.reason in (RETIRED, RECENTLY_REFUSED))
+        groups = [q.job.devices for q in sorted_page.jobs] + [e.devices for e in barred]
+        ids = [row for devices in groups for row in devices.ids]
+        if len(set(ids)) < len(ids):
+            self._shared_id = Counter(ids).most_common(1)[0][0]
+        elif self._plan.query is None:  # a query has all the rows of one id on one page
+            for row in ids:
+                if (digest := xxh3_64_digest(str(row).encode())) in self._ids:
+                    self._shared_id = row
+                    return
+                self._ids.add(digest)
+
+    def _count_expo_tokens(self, tokens: list[str]) -> None:
+        if "PushToken[" in "".join(tokens):
+            self._expo_tokens += sum(token.startswith(_EXPO_STARTS) for token in tokens)
+
+
+def _count(counts: Counter[str], value: str, rows: int) -> None:
+    value = value[:_SHOWN_LENGTH]
+    if value and (value in counts or len(counts) < _MOST_VALUES_KEPT):
+        counts[value] += rows
+
+
+def _listed(counts: Counter[str]) -> str:
+    shown = [f"{value!r} ({rows:,})" for value, rows in counts.most_common(_MOST_VALUES_SHOWN)]
+    return ", ".join(shown) + (" and more" if len(counts) > len(shown) else "")

@@ -1,0 +1,59 @@
+"""Which provider a `platform` cell means: by its name, by a usual name, or by [platforms]."""
+
+import re
+from collections.abc import Collection, Mapping
+
+from geventpush.documents import suggest
+from geventpush.errors import InputError
+from geventpush.settings import Settings
+
+_MAX_LENGTH = 32
+_USUAL_NAMES = {
+    "apns": (
+        "apns apn apple ios iphone iphoneos ipad ipados ipod ipodtouch tvos appletv watchos"
+        " applewatch macos macosx osx visionos"
+    ),
+    "fcm": "fcm gcm firebase google android androidphone androidtablet androidtv googletv wearos",
+    "webpush": "webpush web browser chrome firefox edge safari opera",
+    "huawei": "huawei hms",
+}
+_PROVIDER_OF = {word: name for name, words in _USUAL_NAMES.items() for word in words.split()}
+_SEPARATORS_AND_VERSION = re.compile(r"[\s_-]|\d[\d.,]*$")
+_WHOLE_NUMBER = re.compile(r"(\d+)\.0+")
+
+
+def resolve(cell: object, providers: Collection[str], mapped: Mapping[str, str]) -> str | None:
+    """The provider's name; or if there is none, the cell in lower case; or None if it is empty."""
+    word = _spelled(cell)
+    if word in providers:
+        return word
+    usual = _PROVIDER_OF.get(_SEPARATORS_AND_VERSION.sub("", word), word)
+    return mapped.get(word, usual) or None
+
+
+def read_section(settings: Settings, providers: Collection[str]) -> dict[str, str]:
+    """[platforms], checked, as `resolve` takes it."""
+    mapped: dict[str, str] = {}
+    for key, value in settings.platforms.items():
+        word, provider = _spelled(key), resolve(value, providers, {})
+        at = f"{settings.path}: `platforms.{key}`"
+        if provider is None or provider not in providers:
+            raise InputError(
+                f"{at} is {value[:40]!r}, which is no provider. {suggest(value, providers)}"
+            )
+        if word in providers and word != provider:
+            raise InputError(
+                f"{at} is a provider's own name, which cannot mean another. Remove it, and give"
+                f" those rows the platform `{provider}` in the audience."
+            )
+        if not word:
+            raise InputError(f"{at} has no name. For empty cells, set `platform` under [audience].")
+        if mapped.setdefault(word, provider) != provider:
+            raise InputError(f"{at} is there twice, since letter case does not count. Keep one.")
+    return mapped
+
+
+def _spelled(cell: object) -> str:
+    """Data frames write 1 as `1.0` when a column has gaps."""
+    word = "" if cell is None else str(cell).strip().lower()[:_MAX_LENGTH]
+    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(word)) else word
