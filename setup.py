@@ -40,6 +40,7 @@ setup(
         "gevent>=25.5",
         "google-auth>=2.40",
         "Jinja2>=3.1.6",
+        "langcodes>=3.5.1",  # earlier ones install a large package of names
         "msgspec>=0.19",
         "ngh2~=0.3.0",  # alpha: a minor version may change its API
         "prometheus-client>=0.20",

@@ -1,18 +1,22 @@
 """Makes a slice into what its provider sends, and sets apart the devices that cannot get it."""
 
 import dataclasses
-from functools import lru_cache
+from collections import defaultdict
 from typing import NamedTuple
 
 import msgspec
 
 from geventpush.engine.composing import Composer
+from geventpush.errors import InputError, first_line
 from geventpush.model.devices import Carried, Devices, Ending, Job
 from geventpush.model.outcome import Outcome
+from geventpush.model.personal import CACHED_MESSAGES
 from geventpush.model.run import Plan
 from geventpush.model.slices import Lease
+from geventpush.model.turns import computed_once
 from geventpush.model.urgent import decode_message
 from geventpush.providers.base import Batch, Letter, Provider
+from geventpush.providers.streaming import StreamingProvider
 from geventpush.store.lanes import Claim
 
 
@@ -20,13 +24,18 @@ class Prepared(NamedTuple):
     devices: Devices
     batch: Batch
     unsent: list[Ending]
-    """Those that end without a request."""
+    """The devices that end without a request."""
+
+
+class _End(NamedTuple):
+    outcome: Outcome
+    reason: str | None
 
 
 def prepare(claim: Claim, job: Job, plan: Plan | None, provider: Provider) -> Prepared:
     """Urgent pushes have no plan."""
     devices, batch, unsent = (
-        _personalise(claim, job, plan, provider) if plan else _unpack(claim.lease, job)
+        _personalise(claim, job, plan, provider) if plan else _unpack(claim.lease, job, provider)
     )
     batch = dataclasses.replace(
         batch,
@@ -38,38 +47,79 @@ def prepare(claim: Claim, job: Job, plan: Plan | None, provider: Provider) -> Pr
     return Prepared(devices, batch, unsent)
 
 
-@lru_cache(64)
+@computed_once(2 * CACHED_MESSAGES)
 def _composer(plan: bytes, provider: type[Provider]) -> Composer:
     return Composer(msgspec.json.decode(plan, type=Plan).message, provider)
 
 
 def _personalise(claim: Claim, job: Job, plan: Plan, provider: Provider) -> Prepared:
-    composition = _composer(claim.plan, type(provider)).compose(
-        job.devices, plan.default_collapse_id
-    )
-    unfit = [
-        Ending(provider.name, Outcome.FAILED, devices, reason, job.attempts)
-        for reason, devices in composition.unfit.items()
-    ]
-    return Prepared(composition.fit, composition.batch, unfit)
+    def ending(outcome: Outcome, reason: str, devices: Devices) -> Ending:
+        return Ending(provider.name, outcome, devices, reason, job.attempts)
+
+    try:
+        composer = _composer(claim.plan, type(provider))
+        composition = composer.compose(job.devices, plan.default_collapse_id)
+        if composition.fit:
+            _try_building(provider, composition.batch.letters[0])
+    except InputError as error:  # an earlier release may have stored a message that this refuses
+        failed = ending(Outcome.FAILED, _reason_of(error), job.devices)
+        return Prepared(Devices([]), Batch([], []), [failed])
+    unsent = [ending(Outcome.FAILED, *each) for each in composition.unfit.items()]
+    unsent += [ending(Outcome.SKIPPED, *each) for each in composition.skipped.items()]
+    return Prepared(composition.fit, composition.batch, unsent)
 
 
-def _unpack(lease: Lease, job: Job) -> Prepared:
-    """Urgent devices each have their own message and their own end."""
+def _unpack(lease: Lease, job: Job, provider: Provider) -> Prepared:
+    """Each urgent push has its own message and its own end, and its faults are its own."""
     numbers = job.devices.others["push"]
-    late = [
-        at for at, number in enumerate(numbers) if job.pushes[number].ends_ms <= lease.claimed_at
+    letters: dict[int, Letter] = {}
+    ends: dict[int, _End] = {}
+    for number in set(numbers):
+        push = job.pushes[number]
+        is_late = push.ends_ms <= lease.claimed_at
+        opened = _End(Outcome.EXPIRED, job.reason) if is_late else _open(push, provider)
+        if isinstance(opened, Letter):
+            letters[number] = opened
+        else:
+            ends[number] = opened
+    ended: dict[_End, list[int]] = defaultdict(list)
+    for at, number in enumerate(numbers):
+        if number in ends:
+            ended[ends[number]].append(at)
+    unsent = [
+        Ending(lease.provider, end.outcome, job.devices.pick(positions), end.reason, job.attempts)
+        for end, positions in ended.items()
     ]
-    devices = job.devices.without(late)
-    numbers = devices.others["push"]
-    letters = {number: _letter(job.pushes[number]) for number in set(numbers)}
-    batch = Batch(devices.tokens, [letters[number] for number in numbers], is_urgent=True)
-    expired = Ending(
-        lease.provider, Outcome.EXPIRED, job.devices.pick(late), job.reason, job.attempts
+    devices = job.devices.without(at for positions in ended.values() for at in positions)
+    batch = Batch(
+        devices.tokens, [letters[number] for number in numbers if number in letters], is_urgent=True
     )
-    return Prepared(devices, batch, [expired] if late else [])
+    return Prepared(devices, batch, unsent)
 
 
-def _letter(push: Carried) -> Letter:
-    target = push.relay.target if push.relay else "token"
-    return Letter(decode_message(push.message), push.collapse_id, target)
+def _open(push: Carried, provider: Provider) -> Letter | _End:
+    try:
+        message = decode_message(push.message)
+        if reason := provider.skip_reason(message):
+            return _End(Outcome.SKIPPED, reason)
+        provider.check_message(message)
+        letter = Letter(message, push.collapse_id, push.relay.target if push.relay else "token")
+        _try_building(provider, letter)
+    except Exception as error:  # noqa: BLE001 (or one push would take its whole slice with it)
+        return _End(Outcome.FAILED, _reason_of(error))
+    return letter
+
+
+def _try_building(provider: Provider, letter: Letter) -> None:
+    """Build a request and drop it, since an error inside `send` would end the whole slice."""
+    try:
+        provider.payload(letter)
+        if isinstance(provider, StreamingProvider):
+            provider.envelope(letter, None)
+    except Exception as error:  # noqa: BLE001
+        raise InputError(f"building its request raised {type(error).__name__}") from None
+
+
+def _reason_of(error: Exception) -> str:
+    words = first_line(error, 200) if isinstance(error, InputError) else type(error).__name__
+    return f"BadMessage: {words}"

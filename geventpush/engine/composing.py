@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
 
@@ -10,7 +11,9 @@ import gevent
 from geventpush.errors import InputError
 from geventpush.model.devices import Devices
 from geventpush.model.message import Message
-from geventpush.model.personal import Fills, PersonalMessage, Stencil, UnfitError
+from geventpush.model.personal import Fills, Stencil, personal_message
+from geventpush.model.template_values import UnfitError
+from geventpush.model.turns import give_way
 from geventpush.providers.base import Batch, Letter, Provider
 
 _TURN_S = 0.003
@@ -30,15 +33,28 @@ class Composition:
     """The devices whose provider has nothing to send, by reason."""
 
 
+def check_sendable(message: Message, providers: Sequence[type[Provider]]) -> None:
+    """Raise InputError if each of an app's providers would skip the message."""
+    if providers and all(provider.skip_reason(message) for provider in providers):
+        names = ", ".join(provider.name for provider in providers)
+        raise InputError(
+            f"The message has nothing that the app's providers ({names}) can send."
+            " Give it a `title` or a `body`, or a section for one of them.",
+            "message",
+        )
+
+
 class Composer:
     def __init__(self, message: Message, provider: type[Provider]) -> None:
         """Raises InputError if no device could get the message."""
         self._provider = provider
-        self._personal = personal = PersonalMessage(message)
+        self._personal = personal = personal_message(message)
         provider.check_message(personal.blank)
         measured, self.limit = provider.measure(personal.blank)
         self._measured = Stencil(measured)
-        for language in personal.languages:
+        self._skip_reason = provider.skip_reason(personal.blank)
+        for language in () if self._skip_reason else personal.languages:
+            give_way()
             try:
                 provider.check_size(self.size(personal.least_fills(language)), self.limit)
             except InputError as error:
@@ -53,6 +69,10 @@ class Composer:
 
     def compose(self, devices: Devices, collapse_id: str) -> Composition:
         personal, letters = self._personal, [Letter(self._personal.blank, collapse_id)]
+        if self._skip_reason:
+            return Composition(
+                Devices([]), Batch([], letters), skipped={self._skip_reason: devices}
+            )
         if personal.is_plain:
             return Composition(devices, Batch(devices.tokens, letters))
         cells = devices.columns(self._provider.name)

@@ -6,7 +6,7 @@ is then those bytes with its own texts put in, which costs far less than buildin
 
 import re
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -14,11 +14,13 @@ import msgspec
 
 from geventpush.errors import InputError
 from geventpush.model.message import Message, is_template, language_tag
-from geventpush.model.template_values import NULL, template_value
-from geventpush.model.templates import MAX_TEXT_LENGTH, Template
+from geventpush.model.message_input import KeyPath, dotted
+from geventpush.model.template_filters import MAX_TEXT_LENGTH
+from geventpush.model.template_values import NULL, UnfitError
+from geventpush.model.templates import Row, Template, check_parts
+from geventpush.model.turns import computed_once, give_way
 
-MAX_TEMPLATE_PARTS = 500
-"""Names, constants, filters and the like, in all the texts that one device gets."""
+CACHED_MESSAGES = 256
 
 Fills = list[bytes]
 """One device's texts, in the order of the marks, escaped for JSON."""
@@ -26,12 +28,8 @@ Fills = list[bytes]
 _NONCE = secrets.token_hex(8)
 # The quote shows how often JSON has escaped the mark: FCM's nested data is JSON inside JSON.
 _MARK = re.compile(rb"\{\{" + _NONCE.encode() + rb'(\\+)"(\d+)\}\}')
-_TRANSLATED = ("message.title", "message.body")
+_TRANSLATED = (("message", "title"), ("message", "body"))
 _encode = msgspec.json.Encoder().encode
-
-
-class UnfitError(Exception):
-    """This device cannot get the message. The text is its reason, and so quotes no value."""
 
 
 class Stencil:
@@ -50,46 +48,42 @@ class Stencil:
 
 
 class PersonalMessage:
-    """Raises InputError for a template that is broken or asks too much."""
+    """A message with its templates compiled. Get one from `personal_message`."""
 
     def __init__(self, message: Message) -> None:
         self._translations = {language_tag(tag): text for tag, text in message.languages.items()}
-        self._places: list[tuple[str, str]] = []
+        self._places: dict[KeyPath, str] = {}
+        """The default text of each mark, in the order of the marks."""
+        self._templates: dict[str, Template] = {}
+        self._parts = 0
         fields = msgspec.to_builtins(message)
         fields.pop("languages", None)
         for key in ("title", "body"):
             if any(getattr(text, key) is not None for text in self._translations.values()):
                 fields.setdefault(key, "")
-        self.blank = msgspec.convert(self._marked(fields, "message"), Message)
+        self.blank = msgspec.convert(self._marked(fields, ("message",)), Message)
 
-        sources = {tag: list(self._sources(tag)) for tag in ("", *self._translations)}
-        templates = {
-            source: Template(source, at)
-            for texts in sources.values()
-            for at, source in texts
-            if is_template(source)
-        }
-        self.columns = sorted({column for each in templates.values() for column in each.columns})
-        for texts in sources.values():
-            if (
-                sum(templates[text].size for _, text in texts if text in templates)
-                > MAX_TEMPLATE_PARTS
-            ):
-                raise InputError(
-                    f"The message's templates have over {MAX_TEMPLATE_PARTS} parts. Simplify them."
-                )
-        compiled = {
-            source: template.compile(self.columns) for source, template in templates.items()
-        }
+        sources = {"": self._places}
+        self.language_of: Callable[[Any], str] = lambda _: ""
+        """From a `language` cell to the tag of its translation, or "" for the default text."""
+        if self._translations:
+            from geventpush.model.languages import Languages  # noqa: PLC0415 (slow to load)
+
+            languages = Languages(self._translations)
+            self.language_of = lru_cache(4096)(languages.best)
+            sources |= {tag: self._sources(languages.fallbacks(tag)) for tag in self._translations}
+
+        self.columns = sorted({name for each in self._templates.values() for name in each.columns})
+        renderers = {source: each.render for source, each in self._templates.items()}
         self._renderers = {
-            tag: [compiled.get(source) or _constant(source) for _, source in texts]
+            tag: [renderers.get(source) or _constant(source) for source in texts.values()]
             for tag, texts in sources.items()
         }
-        paths = [at for at, _ in self._places]
-        self._image = paths.index("message.image") if "message.image" in paths else None
-        shown = [f"message.{key}" for key in ("title", "body") if key in fields]
-        self._shown = [paths.index(at) for at in shown] if set(shown) <= set(paths) else []
-        self.language_of = lru_cache(1024)(self._language_of)
+        paths = list(self._places)
+        image = ("message", "image")
+        self._image = paths.index(image) if image in paths else None
+        shown = [path for path in _TRANSLATED if path[1] in fields]
+        self._shown = [paths.index(path) for path in shown] if set(shown) <= set(paths) else []
 
     @property
     def is_plain(self) -> bool:
@@ -99,11 +93,15 @@ class PersonalMessage:
     def languages(self) -> list[str]:
         return list(self._renderers)
 
-    def fills(self, language: str, row: Sequence[Any]) -> Fills:
-        """`row` holds the values of `columns`. They are only ever printed, never rendered."""
-        row = list(map(template_value, row))
+    def fills(self, language: str, cells: Sequence[Any]) -> Fills:
+        """`cells` are the values of `columns`. They are only ever printed, never rendered."""
+        if None in cells:
+            cells = [NULL if cell is None else cell for cell in cells]
+        row = dict(zip(self.columns, cells))  # noqa: B905 (`strict` is slow, and this runs per row)
         try:
-            texts = [render(*row) for render in self._renderers[language]]
+            texts = [render(row) for render in self._renderers[language]]
+        except UnfitError:
+            raise
         except Exception as error:  # noqa: BLE001 (a filter may raise anything at an odd value)
             raise UnfitError(f"TemplateError: {type(error).__name__}") from None
         if sum(map(len, texts)) > MAX_TEXT_LENGTH:
@@ -115,60 +113,73 @@ class PersonalMessage:
         return [_encode(text)[1:-1] for text in texts]
 
     def least_fills(self, language: str) -> Fills:
-        """For a row of NULLs, so that text which is too long for anyone is found at submission."""
+        """The texts for a row of NULLs, which show whether they are too long for anyone."""
         fills = []
+        row: Row = dict.fromkeys(self.columns, NULL)
         for render in self._renderers[language]:
             try:
-                fills.append(_encode(render(*[NULL] * len(self.columns)))[1:-1])
+                fills.append(_encode(render(row))[1:-1])
             except Exception:  # noqa: BLE001
                 fills.append(b"")
         return fills
 
-    def _language_of(self, cell: object) -> str:
-        """The nearest language that the message has, or "" for the default."""
-        return next(
-            (tag for tag in _fallbacks(language_tag(cell or "")) if tag in self._renderers), ""
-        )
-
-    def _marked(self, value: Any, at: str) -> Any:
+    def _marked(self, value: Any, path: KeyPath) -> Any:
+        """The value with a mark in place of each personal text."""
+        give_way()
         if isinstance(value, dict):
-            return {key: self._marked(item, f"{at}.{key}") for key, item in value.items()}
+            return {key: self._marked(item, (*path, key)) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._marked(item, f"{at}.{number}") for number, item in enumerate(value)]
+            return [self._marked(item, (*path, number)) for number, item in enumerate(value)]
         if not isinstance(value, str) or not (
-            is_template(value) or (self._translations and at in _TRANSLATED)
+            is_template(value) or (self._translations and path in _TRANSLATED)
         ):
             return value
-        if at.startswith(("message.collapse_id", "message.apns.headers.")):
-            raise InputError(f"`{at}` goes in a header, which cannot be a template. Write it out.")
-        self._places.append((at, value))
+        if path[1] == "collapse_id" or path[1:3] == ("apns", "headers"):
+            raise InputError(
+                f"`{dotted(path)}` goes in a header, which cannot be a template. Write it out."
+            )
+        self._parts += self._compile(value, path)
+        check_parts(self._parts)
+        self._places[path] = value
         return f'{{{{{_NONCE}"{len(self._places) - 1}}}}}'
 
-    def _sources(self, language: str) -> Iterator[tuple[str, str]]:
-        for at, default in self._places:
-            key = at.removeprefix("message.")
-            tags = [
-                tag
-                for tag in _fallbacks(language)
-                if tag in self._translations and at in _TRANSLATED
-            ]
-            texts = (
-                (f"message.languages.{tag}.{key}", getattr(self._translations[tag], key))
-                for tag in tags
-            )
-            yield next(((path, text) for path, text in texts if text is not None), (at, default))
+    def _sources(self, tags: list[str]) -> dict[KeyPath, str]:
+        """The text of each mark, from the first of those translations that has it."""
+        give_way()
+        sources, parts = dict(self._places), self._parts
+        for path in _TRANSLATED:
+            for tag in tags:
+                if (text := getattr(self._translations[tag], path[1])) is not None:
+                    parts += self._compile(text, ("message", "languages", tag, path[1]))
+                    parts -= self._compile(sources[path], path)
+                    sources[path] = text
+                    break
+        check_parts(parts)
+        return sources
+
+    def _compile(self, text: str, path: KeyPath) -> int:
+        """Compile the text if it is a new template, and return how many parts it has."""
+        if not is_template(text):
+            return 0
+        if text not in self._templates:
+            self._templates[text] = Template(text, dotted(path))
+        return self._templates[text].size
+
+
+def personal_message(message: Message) -> PersonalMessage:
+    """Compile a message, or find it compiled. Raises InputError for a template that is refused."""
+    return _compiled(_encode(message))
+
+
+@computed_once(CACHED_MESSAGES)
+def _compiled(message: bytes) -> PersonalMessage:
+    return PersonalMessage(msgspec.json.decode(message, type=Message))
 
 
 def columns_used(message: Message) -> list[str]:
     """The audience's columns that the message's templates name, in any of its languages."""
-    return PersonalMessage(message).columns
+    return personal_message(message).columns
 
 
-def _fallbacks(tag: str) -> Iterator[str]:
-    while tag:
-        yield tag
-        tag = tag.rpartition("-")[0]
-
-
-def _constant(text: str) -> Callable[..., str]:
-    return lambda *_: text
+def _constant(text: str) -> Callable[[Row], str]:
+    return lambda _: text

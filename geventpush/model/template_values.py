@@ -1,57 +1,206 @@
-"""Cells as a template sees them, so that it decides as SQL would."""
+"""What a cell means when a template takes it as a number or as true or false, or compares it.
 
+Exports write most values as text, in many spellings. A cell is read as its author meant it, or
+raises `UnfitError` with its column's name. A cell that is only printed is never read.
+"""
+
+import math
 import operator
 import re
 from collections.abc import Callable
 from decimal import Decimal
-from typing import Any, NoReturn
+from typing import Any
 
 from jinja2 import Undefined
 
-_is_number = re.compile(r"-?\d{1,30}(\.\d{1,30})?", re.ASCII).fullmatch
+NULL = Undefined()
+"""It prints as nothing, is false, and takes a `default`."""
+
+Number = int | float | Decimal
+
+_MAX_NUMBER_LENGTH = 100
+_SPACES = "'\u2019 \u00a0\u2009\u202f"
+_is_plain_number = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d\d?)?").fullmatch
+_is_ambiguous = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}").fullmatch
+_GROUPED = [
+    # The groups of two are India's, as in 1,25,000.
+    re.compile(r"([+-]?[1-9]\d{0,2}(?:,\d{3})+|[+-]?[1-9]\d?(?:,\d\d)+,\d{3})(?:\.(\d+))?()"),
+    re.compile(r"([+-]?[1-9]\d{0,2}(?:\.\d{3})+)(?:,(\d+))?()"),
+    re.compile(rf"([+-]?[1-9]\d{{0,2}}(?:[{_SPACES}]\d{{3}})+)(?:[.,](\d+))?()"),
+    re.compile(r"([+-]?\d+),(\d+)([eE][+-]?\d\d?)?"),
+]
+_SIGNS = r"[-+\u2212()%\s$¢£¥\u20a0-\u20c0元円]*"
+_amount_in = re.compile(
+    rf"{_SIGNS}(?:[A-Z]{{1,2}}\$|(?:[A-Z]{{3}}|R[sp]|kr)\.?\s)?{_SIGNS}"
+    rf"(?P<digits>\d(?:[\d.,{_SPACES}]*\d)?)"
+    rf"(?:[eE][+-]?\d+)?{_SIGNS}(?:(?<=\s)[^\W\d]{{1,3}}\.?)?"
+).fullmatch
+_MISSING = {
+    *("NaN", "nan", "NaT", "None", "<NA>", "N/A", "n/a", "undefined"),
+    *("NULL", "null", "(NULL)", "(null)", "\\N", "inf", "-inf", "Infinity", "-Infinity"),
+    *("#N/A", "#NV", "#ERROR!", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"),
+}
+
+# With MySQL's spellings of a BIT(1), and FALSE as Excel writes it in other languages.
+_FALSE = {
+    *("false", "\0", "\\0", "0x00", "b'0'"),
+    *("falsch", "faux", "falso", "onwaar", "falsk", "falskt", "fałsz", "ложь"),
+}
+_NO = {"f", "n", "no", "off", "nein", "non", "否", "-"}
+_YES = {"true", "t", "y", "yes", "on", "\1", "0x01", "b'1'"}
+_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
+    "eq": operator.eq,
+    "ne": operator.ne,
+    "lt": operator.lt,
+    "lteq": operator.le,
+    "gt": operator.gt,
+    "gteq": operator.ge,
+}
 
 
-class _Null(Undefined):
-    """It prints as nothing, is false, takes a `default`, and is neither more nor less than 0."""
-
-    def _is_never(self, _: object) -> bool:
-        return False
-
-    def _is_no_number(self) -> NoReturn:
-        raise TypeError  # at which `int` and `float` give their default
-
-    __lt__ = __le__ = __gt__ = __ge__ = _is_never  # type: ignore[assignment]
-    __int__ = __float__ = _is_no_number
+class UnfitError(Exception):
+    """This device cannot get the message. The text is its reason, and so quotes no value."""
 
 
-NULL = _Null()
-
-
-def _comparison(compare: Callable[[Any, Any], bool]) -> Callable[[str, object], bool]:
-    def method(self: str, other: object) -> bool:
-        if isinstance(other, int | _Numeral):
-            return compare(Decimal(self), Decimal(other))
-        if isinstance(other, float):
-            return compare(float(self), other)
-        return compare(str(self), other)
-
-    return method
-
-
-class _Numeral(str):
-    """A DECIMAL, or a number in a CSV. It prints as it is written, and compares by its value."""
+class _FalseText(str):
+    """Text such as `0.00`, which prints as it is written and is false."""
 
     __slots__ = ()
-    __hash__ = str.__hash__
-    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
-    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
-    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
 
     def __bool__(self) -> bool:
-        return bool(float(self))
+        return False
 
 
-def template_value(cell: object) -> object:
-    if cell is None:
-        return NULL
-    return _Numeral(cell) if type(cell) is str and _is_number(cell) else cell
+def unfit(column: str, fault: str) -> UnfitError:
+    return UnfitError(f"TemplateError: {f'`{column}`' if column else 'a constant'} {fault}")
+
+
+def is_null(value: object, column: str) -> bool:
+    """`#N/A` and `None` are neither NULL nor a value, since they could be meant as either."""
+    if isinstance(value, str):
+        if value.strip() not in _MISSING:
+            return False
+    elif not isinstance(value, float) or math.isfinite(value):
+        return value is None or isinstance(value, Undefined)
+    raise unfit(column, "holds a mark for a missing value, such as NaN or #N/A")
+
+
+def as_number(value: object, column: str) -> Number | None:
+    """None for NULL and for blank text."""
+    if type(value) is int:
+        return value
+    if isinstance(value, str) and (number := _read_number(value)) is not None:
+        return number
+    if is_null(value, column) or (isinstance(value, str) and not value.strip()):
+        return None
+    if isinstance(value, int | float):
+        return value
+    if isinstance(value, str) and _is_ambiguous(value.strip()):
+        raise unfit(column, "has a comma that could mark thousands or decimals")
+    raise unfit(column, "is not a plain number")
+
+
+def as_condition(value: object, column: str, *, is_flag: bool = False) -> object:
+    """The value, with the truth that it stands for.
+
+    Words like `no` and `f` are false only for a flag, which is a value that the condition does
+    not go on to print. Elsewhere they may be Norway's code, or a name.
+    """
+    if is_null(value, column) or not isinstance(value, str):
+        return value
+    word = value.strip().lower()
+    if word in _FALSE or (is_flag and word in _NO) or ("0" in word and _is_zero(value)):
+        return _FalseText(value)
+    return value
+
+
+def compare(left: object, op: str, right: object, columns: tuple[str, str]) -> bool:
+    """`op` is Jinja's name for the operator. A constant's column is ""."""
+    if type(left) is type(right) is int and op in _OPERATORS:
+        return _OPERATORS[op](left, right)
+    if op in ("eq", "ne"):
+        return _equals(left, right, columns) is (op == "eq")
+    if op in ("in", "notin"):
+        return _contains(left, right, columns) is (op == "in")
+    if isinstance(left, str) and isinstance(right, str):
+        # One number is enough between two cells. A constant in quotes may be a date or a version.
+        are_numbers = (any if all(columns) else all)(map(_amount, (left, right)))
+        if not (are_numbers or is_null(left, columns[0]) or is_null(right, columns[1])):
+            return _OPERATORS[op](left, right)
+    return _compare_numbers(left, _OPERATORS[op], right, columns)
+
+
+def _equals(left: object, right: object, columns: tuple[str, str]) -> bool:
+    if isinstance(left, str) and isinstance(right, str):
+        are_amounts = all(columns) and left != right and _amount(left) and _amount(right)
+        if not are_amounts or _read_number(left) is _read_number(right) is None:
+            return left == right
+    elif isinstance(left, str) and isinstance(right, int | float):
+        return _text_equals_number(left, right, columns)
+    elif isinstance(right, str) and isinstance(left, int | float):
+        return _text_equals_number(right, left, (columns[1], columns[0]))
+    elif not (isinstance(left, int | float) and isinstance(right, int | float)):
+        return left == right
+    return _compare_numbers(left, operator.eq, right, columns)
+
+
+def _text_equals_number(text: str, number: float, columns: tuple[str, str]) -> bool:
+    word = text.strip().lower()
+    if number in (0, 1) and (word in _YES or word in _NO or word in _FALSE):
+        return number == (word in _YES)
+    if not columns[0] and _read_number(text) is None:
+        return False
+    if isinstance(number, bool) and word and _read_number(text) is None:
+        raise unfit(columns[0], "is neither true nor false")
+    is_a_word = not _amount(text) and _read_number(text) is None and text.strip() not in _MISSING
+    return not is_a_word and _compare_numbers(text, operator.eq, number, columns)
+
+
+def _contains(item: object, whole: object, columns: tuple[str, str]) -> bool:
+    if isinstance(whole, list | tuple):
+        return any(_equals(item, each, columns) for each in whole)
+    if isinstance(item, Undefined) or isinstance(whole, Undefined):
+        return False
+    if not isinstance(item, str):
+        raise unfit(columns[0], "is a number, which `in` finds only in a list")
+    return item in str(whole)
+
+
+def _compare_numbers(
+    left: object, holds: Callable[[Any, Any], bool], right: object, columns: tuple[str, str]
+) -> bool:
+    """As in SQL, NULL is neither more nor less than a number."""
+    first, second = as_number(left, columns[0]), as_number(right, columns[1])
+    if first is None or second is None:
+        return False
+    if isinstance(first, float) or isinstance(second, float):
+        return holds(float(first), float(second))
+    return holds(first, second)
+
+
+def _is_zero(text: str) -> bool:
+    amount = _amount(text)
+    return _read_number(amount["digits"] if amount else text) == 0
+
+
+def _amount(text: str) -> re.Match[str] | None:
+    """A match for anything that people read as a number, such as `$5`, `12%` or `(1,250)`."""
+    found = _amount_in(text) if len(text) <= _MAX_NUMBER_LENGTH else None
+    if found and (_is_ambiguous(found["digits"]) or _read_number(found["digits"]) is not None):
+        return found
+    return None
+
+
+def _read_number(text: str) -> Decimal | None:
+    """None unless the text has exactly one reading. A single point always marks decimals."""
+    if len(text) > _MAX_NUMBER_LENGTH:
+        return None
+    text = text.strip().replace("\u2212", "-")
+    if _is_plain_number(text):
+        return Decimal(text)
+    if text[-1:].isdigit() and not _is_ambiguous(text):
+        for pattern in _GROUPED:
+            if parts := pattern.fullmatch(text):
+                whole = re.sub(f"[.,{_SPACES}]", "", parts[1])
+                return Decimal(f"{whole}.{parts[2] or 0}{parts[3] or ''}")
+    return None

@@ -4,26 +4,30 @@ gevent cannot interrupt a computation, so there are no loops, calls or arithmeti
 takes time and memory in proportion to its own length and its row's.
 """
 
-from collections.abc import Callable, Sequence
-from functools import wraps
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from jinja2 import TemplateError, Undefined, filters, nodes
+from jinja2 import TemplateError, nodes
+from jinja2.compiler import CodeGenerator, Frame
+from jinja2.ext import Extension
+from jinja2.lexer import Token, TokenStream
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from geventpush.errors import InputError, first_line
+from geventpush.model.template_filters import FILTERS, OPERATORS, TESTS
+from geventpush.model.template_tree import ROW, rewrite
+from geventpush.model.turns import give_way
 
 MAX_LENGTH = 16_384
+MAX_PARTS = 500
+"""The limit on names, constants, filters and the like, in all the texts that one device gets."""
 MAX_NUMBER_IN_FILTER = 10_000
 MAX_FILTERS_IN_A_ROW = 10
-FILTERS = (
-    *("default", "upper", "lower", "title", "capitalize", "trim", "truncate"),
-    *("urlencode", "length", "int", "float", "round"),
-)
-MAX_TEXT_LENGTH = 8192
-"""Of what a filter is given, and of all the texts that one device gets."""
 
-_TESTS = ("defined", "undefined", "none")
+Row = dict[str, object]
+"""One device's cells, by column."""
+
 _ALLOWED = (
     *(nodes.Output, nodes.TemplateData, nodes.Name, nodes.Const, nodes.List, nodes.Tuple),
     *(nodes.If, nodes.CondExpr, nodes.Compare, nodes.Operand, nodes.And, nodes.Or, nodes.Not),
@@ -31,65 +35,65 @@ _ALLOWED = (
 )
 
 
-def _round(value: Any, *args: Any, **kwargs: Any) -> Any:
-    """Jinja's own multiplies by a power of ten, which would repeat a text that many times."""
-    if isinstance(value, Undefined):
-        return value
-    return filters.do_round(value if isinstance(value, int) else float(value), *args, **kwargs)
+class _GivingWay(Extension):
+    """Parsing one long template can take a fifth of a second."""
+
+    def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
+        for token in stream:
+            give_way()
+            yield token
 
 
-def _bounded(apply: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(apply)
-    def bounded(value: Any, *args: Any, **kwargs: Any) -> Any:
-        is_list = isinstance(value, list | tuple)
-        if is_list or (isinstance(value, str) and len(value) > MAX_TEXT_LENGTH):
-            raise ValueError("not a value that a text could hold")
-        return apply(value, *args, **kwargs)
+class _Generator(CodeGenerator):
+    def write(self, x: str) -> None:
+        give_way()
+        super().write(x)
 
-    return bounded
+    def visit_Getitem(self, node: nodes.Getitem, frame: Frame) -> None:  # noqa: N802
+        """Read a cell without the sandbox's checks, since only `rewrite` can add this node."""
+        self.write(f"{frame.symbols.ref(ROW)}[{node.arg.as_const()!r}]")
 
 
-# Comments are off, so that "{#1}" in a text stays as it is.
 _environment = ImmutableSandboxedEnvironment(
-    keep_trailing_newline=True, comment_start_string="\0{#", comment_end_string="#}\0"
+    keep_trailing_newline=True,
+    # Comments are off, so that "{#1}" in a text stays as it is.
+    comment_start_string="\0{#",
+    comment_end_string="#}\0",
+    # The optimizer takes cubic time over a chain of `or` or `not`.
+    optimized=False,
+    extensions=[_GivingWay],
 )
 _environment.globals.clear()
-_environment.filters["round"] = _round
-for _name in ("upper", "lower", "title", "capitalize", "urlencode"):  # which cost by the letter
-    _environment.filters[_name] = _bounded(_environment.filters[_name])
-_environment.tests["none"] = lambda value: value is None or isinstance(value, Undefined)
+_environment.filters = FILTERS | OPERATORS
+_environment.tests = dict(TESTS)
+_environment.code_generator_class = _Generator
+
+
+def check_parts(count: int) -> None:
+    if count > MAX_PARTS:
+        raise InputError(f"The message's templates have over {MAX_PARTS} parts. Simplify them.")
 
 
 class Template:
+    """Raises InputError unless the source is a template within the limits. `at` is its key."""
+
     def __init__(self, source: str, at: str) -> None:
         self._at = at
         if len(source) > MAX_LENGTH:
             raise InputError(f"`{at}` is a template of over {MAX_LENGTH:,} characters. Shorten it.")
-        self._source = source
-        parts = list(self._guarded(self._parse).find_all(nodes.Node))
-        self.size = len(parts)
-        self.columns = {part.name.lower() for part in parts if isinstance(part, nodes.Name)}
-        self._guarded(lambda: list(map(self._check, parts)))
+        self.size = 0
+        self.columns: set[str] = set()
+        with self._explaining():
+            tree = _environment.parse(source)
+            for part in tree.body:
+                self._check(part, filters=0)
+            self.size = max(self.size, 1)
+            self.render = _compiled(tree)
 
-    def compile(self, columns: Sequence[str]) -> Callable[..., str]:
-        """A function of those columns' values. As a macro it costs a fifth of a `render`."""
-        tree = self._parse()
-        # Renamed, so that no column can be mistaken for one of Jinja's own names, such as `self`.
-        for name in tree.find_all(nodes.Name):
-            name.name = f"column_{columns.index(name.name.lower())}"
-        parameters = [nodes.Name(f"column_{at}", "param") for at in range(len(columns))]
-        macro = nodes.Template([nodes.Macro("render", parameters, [], tree.body)])
-        macro.set_environment(_environment).set_lineno(1)
-        module = self._guarded(lambda: _environment.from_string(macro).module)
-        render: Callable[..., str] = module.render
-        return render
-
-    def _parse(self) -> nodes.Template:
-        return _environment.parse(self._source)
-
-    def _guarded(self, step: Callable[[], Any]) -> Any:
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
         try:
-            return step()
+            yield
         except (RecursionError, SyntaxError, MemoryError):
             raise InputError(
                 f"`{self._at}` is a template that nests too deeply. Flatten it."
@@ -100,48 +104,70 @@ class Template:
                 " To show braces as they are, write {{ '{{' }}."
             ) from None
 
-    def _check(self, part: nodes.Node) -> None:
-        fault = None
-        if not isinstance(part, _ALLOWED):
-            fault = f"`{type(part).__name__}`"
-        elif isinstance(part, nodes.Filter | nodes.Test):
-            if part.name not in (FILTERS if isinstance(part, nodes.Filter) else _TESTS):
-                fault = f"`{part.name}`"
-            elif part.dyn_args or part.dyn_kwargs or not _has_plain_arguments(part):
-                fault = f"`{part.name}` with a column, or a number over {MAX_NUMBER_IN_FILTER:,}"
-            elif _depth_of_filters(part) > MAX_FILTERS_IN_A_ROW:
-                fault = f"over {MAX_FILTERS_IN_A_ROW} filters on one value"
-            elif isinstance(part, nodes.Filter) and not _takes_its_arguments(part):
-                fault = f"`{part.name}` with arguments that it cannot take"
-        if fault:
+    def _check(self, part: nodes.Node, filters: int) -> None:
+        """`filters` counts those that the part's value will go through."""
+        filters += isinstance(part, nodes.Filter)
+        if fault := _fault_of(part, filters):
             raise InputError(
                 f"`{self._at}` uses {fault}, which templates here cannot. They have columns,"
                 f" constants, `if`, comparisons and the filters {', '.join(FILTERS)}."
                 " Compute anything else in the audience."
             )
+        self.size += 1
+        check_parts(self.size)
+        if isinstance(part, nodes.Name):
+            part.name = part.name.lower()
+            self.columns.add(part.name)
+        for child in part.iter_child_nodes():
+            self._check(child, filters)
 
 
-def _depth_of_filters(node: nodes.Node) -> int:
-    """Each `urlencode` makes its text longer."""
-    return isinstance(node, nodes.Filter) + max(
-        map(_depth_of_filters, node.iter_child_nodes()), default=0
-    )
+def _fault_of(part: nodes.Node, filters: int) -> str | None:
+    if not isinstance(part, _ALLOWED):
+        return f"`{type(part).__name__}`"
+    if not isinstance(part, nodes.Filter | nodes.Test):
+        return None
+    if (apply := (FILTERS if isinstance(part, nodes.Filter) else TESTS).get(part.name)) is None:
+        return f"`{part.name}`"
+    if part.dyn_args or part.dyn_kwargs or not _has_plain_arguments(part):
+        return f"`{part.name}` with a column, or a number over {MAX_NUMBER_IN_FILTER:,}"
+    if filters > MAX_FILTERS_IN_A_ROW:  # each `urlencode` makes its text longer
+        return f"over {MAX_FILTERS_IN_A_ROW} filters on one value"
+    if not _takes_its_arguments(apply, part):
+        return f"`{part.name}` with arguments that it cannot take"
+    return None
 
 
-def _takes_its_arguments(call: nodes.Filter) -> bool:
+def _takes_its_arguments(apply: Callable[..., Any], call: nodes.Filter | nodes.Test) -> bool:
     arguments = [getattr(argument, "value", "") for argument in call.args]
     keywords = {str(keyword.key): getattr(keyword.value, "value", "") for keyword in call.kwargs}
     try:
-        _environment.call_filter(call.name, "1", arguments, keywords)
+        apply("1", "", *arguments, **keywords)
     except (TypeError, ValueError, AssertionError, ArithmeticError, TemplateError):
         return False
     return True
 
 
 def _has_plain_arguments(call: nodes.Filter | nodes.Test) -> bool:
-    """Or a row could ask `round` for a billion digits."""
+    """Otherwise a row could ask `round` for a billion digits."""
     return call.name == "default" or all(
         isinstance(argument, nodes.Const)
         and not (isinstance(argument.value, int | float) and argument.value > MAX_NUMBER_IN_FILTER)
         for argument in [*call.args, *(keyword.value for keyword in call.kwargs)]
     )
+
+
+def _compiled(tree: nodes.Template) -> Callable[[Row], str]:
+    """As a macro, a template costs a fifth of Jinja's own `render`."""
+    give_way()
+    body = [rewrite(part).node for part in tree.body]
+    give_way()
+    macro = nodes.Template([nodes.Macro("render", [nodes.Name(ROW, "param")], [], body)])
+    macro.set_environment(_environment).set_lineno(1)
+    give_way()
+    python = _environment.compile(macro, raw=True)
+    give_way()
+    code = compile(python, "<template>", "exec")
+    module: Any = _environment.template_class.from_code(_environment, code, {}).module
+    render: Callable[[Row], str] = module.render
+    return render

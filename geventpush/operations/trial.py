@@ -112,6 +112,11 @@ def _send(provider: Provider, composer: Composer, devices: Devices) -> Iterator[
     for reason, unfit in composition.unfit.items():
         words = f"Not sent: the message does not work for this row ({reason})."
         yield from (Answer(row, provider.name, Outcome.FAILED, reason, words) for row in unfit.ids)
+    for reason, skipped in composition.skipped.items():
+        words = f"Not sent: {reason}."
+        yield from (
+            Answer(row, provider.name, Outcome.SKIPPED, reason, words) for row in skipped.ids
+        )
     fit = composition.fit
     batch = dataclasses.replace(composition.batch, run=_RUN, ids=fit.ids, user_ids=fit.user_ids)
     verdicts = provider.send(batch, lambda: True) if fit else {}

@@ -1,12 +1,15 @@
 """The routes of /v1. Each hands over to an operation, as a command does."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 
 from geventpush.documents import Table, convert
+from geventpush.engine.composing import check_sendable
 from geventpush.engine.intake import read_push
-from geventpush.engine.sorting import Rules, platform_name
+from geventpush.engine.runtime import App
+from geventpush.engine.sorting import platform_name
 from geventpush.errors import InputError, NotFoundError
 from geventpush.model.campaign import (
     Campaign,
@@ -23,6 +26,7 @@ from geventpush.operations import control, paging, planning, tokens
 from geventpush.operations.results import Filter
 from geventpush.operations.retry import retry
 from geventpush.operations.submit import queue
+from geventpush.providers import provider_type
 from geventpush.providers.base import InvalidTokenError
 from geventpush.store import runs
 from geventpush.store.timeline import Timeline, timeline
@@ -112,7 +116,8 @@ def edit_campaign(call: Call[InApp]) -> Status:
     """Change the message or the rate for everyone still waiting. Keys that are not named stay."""
     changes = call.parse(lambda raw: parse_changes(raw, BODY))
     workspace = call.desk.workspace()
-    (run, *_), _ = control.edit(workspace, call.id, call.query.app, changes, Path())
+    with call.desk.submitting():
+        (run, *_), _ = control.edit(workspace, call.id, call.query.app, changes, Path())
     return workspace.latest(call.id, run.app).public()
 
 
@@ -168,16 +173,23 @@ def push(call: Call[InApp]) -> Stored:
     """Queue an urgent push. One with the `id` of another in the last 24 hours is not sent."""
     desk, shard = call.desk, call.desk.shard(call.query.app)
     checked = call.compute(lambda: read_push(call.body))
-    warnings = list(_doomed(checked, desk.runtime.apps[shard.app].token_rules))[:_MOST_WARNINGS]
+    app = desk.runtime.apps[shard.app]
+    check_sendable(checked.message, [type(provider) for provider in app.providers.values()])
+    warnings = list(islice(_doomed(checked, app), _MOST_WARNINGS))
     count, entry = len(checked.devices), CheckedPush(checked).pack()
     backlog = desk.inbox.add(shard, [entry], count, desk.http.max_backlog)
     return Stored(checked.id, count, backlog, warnings)
 
 
-def _doomed(checked: UrgentPush, rules: Rules) -> Iterator[str]:
+def _doomed(checked: UrgentPush, app: App) -> Iterator[str]:
+    """Why devices will be skipped."""
+    rules = app.token_rules
     for number, device in enumerate(checked.devices):
         if (name := platform_name(device.platform)) is None or name not in rules:
             yield f"`devices[{number}].platform` is none of the app's: {', '.join(rules)}."
+            continue
+        if reason := provider_type(name).skip_reason(checked.message):
+            yield f"`devices[{number}]`: {reason}."
             continue
         try:
             rules[name](device.token)

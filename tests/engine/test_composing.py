@@ -77,7 +77,8 @@ def test_decimals_print_as_written_and_count_as_numbers(body, expected):
 )
 def test_no_filter_multiplies_a_long_text(body):
     composition = compose(Apns, {"body": body}, name=["字" * 3000])
-    assert list(composition.unfit) == ["TemplateError: ValueError"]
+    (reason,) = composition.unfit
+    assert reason.startswith("TemplateError: `name` is ")
 
 
 def test_languages_fall_back_from_region_to_language_to_default():
@@ -147,7 +148,7 @@ def test_a_row_that_does_not_render_or_fit_fails_alone(provider):
     composition = compose(provider, message, points=[9, "many", 9, 1, 9], name=names)
     assert composition.fit.ids == [0, 4]
     assert {reason: rows.ids for reason, rows in composition.unfit.items()} == {
-        "TemplateError: TypeError": [1],
+        "TemplateError: `points` is not a plain number": [1],
         "PayloadTooLarge": [2],
         "TemplateError: no text is left": [3],
     }

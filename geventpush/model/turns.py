@@ -1,0 +1,61 @@
+"""Lets long computations share the gevent loop, and lets greenlets share their results.
+
+Both work in threads and in programs without gevent too, since they use only `time.sleep` and
+`threading.Lock`, which the daemon has patched.
+"""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Hashable
+from functools import lru_cache, wraps
+from typing import TypeVar, TypeVarTuple
+
+_TURN_S = 0.003
+_REST_S = 0.0005
+
+T = TypeVar("T")
+Keys = TypeVarTuple("Keys")
+
+
+class _Turns:
+    """One for the process, so that twenty computations hold the loop no longer than one does."""
+
+    def __init__(self) -> None:
+        self._turn_ends = 0.0
+        self._rest_ends = 0.0
+
+    def give_way(self) -> None:
+        """Call this between steps. Once the turn is used up, the rest of the daemon runs."""
+        if time.monotonic() < self._turn_ends:
+            return
+        self._rest_ends = time.monotonic() + _REST_S
+        while time.monotonic() < self._rest_ends:
+            # The random part decides who goes next, so that nobody waits for long.
+            time.sleep(_REST_S * (1 + random.random()))
+        self._turn_ends = time.monotonic() + _TURN_S
+
+
+give_way = _Turns().give_way
+
+
+def computed_once(size: int) -> Callable[[Callable[[*Keys], T]], Callable[[*Keys], T]]:
+    """Like `lru_cache`, but callers that come during the computation wait for its result."""
+
+    def decorate(compute: Callable[[*Keys], T]) -> Callable[[*Keys], T]:
+        @lru_cache(size)
+        def slot(_: Hashable) -> tuple[threading.Lock, list[T]]:
+            return threading.Lock(), []
+
+        @wraps(compute)
+        def cached(*keys: *Keys) -> T:
+            lock, result = slot(keys)
+            if not result:
+                with lock:  # held for one computation, which waits for nothing outside
+                    if not result:
+                        result.append(compute(*keys))
+            return result[0]
+
+        return cached
+
+    return decorate
