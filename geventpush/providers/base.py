@@ -121,6 +121,8 @@ class Provider(ABC):
         "title", "body", "data", "image", "sound", "badge", "silent",
     )  # fmt: skip
     """The keys of [message] that give its devices something, even with no other key."""
+    max_topic_bytes: ClassVar[int | None] = None
+    """The limit on a message to a topic or a condition, where that is lower than a device's."""
     devices_per_request = 1
     probe_size = 1
     """Devices that try it when it is first backed off. Later, one does."""

@@ -42,6 +42,10 @@ from geventpush.transport.exchange import NoReply, Reply
 from geventpush.transport.workers import Workers
 
 PROVIDER_FAULT = "ProviderFault"
+CUT_SHORT = "ReplyCutShort"
+_CUT_SHORT = Verdict(
+    Action.UNCLEAR, CUT_SHORT, "A 2xx reply ended early or is over 8 MB, so its verdicts are lost"
+)
 _OURS_ALONE = (Action.UNSENT, Action.WAIT)
 _ENDS_THE_SLICE = (Action.UNREACHABLE, Action.THROTTLE, Action.HOLD)
 
@@ -208,6 +212,8 @@ class PostingProvider(Provider):
                 return _fault(Action.HOLD, "Writing a request", error)
             if isinstance(reply, Verdict):
                 return reply
+            if not reply.is_whole and 200 <= reply.status < 300:
+                return _CUT_SHORT
             try:
                 said = self.judge(reply, pushes)
                 if not isinstance(said, Verdict):
@@ -268,7 +274,11 @@ def digest(*parts: str) -> str:
 
 
 def _host_of(request: Request) -> str:
-    return urlsplit(request.url).netloc.rpartition("@")[2]
+    parts = urlsplit(request.url)
+    # An unescaped /, ? or # in a password makes its start look like the host and the port.
+    if request.url.count("@") > parts.netloc.count("@") and ":" in parts.netloc:
+        return "the host of its URL"
+    return parts.netloc.rpartition("@")[2]
 
 
 def _fault(action: Action, what: str, error: Exception) -> Verdict:

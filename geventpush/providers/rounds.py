@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from geventpush.model.outcome import UNSENT, Action, Verdict, Verdicts
 from geventpush.providers.credential import Credential, CredentialError
 from geventpush.providers.replies import unreachable, without_reply
-from geventpush.transport.exchange import BuildRequests, NoReply, Reply
+from geventpush.transport.exchange import BuildRequests, NoReply, RefusedError, Reply
 
 if TYPE_CHECKING:  # every command loads this file, and few of them send
     from geventpush.transport.http1 import Http1Pool
@@ -44,7 +44,10 @@ def send_in_rounds(
             break
         exchange = pool.exchange(waiting, builder(bearer), body_bytes, partial(may_use, bearer))
         waiting = exchange.waiting
-        if exchange.failure:
+        if isinstance(exchange.failure, RefusedError):
+            exchange.problems |= dict.fromkeys(waiting, exchange.failure.reply)
+            waiting = []
+        elif exchange.failure:
             rest = unreachable(pool.endpoint.authority, exchange.failure)
         for position, problem in exchange.problems.items():
             if isinstance(problem, NoReply):

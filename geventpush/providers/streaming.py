@@ -4,12 +4,12 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable
 
 from geventpush.model.devices import picked
-from geventpush.model.outcome import Verdict, Verdicts
+from geventpush.model.outcome import Action, Verdict, Verdicts
 from geventpush.providers.base import Batch, HostedOptions, Letter, Provider, Surroundings
 from geventpush.providers.credential import Credential, CredentialError
 from geventpush.providers.replies import unreachable
 from geventpush.providers.rounds import send_in_rounds
-from geventpush.transport.exchange import BuildRequests, Headers, Reply
+from geventpush.transport.exchange import BuildRequests, Headers, RefusedError, Reply
 from geventpush.transport.pool import ConnectionPool
 from geventpush.transport.tls import Endpoint
 
@@ -20,6 +20,9 @@ Envelope = Callable[[list[str], list[bytes]], Iterable[tuple[Headers, bytes]]]
 
 
 class StreamingProvider(Provider):
+    goaway_wait_s: float = 0
+    """How long `check` keeps its connection open, in case the server refuses it by GOAWAY."""
+
     def __init__(self, options: HostedOptions, surroundings: Surroundings, url: str) -> None:
         super().__init__(options, surroundings)
         self.endpoint = Endpoint.parse(options.endpoint or url)
@@ -33,6 +36,7 @@ class StreamingProvider(Provider):
                 surroundings.request_timeout,
                 options.max_connections,
                 surroundings.traffic,
+                self.refuses,
             )
             for _ in range(2)
         )
@@ -43,6 +47,10 @@ class StreamingProvider(Provider):
     @abstractmethod
     def judge(self, reply: Reply) -> Verdict:
         """The provider's reply table, for anything but 200."""
+
+    def refuses(self, goaway_data: bytes) -> bool:
+        """Whether a GOAWAY's data blames the credential. If so, `judge` gets it as a reply."""
+        return False
 
     def send(self, batch: Batch, may_send: Callable[[], bool]) -> Verdicts:
         pool, tokens = self._urgent_pool if batch.is_urgent else self._pool, batch.tokens
@@ -67,9 +75,13 @@ class StreamingProvider(Provider):
         try:
             if self.credential:
                 self.credential.current()
-            self._pool.check()
+            self._pool.check(self.goaway_wait_s)
         except CredentialError as error:
             raise self.as_error(error.verdict) from None
+        except RefusedError as error:
+            reason = self.judge(error.reply).reason
+            detail = f"{self.title} ends the connection with {reason}"
+            raise self.as_error(Verdict(Action.HOLD, reason, detail)) from None
         except OSError as error:
             raise self.as_error(unreachable(self.endpoint.authority, error)) from None
         return f"{self.endpoint.authority} answers over HTTP/2{self.via(self.endpoint.url)}"

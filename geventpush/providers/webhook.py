@@ -17,7 +17,14 @@ from geventpush.model.moments import iso
 from geventpush.model.outcome import Action, Verdict, Verdicts
 from geventpush.providers.base import Letter, Options, Surroundings
 from geventpush.providers.credential import CredentialError
-from geventpush.providers.posting import PostingProvider, Push, Request, digest, plain_message
+from geventpush.providers.posting import (
+    CUT_SHORT,
+    PostingProvider,
+    Push,
+    Request,
+    digest,
+    plain_message,
+)
 from geventpush.providers.replies import is_code
 from geventpush.transport.exchange import Reply
 
@@ -35,6 +42,7 @@ ADVICE = {
     **dict.fromkeys(["HTTP_404", "HTTP_405", "HTTP_410"], "Check `url`: it must take a POST."),
     **{f"HTTP_{code}": "Look at the relay's log." for code in (422, 500, 502, 503, 504)},
     "HTTP_413": "Lower `devices_per_request`, or let the relay take larger bodies.",
+    CUT_SHORT: "Look at the relay's log, and at any proxy in front of it.",
     "BadVerdict": "The relay's `results` must each have a device's `key` and an `outcome`.",
 }
 
@@ -125,7 +133,10 @@ class Webhook(PostingProvider):
         if not 200 <= reply.status < 300:
             usual = Action.RETRY if reply.status >= 500 else Action.RETRY_THEN_HOLD
             return Verdict(_STATUSES.get(reply.status, usual), f"HTTP_{reply.status}")
-        if b'"results"' not in reply.body:
+        # An object that never closes was cut short, perhaps before its `results`.
+        text = reply.body.strip()
+        is_open = text.startswith(b"{") and not text.endswith(b"}")
+        if b'"results"' not in text and not is_open:
             return None
         try:
             results = _decode(reply.body).results or []

@@ -12,8 +12,15 @@ from geventpush.sandbox.wire import Answer, Push, json_object
 
 _ACCEPTED = Answer(200)
 _TOKEN = re.compile(r"(?:[0-9a-fA-F]{2})+")
-_PUSH_TYPES = {"alert", "background", "voip", "pushtotalk", "location", "complication"}
-_PUSH_TYPES |= {"fileprovider", "liveactivity", "widgets", "controls", "mdm"}
+_TOPICS = {
+    **dict.fromkeys(["alert", "background", "mdm"], "{}"),
+    **{name: f"{{}}.{name}" for name in ("voip", "complication")},
+    **{name: f"{{}}.push-type.{name}" for name in ("liveactivity", "widgets", "controls")},
+    "pushtotalk": "{}.voip-ptt",
+    "location": "{}.location-query",
+    "fileprovider": "{}.pushkit.fileprovider",
+}
+"""By push type: its topic, where {} is the bundle id."""
 
 
 def apns_error(status: int, reason: str, **more: int) -> Answer:
@@ -25,8 +32,15 @@ class Apple:
 
     def __init__(self, keyring: Keyring) -> None:
         self.topic = TOPIC
+        self.is_other_environment = False
+        """Set it to refuse every key and certificate as one for Apple's other environment."""
         self._key = keyring.apns_key.public_key()
         self._issued_at = lru_cache(16)(self._verify)
+
+    def goaway_data(self, *, has_client_certificate: bool) -> bytes | None:
+        """Apple refuses a certificate as the connection opens, before any request."""
+        is_refused = has_client_certificate and self.is_other_environment
+        return b'{"reason":"BadCertificateEnvironment"}' if is_refused else None
 
     def find_fault(self, push: Push) -> Answer | None:
         push.token = push.headers[":path"].removeprefix("/3/device/")
@@ -54,7 +68,8 @@ class Apple:
             return apns_error(403, "InvalidProviderToken")
         if time.time() - issued_at > 3600:
             return apns_error(403, "ExpiredProviderToken")
-        return None
+        # Apple's manual spells it BadEnvironmentKeyIdInToken, and its servers do not.
+        return apns_error(403, "BadEnvironmentKeyInToken") if self.is_other_environment else None
 
     def _verify(self, token: str) -> float | None:
         try:
@@ -74,10 +89,10 @@ class Apple:
         topic = headers.get("apns-topic")
         if not topic:
             return "MissingTopic"
-        if topic != self.topic and not topic.startswith(f"{self.topic}."):
-            return "TopicDisallowed"
-        if push_type not in _PUSH_TYPES:
+        if push_type not in _TOPICS:
             return "InvalidPushType"
+        if topic != _TOPICS[push_type].format(self.topic):
+            return "TopicDisallowed"
         if priority not in (("5",) if push_type == "background" else ("1", "5", "10")):
             return "BadPriority"
         if len(headers.get("apns-collapse-id", "")) > 64:  # one character for each byte

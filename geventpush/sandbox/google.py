@@ -29,9 +29,11 @@ _FIELDS = {
     "android": """collapse_key priority ttl restricted_package_name data notification fcm_options
         direct_boot_ok bandwidth_constrained_ok restricted_satellite_ok""",
     "apns": "headers payload fcm_options live_activity_token",
+    "webpush": "headers data notification fcm_options",
 }
 _TARGETS = ("token", "topic", "condition")
 _MOST_TOKENS = 1000
+_STRING_MAPS = ("data", "android.data", "apns.headers", "webpush.headers", "webpush.data")
 
 
 def fcm_error(
@@ -42,11 +44,19 @@ def fcm_error(
     field: str | None = None,
     quota: str | None = None,
     retry_after: str | None = None,
+    apple: tuple[int, str] | None = None,
+    info: str | None = None,
 ) -> Answer:
+    """`apple` is the status and the reason that APNs gave FCM, and `info` an ErrorInfo's reason."""
     kind = "type.googleapis.com/google."
     details: list[dict[str, Any]] = []
     if code:
         details.append({"@type": f"{kind}firebase.fcm.v1.FcmError", "errorCode": code})
+    if apple:
+        passed_on = {"statusCode": apple[0], "reason": apple[1]}
+        details.append({"@type": f"{kind}firebase.fcm.v1.ApnsError", **passed_on})
+    if info:
+        details.append({"@type": f"{kind}rpc.ErrorInfo", "reason": info})
     if field:
         details.append({"@type": f"{kind}rpc.BadRequest", "fieldViolations": [{"field": field}]})
     if quota:
@@ -125,8 +135,11 @@ class Google:
                 400, None, f"Invalid value at 'message.{field}'", field=f"message.{field}"
             )
         carried = [*message.get("notification", {}).items(), *message.get("data", {}).items()]
-        if sum(len(f"{key}{value}".encode(errors="replace")) for key, value in carried) > 4096:
+        size = sum(len(f"{key}{value}".encode(errors="replace")) for key, value in carried)
+        if size > (4096 if "token" in message else 2048):
             return fcm_error(400, "INVALID_ARGUMENT", "Android message is too big")
+        if _is_urgent_and_unseen(message):  # it takes every device for an iPhone
+            return fcm_error(400, "INVALID_ARGUMENT", apple=(400, "BadPriority"))
         return None
 
     @staticmethod
@@ -141,6 +154,19 @@ class Google:
 _KNOWN = {name: frozenset(fields.split()) for name, fields in _FIELDS.items()}
 
 
+def _is_urgent_and_unseen(message: dict[str, Any]) -> bool:
+    """Whether it asks APNs for priority 10 with nothing that an iPhone would show or play."""
+    iphone = message.get("apns", {})
+    headers, payload = iphone.get("headers", {}), iphone.get("payload")
+    aps = payload.get("aps") if isinstance(payload, dict) else None
+    is_seen = "notification" in message or (
+        isinstance(aps, dict) and aps.keys() & {"alert", "sound", "badge"}
+    )
+    push_type = headers.get("apns-push-type", "alert")
+    needs_5 = push_type == "background" or (push_type == "alert" and not is_seen)
+    return needs_5 and headers.get("apns-priority") == "10"
+
+
 def _faulty_field(message: dict[str, Any]) -> str | None:
     for name, known in _KNOWN.items():
         table = message.get(name, {}) if name else message
@@ -151,17 +177,16 @@ def _faulty_field(message: dict[str, Any]) -> str | None:
                 return f"{name}.{key}".lstrip(".")
     if not re.fullmatch(r"[a-zA-Z0-9_.~%-]+", message.get("topic", "none")):
         return "topic"
-    android, iphone = message.get("android", {}), message.get("apns", {})
-    for name, table in (
-        ("data", message.get("data", {})),
-        ("apns.headers", iphone.get("headers", {})),
-    ):
+    android = message.get("android", {})
+    for name in _STRING_MAPS:
+        section, _, key = name.rpartition(".")
+        table = (message.get(section, {}) if section else message).get(key, {})
         if not isinstance(table, dict) or not all(
             isinstance(value, str) for value in table.values()
         ):
             return name
     if any(
-        key in ("from", "message_type") or key.startswith(("google", "gcm"))
+        key in ("from", "message_type") or key.startswith(("google.", "gcm.notification."))
         for key in message.get("data", {})
     ):
         return "data"

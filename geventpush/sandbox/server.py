@@ -136,6 +136,9 @@ class Sandbox:
                 return
             self.handshakes += 1
             session = Session(secure, self._respond, self._stream_limit, lambda: self.latency_s)
+            if data := self.apple.goaway_data(has_client_certificate=bool(secure.getpeercert())):
+                session.refuse(data)
+                return
             self._sessions.add(session)
             try:
                 session.serve()

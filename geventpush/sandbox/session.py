@@ -35,6 +35,16 @@ class Session:
         self._writing = Semaphore()
         self._h2 = ngh2.Connection(ngh2.Role.SERVER)
 
+    def refuse(self, goaway_data: bytes) -> None:
+        """Greet the client and say GOAWAY, in two writes, and wait for it to hang up."""
+        self._h2.initiate_connection({ngh2.Setting.MAX_CONCURRENT_STREAMS: 1})
+        self._flush()
+        gevent.sleep(self._latency_s())
+        self._h2.send_goaway(last_stream_id=0, debug_data=goaway_data)
+        self._flush()
+        while self._socket.recv(65536):
+            pass
+
     def serve(self) -> None:
         # Like APNs, allow one stream until a request has been authorised.
         self._h2.initiate_connection(

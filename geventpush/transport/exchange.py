@@ -19,6 +19,8 @@ class Reply:
     headers: Headers
     body: bytes
     retire_connection: Callable[[], None] = lambda: None
+    is_whole: bool = True
+    """False if the body ended early, was framed wrongly, or is over the limit."""
 
     def header(self, name: str) -> str | None:
         values = (value for key, value in self.headers if key == name.lower().encode())
@@ -36,6 +38,15 @@ class NoReply(Enum):
     RESET = "StreamReset"
     MALFORMED = "MalformedRequest"
     """Our own HTTP/2 library refused to send it."""
+
+
+class RefusedError(ConnectionError):
+    """The server ended the connection with a GOAWAY whose data blames our credential."""
+
+    def __init__(self, goaway_data: bytes) -> None:
+        super().__init__("the server refuses the connection")
+        self.reply = Reply(403, (), goaway_data)
+        """The data as the body of a reply, so that the provider's table can judge it."""
 
 
 class Exchange:

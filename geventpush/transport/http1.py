@@ -6,6 +6,7 @@ On http.client, since requests would respell a path that must go out byte for by
 import http.client
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 
 import gevent
@@ -24,8 +25,19 @@ from geventpush.transport.tls import Dialer, Endpoint
 from geventpush.transport.traffic import Traffic
 from geventpush.transport.workers import Workers
 
+_BROKEN = (OSError, http.client.HTTPException)
 _IDLE_S = 30
 """Under the time after which servers hang up, which might cross a request."""
+
+
+class StrictResponse(http.client.HTTPResponse):
+    """Refuses a negative chunk size, which http.client takes as "read without a limit"."""
+
+    def _read_next_chunk_size(self) -> int:
+        size: int = super()._read_next_chunk_size()  # type: ignore[misc]
+        if size < 0:
+            raise ValueError  # http.client turns this into IncompleteRead
+        return size
 
 
 class Http1Pool:
@@ -102,6 +114,7 @@ class Http1Pool:
                 return connection
             connection.close()
         connection = http.client.HTTPConnection(self.endpoint.host, self.endpoint.port)
+        connection.response_class = StrictResponse
         connection.auto_open = 0  # it would open a plain one
         with gevent.Timeout(self._timeout, TimeoutError(f"no answer within {self._timeout:g} s")):
             connection.sock = self._dialer.connect(self.endpoint, http2=False)
@@ -111,7 +124,7 @@ class Http1Pool:
     def _ask(
         self, connection: http.client.HTTPConnection, headers: Headers, body: bytes
     ) -> tuple[Reply | NoReply, bool]:
-        """And whether the connection can take another."""
+        """Send one request. Return the reply, and whether the connection can be reused."""
         fields = {name.decode(): value.decode() for name, value in headers}
         method, path = fields.pop(":method"), fields.pop(":path")
         fields["host"], _ = fields.pop(":authority"), fields.pop(":scheme")
@@ -119,12 +132,14 @@ class Http1Pool:
         try:
             with gevent.Timeout(self._timeout, TimeoutError()):
                 connection.request(method, path, body, fields)
-                with connection.getresponse() as response:
+                content, is_reusable = b"", False
+                # The status says what became of the push, even if the body then breaks off.
+                with connection.getresponse() as response, suppress(*_BROKEN):
                     content = response.read(MAX_REPLY_BYTES)
                     is_reusable = response.isclosed() and not response.will_close
         except TimeoutError:
             return NoReply.TIMED_OUT, False
-        except (OSError, http.client.HTTPException):
+        except _BROKEN:
             return NoReply.CUT, False
         self._workers.note_answer()
         self._traffic.count_replies(1, time.monotonic() - began)

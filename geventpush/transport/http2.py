@@ -16,11 +16,19 @@ import ngh2
 from gevent.event import Event
 
 from geventpush.transport import tls
-from geventpush.transport.exchange import MAX_REPLY_BYTES, Exchange, Headers, NoReply, Reply
+from geventpush.transport.exchange import (
+    MAX_REPLY_BYTES,
+    Exchange,
+    Headers,
+    NoReply,
+    RefusedError,
+    Reply,
+)
 from geventpush.transport.traffic import Traffic
 
 MAX_STREAMS = 1000
 _RECEIVE_WINDOW = 2**24
+_GOAWAY_TYPE, _GOAWAY_DATA_AT = b"\x07", 17
 _DEADLINE_CHECK_S = 0.1
 _FROZEN_S = 1.0
 """A gap this long in our own loop means that the process was stopped or starved."""
@@ -46,14 +54,20 @@ class Connection:
         timeout: float,
         traffic: Traffic,
         on_change: Callable[["Connection"], None],
+        refuses: Callable[[bytes], bool],
     ) -> None:
-        """Returns once the server's SETTINGS have come; raises OSError otherwise."""
+        """Returns once the server's SETTINGS have come; raises OSError otherwise.
+
+        `refuses` says whether a GOAWAY's data means that a new connection would not help.
+        """
+        self.refusal: RefusedError | None = None
         self.is_usable = True
         self.is_closed = False
         self.answered_at = 0.0
         self._timeout = timeout
         self._traffic = traffic
         self._on_change = on_change
+        self._refuses = refuses
         self._stream_limit = -1
         self._streams: dict[int, _Burst] = {}
         self._bursts: deque[_Burst] = deque()
@@ -73,8 +87,10 @@ class Connection:
             self._socket = dialer.connect(endpoint, http2=True)
             try:
                 self._greet()
-            except BaseException:
+            except BaseException as error:
                 self._socket.close()
+                if self.refusal and isinstance(error, OSError):
+                    raise self.refusal from None
                 raise
         traffic.connections += 1
         self._reader = gevent.spawn(self._until_closed, self._read)
@@ -134,8 +150,13 @@ class Connection:
     def _greet(self) -> None:
         try:
             self._socket.sendall(self._h2.data_to_send())
+            first = self._socket.recv(65536)
+            if first[3:4] == _GOAWAY_TYPE:  # ngh2 would only say that SETTINGS must come first
+                self._note_goaway(first[_GOAWAY_DATA_AT : 9 + int.from_bytes(first[:3])])
+                raise ConnectionError("the server ended the connection at once")
+            self._receive(first)
             while self._stream_limit < 0:
-                self._receive()
+                self._receive(self._socket.recv(65536))
         except ngh2.NGH2Error as error:
             raise ConnectionError(f"the server does not speak HTTP/2: {error}") from None
 
@@ -148,12 +169,11 @@ class Connection:
 
     def _read(self) -> None:
         while True:
-            self._receive()
+            self._receive(self._socket.recv(65536))
             self._on_change(self)
             gevent.sleep(0)  # recv does not yield while there is more to read
 
-    def _receive(self) -> None:
-        data = self._socket.recv(65536)
+    def _receive(self, data: bytes) -> None:
         if not data:
             raise ConnectionError("the server closed the connection")
         self._h2.receive_data(data)
@@ -244,9 +264,14 @@ class Connection:
             if limit is not None or self._stream_limit < 0:
                 self._stream_limit = MAX_STREAMS if limit is None else min(limit, MAX_STREAMS)
         elif isinstance(event, ngh2.GoAwayReceived):
-            self.is_usable = False
+            self._note_goaway(event.debug_data)
         elif isinstance(event, ngh2.ConnectionClosed):
             raise ConnectionError("the HTTP/2 session ended")
+
+    def _note_goaway(self, data: bytes) -> None:
+        self.is_usable = False
+        if self._refuses(data):
+            self.refusal = RefusedError(data)
 
     def _stream_closed(self, event: ngh2.StreamClosed) -> None:
         if event.error_code != ngh2.ErrorCode.REFUSED_STREAM:

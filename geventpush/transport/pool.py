@@ -26,12 +26,14 @@ class ConnectionPool:
         timeout: float,
         max_connections: int,
         traffic: Traffic,
+        refuses: Callable[[bytes], bool] = lambda _: False,
     ) -> None:
         self.endpoint = endpoint
         self._dialer = dialer
         self._timeout = timeout
         self._max_connections = max_connections
         self._traffic = traffic
+        self._refuses = refuses
         self._connections: list[Connection] = []
         self._connecting = 0
         self._connect_not_before = 0.0
@@ -77,11 +79,14 @@ class ConnectionPool:
             else:
                 return exchange
 
-    def check(self) -> None:
-        """Connect and hang up. Raises OSError."""
-        Connection(
-            self.endpoint, self._dialer, self._timeout, self._traffic, lambda _: None
-        ).close()
+    def check(self, goaway_wait_s: float) -> None:
+        """Connect, give the server a moment to refuse us, and hang up. Raises OSError."""
+        ended = Event()
+        connection = self._open(lambda each: None if each.is_usable else ended.set())
+        ended.wait(goaway_wait_s)
+        connection.close()
+        if connection.refusal:
+            raise connection.refusal
 
     def retire_connections(self) -> None:
         for connection in list(self._connections):
@@ -122,11 +127,14 @@ class ConnectionPool:
             self._connecting += 1
             gevent.spawn(self._connect)
 
+    def _open(self, on_change: Callable[[Connection], None]) -> Connection:
+        return Connection(
+            self.endpoint, self._dialer, self._timeout, self._traffic, on_change, self._refuses
+        )
+
     def _connect(self) -> None:
         try:
-            connection = Connection(
-                self.endpoint, self._dialer, self._timeout, self._traffic, self._notice
-            )
+            connection = self._open(self._notice)
         except OSError as error:
             self._connect_failure = (time.monotonic(), error)
             self.lacks_http2 |= isinstance(error, NoHttp2Error)
@@ -151,6 +159,8 @@ class ConnectionPool:
                 self._slow_down()
         if not connection.is_usable and connection in self._connections:
             self._connections.remove(connection)
+            if connection.refusal:
+                self._connect_failure = (time.monotonic(), connection.refusal)
         self._changed.set()
 
     def _slow_down(self) -> None:

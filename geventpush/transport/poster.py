@@ -12,6 +12,7 @@ from requests.adapters import HTTPAdapter
 
 from geventpush.errors import first_line
 from geventpush.transport.exchange import NoReply, Reply, header_bytes
+from geventpush.transport.http1 import StrictResponse
 from geventpush.transport.proxy import ProxyError
 from geventpush.transport.tls import Dialer
 from geventpush.transport.traffic import Traffic
@@ -50,7 +51,8 @@ def _tunnelling(pool: Any, dialer: Dialer) -> type:
             return proxy.tunnel(connection.host, connection.port)
         return pool.ConnectionCls._new_conn(connection)
 
-    connection = type("Connection", (pool.ConnectionCls,), {"_new_conn": connect})
+    members = {"_new_conn": connect, "response_class": StrictResponse}
+    connection = type("Connection", (pool.ConnectionCls,), members)
     return type("Pool", (pool,), {"ConnectionCls": connection})
 
 
@@ -98,22 +100,29 @@ class Poster:
         # Not `data=`, which takes an empty iterable for one of unknown length.
         request.body, request.headers["Content-Length"] = body, str(len(body))
         began, deadline = time.monotonic(), gevent.Timeout(self._timeout)
+        reply = None
         try:
             with deadline, self._adapter.send(request, stream=True) as response:
                 self._count(response)
-                answer = response.raw.read(MAX_REPLY_BYTES)
+                fields = header_bytes(response.headers.items())
+                reply = Reply(response.status_code, fields, b"", is_whole=False)
+                reply.body = response.raw.read(MAX_REPLY_BYTES)
+                # urllib3 finds that a body is short only on a read that returns nothing.
+                reply.is_whole = not response.raw.read(1)
         except _WithdrawnError:
             return None
         except (OSError, urllib3.exceptions.HTTPError, gevent.Timeout) as error:
             if isinstance(error, gevent.Timeout) and error is not deadline:
                 raise
+            if reply:
+                return reply
             if body.has_left:
                 return NoReply.TIMED_OUT if error is deadline else NoReply.CUT
             if error is deadline:
                 raise TimeoutError(f"no answer within {self._timeout:g} s") from None
             raise _root_cause(error) from None
         self._traffic.count_replies(1, time.monotonic() - began)
-        return Reply(response.status_code, header_bytes(response.headers.items()), answer)
+        return reply
 
     def close(self) -> None:
         """Requests in flight still get their replies."""

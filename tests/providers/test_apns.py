@@ -10,10 +10,12 @@ from geventpush.engine.composing import Composer
 from geventpush.errors import InputError, UnreachableError
 from geventpush.model.outcome import Action
 from geventpush.providers.apns.provider import Apns
-from geventpush.providers.base import InvalidTokenError
+from geventpush.providers.base import InvalidTokenError, Letter
 from geventpush.sandbox.apple import apns_error
 from geventpush.sandbox.keyring import Keyring
+from geventpush.sandbox.session import Session
 from geventpush.sandbox.wire import Answer
+from geventpush.settings import Settings
 from tests.support.sending import certificate_settings, message_of, on_requests, send, tokens_for
 
 RAW = bytes(range(200, 232))
@@ -126,6 +128,57 @@ def test_defaults_silent_pushes_and_own_headers(provider, sandbox):
     assert "headers" not in voip.payload
 
 
+@pytest.mark.parametrize(
+    ("push_type", "fields", "suffix", "priority"),
+    [
+        ("voip", {}, ".voip", "10"),
+        ("voip", {"silent": True}, ".voip", "10"),
+        ("pushtotalk", {}, ".voip-ptt", "10"),
+        ("location", {"priority": "normal"}, ".location-query", "5"),
+        ("complication", {}, ".complication", "10"),
+        ("fileprovider", {}, ".pushkit.fileprovider", "10"),
+        ("liveactivity", {}, ".push-type.liveactivity", "10"),
+        ("widgets", {}, ".push-type.widgets", "10"),
+        ("controls", {}, ".push-type.controls", "10"),
+        ("mdm", {}, "", "10"),
+        ("background", {"priority": "high"}, "", "5"),
+    ],
+)
+def test_the_topic_and_the_priority_follow_the_push_type(
+    provider, sandbox, tmp_path, push_type, fields, suffix, priority
+):
+    own = {"headers": {"APNS-Push-Type": push_type}, "aps": {"content-available": 1}}
+    assert send(provider("apns"), apns=own, **fields) == {}
+    sent = {name: value for name, value in sandbox.pushes[0].headers.items() if "apns-" in name}
+    assert (sent["apns-topic"], sent["apns-priority"]) == (f"com.example.shop{suffix}", priority)
+    letter = Letter(message_of(apns=own, **fields), "sale")
+    assert Apns.sample_headers(Settings(tmp_path / "geventpush.toml"), "shop", letter) == sent
+
+
+def test_what_is_given_wins_and_a_suffix_is_not_doubled(provider, sandbox):
+    apns = provider("apns", sandbox.settings().replace('.shop"', '.shop.voip"'))
+    assert send(apns, apns={"headers": {"apns-push-type": "voip", "apns-priority": 5}}) == {}
+    given = {"apns-topic": "com.example.shop"}
+    assert send(apns, apns={"headers": given, "aps": {"content-available": 1}}) == {}
+    assert [
+        [push.headers[f"apns-{name}"] for name in ("push-type", "topic", "priority")]
+        for push in sandbox.pushes
+    ] == [["voip", "com.example.shop.voip", "5"], ["background", "com.example.shop", "5"]]
+
+
+def test_headers_can_be_shown_without_any_variable(tmp_path):
+    path = tmp_path / "geventpush.toml"
+    path.write_text('[apps.shop.apns]\ntopic = "${NO_TOPIC}"\nkey = "${NO_KEY}"')
+    headers = Apns.sample_headers(Settings(path), "shop", Letter(message_of(title="Hi"), "sale"))
+    assert (headers["apns-topic"], headers["apns-priority"]) == ("<topic>", "10")
+
+
+def test_an_unknown_push_type_gets_a_warning():
+    (warning,) = Apns.message_warnings(message_of(apns={"headers": {"apns-push-type": "VoIP"}}))
+    assert "Did you mean `voip`?" in warning
+    assert Apns.message_warnings(message_of(title="Hi")) == []
+
+
 def test_the_size_limit_counts_bytes_exactly(provider):
     room = 4096 - len(Apns.measure(message_of(body="字" * 1000))[0])
     assert send(provider("apns"), body="字" * 1000 + "a" * room) == {}
@@ -159,7 +212,7 @@ TABLE = [
     (400, "IdleTimeout", Action.RETRY),
     (403, "ExpiredProviderToken UnrelatedKeyIdInToken InvalidProviderToken Forbidden", Action.HOLD),
     (403, "MissingProviderToken BadCertificate BadCertificateEnvironment", Action.HOLD),
-    (403, "BadEnvironmentKeyIdInToken", Action.HOLD),
+    (403, "BadEnvironmentKeyIdInToken BadEnvironmentKeyInToken", Action.HOLD),
     (404, "BadPath", Action.FAIL),
     (405, "MethodNotAllowed", Action.FAIL),
     (413, "PayloadTooLarge", Action.FAIL),
@@ -180,6 +233,51 @@ def test_the_reply_table_when_the_reply_never_changes(provider, sandbox, status,
         (verdict,) = send(apns).values()
         assert (verdict.action, verdict.reason) == (action, reason)
         assert action is not Action.HOLD or reason in Apns.advice
+        assert verdict.advised_delay_s == (900 if status >= 500 else 0)
+
+
+def test_a_key_of_the_other_environment_holds(provider, sandbox):
+    sandbox.apple.is_other_environment = True
+    (verdict,) = send(provider("apns")).values()
+    assert verdict.action is Action.HOLD
+    assert "`environment`" in Apns.advice[verdict.reason]
+
+
+@pytest.mark.parametrize("latency_s", [0, 0.05])
+def test_a_certificate_refused_by_goaway_holds_and_fails_the_check(
+    provider, sandbox, tmp_path, latency_s
+):
+    apns = provider("apns", certificate_settings(sandbox, tmp_path / "a.pem"), timeout="2s")
+    sandbox.apple.is_other_environment, sandbox.latency_s = True, latency_s
+    with pytest.raises(InputError, match=r"BadCertificateEnvironment.*other `environment`"):
+        apns.check()
+    verdicts = send(apns, tokens_for(apns, 50))
+    assert [(each.action, each.reason) for each in verdicts.values()] == [
+        (Action.HOLD, "BadCertificateEnvironment")
+    ] * 50
+    assert sandbox.handshakes <= 3
+    sandbox.apple.is_other_environment = False
+    assert send(apns) == {}
+
+
+@pytest.mark.parametrize(
+    ("greeting", "data", "action"),
+    [
+        (b"", b'{"reason":"BadCertificate"}', Action.HOLD),
+        (bytes([0, 0, 0, 4, 0, 0, 0, 0, 0]), b'{"reason":"Forbidden"}', Action.HOLD),
+        (b"", b'{"reason":"ExpiredProviderToken"}', Action.HOLD),
+        (b"", b'{"reason":"Unregistered"}', Action.UNREACHABLE),
+        (b"", b"going \xff away", Action.UNREACHABLE),
+    ],
+)
+def test_a_goaway_with_or_without_a_greeting(provider, monkeypatch, greeting, data, action):
+    def hang_up(session):
+        frame = (8 + len(data)).to_bytes(3) + b"\x07" + bytes(13) + data
+        session._socket.recv(65536)
+        session._socket.sendall(greeting + frame)
+
+    monkeypatch.setattr(Session, "serve", hang_up)
+    assert send(provider("apns", timeout="2s"))[0].action is action
 
 
 @pytest.mark.parametrize(

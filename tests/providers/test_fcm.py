@@ -90,6 +90,7 @@ def test_defaults_and_silent_pushes(provider, sandbox):
         ({"body": "字" * 1400}, "bytes in UTF-8"),
         ({"data": {"from": "x"}}, "`from`"),
         ({"data": {"google.x": "x"}}, "`google.x`"),
+        ({"fcm": {"data": {"gcm.notification.x": "x"}}}, "`gcm.notification.x`"),
         ({"ttl": "29d"}, "28d"),
         ({"fcm": {"topic": "all"}}, "Unknown key `message.fcm.topic`"),
         ({"fcm": {"android": "x"}}, "must be a table"),
@@ -122,15 +123,16 @@ def test_a_token_cannot_break_out_of_its_string(text):
         (fcm_error(400, field="message.token"), Action.SUSPECT, "INVALID_ARGUMENT"),
         (fcm_error(400, "INVALID_ARGUMENT", "Message is too big"), Action.FAIL, "INVALID_ARGUMENT"),
         (fcm_error(401), Action.HOLD, "UNAUTHENTICATED"),
-        (fcm_error(401, "THIRD_PARTY_AUTH_ERROR"), Action.HOLD, "THIRD_PARTY_AUTH_ERROR"),
-        (fcm_error(401, "APNS_AUTH_ERROR"), Action.HOLD, "APNS_AUTH_ERROR"),
+        (fcm_error(401, "THIRD_PARTY_AUTH_ERROR"), Action.FAIL, "THIRD_PARTY_AUTH_ERROR"),
+        (fcm_error(401, "APNS_AUTH_ERROR"), Action.FAIL, "APNS_AUTH_ERROR"),
         (fcm_error(403, "SENDER_ID_MISMATCH"), Action.SUSPECT, "SENDER_ID_MISMATCH"),
         (fcm_error(403), Action.HOLD, "PERMISSION_DENIED"),
         (fcm_error(404, "UNREGISTERED", "wording never seen before"), Action.DEAD, "UNREGISTERED"),
         (fcm_error(404, None, "UNREGISTERED"), Action.RETRY_THEN_HOLD, "NOT_FOUND"),
         (Answer(404, b"<html>"), Action.RETRY_THEN_HOLD, "HTTP_404"),
         (fcm_error(404, "SOMETHING_NEW"), Action.FAIL, "SOMETHING_NEW"),
-        (fcm_error(429, "QUOTA_EXCEEDED"), Action.THROTTLE, "QUOTA_EXCEEDED"),
+        (fcm_error(429, "QUOTA_EXCEEDED", "Quota exceeded."), Action.DELAY, "QUOTA_EXCEEDED"),
+        (fcm_error(429, info="RATE_LIMIT_EXCEEDED"), Action.THROTTLE, "RESOURCE_EXHAUSTED"),
         (fcm_error(429, quota="project:1"), Action.THROTTLE, "RESOURCE_EXHAUSTED"),
         (
             fcm_error(429, "QUOTA_EXCEEDED", quota="Device message rate"),
@@ -147,6 +149,86 @@ def test_the_reply_table_when_the_reply_never_changes(provider, sandbox, answer,
     (verdict,) = send(provider("fcm")).values()
     assert (verdict.action, verdict.reason) == (action, reason)
     assert sandbox.google.grants == (2 if reason == "UNAUTHENTICATED" else 1)
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "apple", "action", "if_common"),
+    [
+        (400, "INVALID_ARGUMENT", (410, "Unregistered"), Action.DEAD, None),
+        (400, "INVALID_ARGUMENT", (410, "ExpiredToken"), Action.DEAD, None),
+        (400, "INVALID_ARGUMENT", (410, ""), Action.DEAD, None),
+        (400, "INVALID_ARGUMENT", (400, "Unregistered"), Action.FAIL, None),
+        (400, None, (400, "BadDeviceToken"), Action.SUSPECT, None),
+        (400, "INVALID_ARGUMENT", (400, "BadCollapseId"), Action.FAIL, None),
+        (400, "INVALID_ARGUMENT", (400, "TopicDisallowed"), Action.FAIL, Action.HOLD),
+        (400, "INVALID_ARGUMENT", (400, "IdleTimeout"), Action.RETRY, None),
+        (400, "INVALID_ARGUMENT", (503, "ServiceUnavailable"), Action.RETRY, None),
+        (429, "QUOTA_EXCEEDED", (429, "TooManyRequests"), Action.DELAY, None),
+        (401, "THIRD_PARTY_AUTH_ERROR", (403, "InvalidProviderToken"), Action.FAIL, Action.HOLD),
+        (401, "THIRD_PARTY_AUTH_ERROR", (403, "ExpiredProviderToken"), Action.FAIL, Action.HOLD),
+    ],
+)
+def test_apples_answer_is_judged_by_apples_table(
+    provider, sandbox, status, code, apple, action, if_common
+):
+    sandbox.script = on_requests(lambda _: fcm_error(status, code, apple=apple))
+    (verdict,) = send(provider("fcm")).values()
+    assert (verdict.action, verdict.if_common) == (action, if_common)
+    assert (apple[1] or "Unregistered") in verdict.reason
+    assert (len(sandbox.script.seen), sandbox.google.grants) == (1, 1)
+    assert if_common is None or "Firebase console" in Fcm.advice[verdict.code]
+
+
+def test_every_map_of_strings_gets_strings(provider, sandbox):
+    values, texts = {"count": 1, "on": True, "ids": [1]}, {"count": "1", "on": "true", "ids": "[1]"}
+    own = {
+        "android": {"data": values, "notification": {"body_loc_args": [3, "a"]}},
+        "apns": {"headers": {"APNS-Priority": 5, "apns-expiration": 0}},
+        "webpush": {"headers": {"TTL": 60}, "data": values},
+    }
+    assert send(provider("fcm"), title="Hi", fcm=own) == {}
+    sent = sandbox.pushes[0].payload["message"]
+    assert sent["android"]["data"] == texts
+    assert sent["android"]["notification"]["body_loc_args"] == ["3", "a"]
+    assert sent["webpush"] == {"headers": {"TTL": "60"}, "data": texts}
+    assert sent["apns"]["headers"] == {
+        "apns-push-type": "alert",
+        "apns-priority": "5",
+        "apns-collapse-id": "sale",
+        "apns-expiration": "0",
+    }
+    assert values["count"] == 1
+
+
+@pytest.mark.parametrize(
+    ("fields", "priority"),
+    [
+        ({"fcm": {"data": {"a": 1}}}, "5"),
+        ({"data": {"a": 1}, "priority": "high", "fcm": {"android": {"ttl": "5s"}}}, "5"),
+        ({"fcm": {"apns": {"payload": {"aps": {"content-available": 1}}}}}, "5"),
+        ({"title": "Hi", "fcm": {"apns": {"headers": {"apns-push-type": "background"}}}}, "5"),
+        ({"fcm": {"apns": {"payload": {"aps": {"alert": "Hi"}}}}}, "10"),
+        ({"fcm": {"notification": {"title": "Hi"}}}, "10"),
+        ({"badge": 0}, "10"),
+    ],
+)
+def test_what_an_iphone_does_not_show_goes_at_priority_5(provider, sandbox, fields, priority):
+    assert send(provider("fcm"), **fields) == {}
+    sent = sandbox.pushes[0].payload["message"]
+    assert (sent["apns"]["headers"]["apns-priority"], sent["android"]["priority"]) == (
+        priority,
+        "high",
+    )
+
+
+def test_a_data_key_that_only_looks_reserved_is_sent(provider, sandbox):
+    data = {"gcm_campaign": "a", "google_place_id": "b", "from_user": "c"}
+    assert send(provider("fcm"), title="Hi", data=data) == {}
+    assert sandbox.pushes[0].payload["message"]["data"] == data
+    (warning,) = Fcm.message_warnings(message_of(title="Hi", data=data))
+    assert "`google_place_id`" in warning
+    (warning,) = Fcm.message_warnings(message_of(fcm={"android": {"data": {"from": "a"}}}))
+    assert "`from`" in warning
 
 
 def test_retry_after_as_seconds_as_a_date_and_absent(provider, sandbox):

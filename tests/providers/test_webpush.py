@@ -12,6 +12,7 @@ from geventpush.errors import InputError
 from geventpush.model.outcome import Action
 from geventpush.providers.base import InvalidTokenError
 from geventpush.providers.webpush import encryption, vapid
+from geventpush.providers.webpush.provider import Webpush
 from geventpush.providers.webpush.subscriptions import (
     USUAL_HOSTS,
     AllowedHosts,
@@ -20,7 +21,7 @@ from geventpush.providers.webpush.subscriptions import (
     to_text,
 )
 from geventpush.sandbox.wire import Answer
-from tests.support.sending import send
+from tests.support.sending import message_of, send
 from tests.support.site import RecordingSandbox
 from tests.support.waiting import eventually
 
@@ -252,3 +253,42 @@ def test_the_command_makes_a_key_once(site):
         ec.SECP256R1(), to_bytes(made.out.strip())
     )
     assert public == vapid.load_key(file).public_key()
+
+
+def mozilla_error(status, errno, message):
+    body = {"code": status, "errno": errno, "error": "", "message": message}
+    return Answer(status, json.dumps(body).encode())
+
+
+@pytest.mark.parametrize(
+    ("answer", "action", "reason"),
+    [
+        (
+            Answer(400, headers={"x-wns-error-description": "Ttl conflicts with the policy."}),
+            Action.FAIL,
+            "HTTP_400: Ttl conflicts with the policy",
+        ),
+        (
+            Answer(401, headers={"x-wns-error-description": f"Bad token {'t0ken' * 20}"}),
+            Action.SUSPECT,
+            "HTTP_401: Bad token ...",
+        ),
+        (
+            mozilla_error(413, 104, "Converted buffer is too long by 1366 bytes"),
+            Action.FAIL,
+            "HTTP_413: errno 104, Converted buffer is too long by ... bytes",
+        ),
+        (mozilla_error(400, 110, None), Action.FAIL, "HTTP_400: errno 110"),
+        (mozilla_error(410, 106, "No such subscription"), Action.DEAD, "HTTP_410"),
+    ],
+)
+def test_microsofts_and_mozillas_words_are_shown(provider, sandbox, answer, action, reason):
+    sandbox.script = lambda _: answer
+    (verdict,) = send(provider("webpush"), [sandbox.subscription("first")]).values()
+    assert (verdict.action, verdict.reason) == (action, reason)
+
+
+def test_a_payload_too_long_for_firefox_on_android_gets_a_warning():
+    (warning,) = Webpush.message_warnings(message_of(body="字" * 1000))
+    assert "Firefox on Android" in warning
+    assert Webpush.message_warnings(message_of(body="x" * 2700)) == []

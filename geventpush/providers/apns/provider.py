@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
 import msgspec
 
-from geventpush.clock import clock
 from geventpush.documents import Table, suggest
 from geventpush.errors import InputError
 from geventpush.model.message import Message, is_collapse_id, is_header_value, merged, pruned
@@ -13,6 +13,7 @@ from geventpush.model.outcome import Action, Verdict, Verdicts
 from geventpush.providers.apns import replies
 from geventpush.providers.apns import tokens as spelling
 from geventpush.providers.apns.auth import ProviderToken, load_certificate
+from geventpush.providers.apns.headers import NAMES, TOPIC_SUFFIXES, delivery_headers, topic_for
 from geventpush.providers.base import (
     CERTIFICATE_EXPIRED,
     Batch,
@@ -21,19 +22,13 @@ from geventpush.providers.base import (
     Surroundings,
 )
 from geventpush.providers.streaming import Envelope, StreamingProvider
+from geventpush.settings import Settings
 from geventpush.transport.exchange import Reply
 from geventpush.units import Choice
 
 MAX_PAYLOAD_BYTES = 4096
 MAX_VOIP_PAYLOAD_BYTES = 5120
-_HEADERS = (
-    "apns-push-type",
-    "apns-priority",
-    "apns-topic",
-    "apns-expiration",
-    "apns-collapse-id",
-    "apns-id",
-)
+_TOPIC = re.compile(r"[A-Za-z0-9._-]{1,255}")
 
 
 class Environment(Choice):
@@ -63,7 +58,7 @@ class ApnsOptions(HostedOptions, frozen=True, kw_only=True):
         for key in ("key_id", "team_id") if self.key_file else ():
             if not re.fullmatch(r"[A-Za-z0-9]{10}", getattr(self, key)):
                 raise ValueError(f"`{key}` must be the 10 characters from Apple's developer site")
-        if not re.fullmatch(r"[A-Za-z0-9._-]{1,255}", self.topic):
+        if not _TOPIC.fullmatch(self.topic):
             raise ValueError('`topic` must be the app\'s bundle id, like "com.example.shop"')
 
 
@@ -79,18 +74,6 @@ def aps_options(message: Message) -> Table:
     )
 
 
-def delivery_headers(message: Message, collapse_id: str) -> dict[str, str]:
-    headers = {
-        "apns-push-type": "background" if message.silent else "alert",
-        # Apple refuses priority 10 for a background push.
-        "apns-priority": "10" if message.is_high_priority and not message.silent else "5",
-        "apns-collapse-id": message.collapse_id or collapse_id,
-    }
-    if message.ttl is not None:
-        headers["apns-expiration"] = str(int(clock.now()) + message.ttl if message.ttl else 0)
-    return headers
-
-
 def _payload(message: Message) -> bytes:
     alert = pruned({"title": message.title, "body": message.body})
     body = {"aps": pruned({"alert": alert}) | aps_options(message), **message.data}
@@ -104,7 +87,15 @@ def _own_headers(message: Message) -> dict[str, str]:
     headers = message.apns.get("headers", {})
     if not isinstance(headers, dict):
         raise InputError("`message.apns.headers` must be a table.")
-    return {name.lower(): str(value) for name, value in headers.items()}
+    return {name.lower(): str(value) for name, value in headers.items() if value is not None}
+
+
+def _headers(letter: Letter, topic: str) -> dict[str, str]:
+    message = letter.message
+    headers = delivery_headers(
+        message, letter.collapse_id, message.apns.get("aps"), _own_headers(message)
+    )
+    return {"apns-topic": topic_for(topic, headers["apns-push-type"]), **headers}
 
 
 class Apns(StreamingProvider):
@@ -113,6 +104,7 @@ class Apns(StreamingProvider):
     options_type = ApnsOptions
     advice = replies.ADVICE
     content_keys = ("title", "body", "sound", "badge", "silent", "apns")
+    goaway_wait_s = 0.1
     clean_token = staticmethod(spelling.clean_token)
 
     def __init__(self, options: ApnsOptions, surroundings: Surroundings) -> None:
@@ -124,6 +116,7 @@ class Apns(StreamingProvider):
                 self.credential_file, options.key_id, options.team_id, surroundings.share
             )
         else:
+            self.goaway_wait_s = 1  # Apple may take a moment to look at a certificate
             self.credential_ends = load_certificate(
                 self.context, self.credential_file, options.cert_password
             )
@@ -142,14 +135,32 @@ class Apns(StreamingProvider):
             raise InputError("`message.apns.aps` must be a table.")
         headers = _own_headers(message)
         for name, value in headers.items():
-            if name not in _HEADERS:
+            if name not in NAMES:
                 raise InputError(
-                    f"Unknown key `message.apns.headers.{name}`. {suggest(name, _HEADERS)}"
+                    f"Unknown key `message.apns.headers.{name}`. {suggest(name, NAMES)}"
                 )
             if not (
                 is_collapse_id(value) if name == "apns-collapse-id" else is_header_value(value)
             ):
                 raise InputError(f"`message.apns.headers.{name}` must be one short line of text.")
+
+    @classmethod
+    def message_warnings(cls, message: Message) -> list[str]:
+        push_type = _own_headers(message).get("apns-push-type", "alert")
+        if push_type in TOPIC_SUFFIXES:
+            return []
+        return [
+            f"Apple may refuse the `apns-push-type` `{push_type[:40]}`, and the topic gets no"
+            f" suffix for it. {suggest(push_type, TOPIC_SUFFIXES)}"
+        ]
+
+    @classmethod
+    def sample_headers(cls, settings: Settings, app: str, letter: Letter) -> dict[str, str]:
+        topic = ""
+        with suppress(InputError):  # it may come from a variable that this shell lacks
+            if "topic" in settings.raw("apps", app, cls.name):
+                topic = cls.option(settings, app, "topic")
+        return _headers(letter, topic if _TOPIC.fullmatch(topic) else "<topic>")
 
     @classmethod
     def payload(cls, letter: Letter) -> bytes:
@@ -176,9 +187,7 @@ class Apns(StreamingProvider):
             ":method": "POST",
             ":scheme": "https",
             ":authority": self.endpoint.authority,
-            "apns-topic": self.topic,
-            **delivery_headers(letter.message, letter.collapse_id),
-            **_own_headers(letter.message),
+            **_headers(letter, self.topic),
             **({"authorization": f"bearer {bearer}"} if bearer else {}),
         }
         fixed = tuple((name.encode(), value.encode()) for name, value in fields.items())
@@ -193,6 +202,9 @@ class Apns(StreamingProvider):
         if verdict.action is Action.REAUTH:
             reply.retire_connection()  # Apple counts changes of token on each connection
         return verdict
+
+    def refuses(self, goaway_data: bytes) -> bool:
+        return replies.judge(Reply(0, (), goaway_data)).action in replies.ABOUT_THE_CREDENTIAL
 
     def _expiry(self) -> str | None:
         if self.has_expired:

@@ -15,7 +15,8 @@ _REASONS = {
         DuplicateHeaders MissingDeviceToken PayloadEmpty BadPath MethodNotAllowed
         PayloadTooLarge""",
     Action.HOLD: """BadTopic MissingTopic TopicDisallowed InvalidProviderToken MissingProviderToken
-        BadCertificate BadCertificateEnvironment BadEnvironmentKeyIdInToken Forbidden""",
+        BadCertificate BadCertificateEnvironment BadEnvironmentKeyIdInToken
+        BadEnvironmentKeyInToken Forbidden""",
     Action.RESEND: "IdleTimeout",
     Action.RESEND_THEN_HOLD: "UnrelatedKeyIdInToken",
     Action.REAUTH: "ExpiredProviderToken",
@@ -24,11 +25,11 @@ _REASONS = {
     Action.RETRY: "TooManyProviderTokenUpdates InternalServerError ServiceUnavailable Shutdown",
 }
 ACTIONS = {reason: action for action, reasons in _REASONS.items() for reason in reasons.split()}
+ABOUT_THE_CREDENTIAL = (Action.HOLD, Action.RESEND_THEN_HOLD, Action.REAUTH)
+SERVER_FAULT_WAIT_S = 15 * 60
 
 _WRONG_TOPIC = "`topic` must be the bundle id of the app that these tokens came from."
-_WRONG_KEY = (
-    "Check that `key_id` and `team_id` belong to `key_file`, and that the key is not revoked."
-)
+_WRONG_KEY = "Check that `key_id` and `team_id` belong to the key, and that it is not revoked."
 ADVICE = {
     "BadDeviceToken": (
         "The likely cause is the wrong `environment`: builds from Xcode have"
@@ -39,9 +40,13 @@ ADVICE = {
     **dict.fromkeys(["InvalidProviderToken", "UnrelatedKeyIdInToken", "Forbidden"], _WRONG_KEY),
     "MissingProviderToken": "Apple saw no credential. Set `key_file`, or a valid `cert_file`.",
     "ExpiredProviderToken": "Apple calls a new token expired. Set the clock of Redis's host right.",
-    "BadCertificate": "Apple refuses `cert_file`. Make a new push certificate, or use a .p8 key.",
-    "BadCertificateEnvironment": "`cert_file` is for the other `environment`. Change one of them.",
-    "BadEnvironmentKeyIdInToken": "`key_file` is for the other `environment`. Change one of them.",
+    "BadCertificate": "Apple refuses the certificate. Make a new one, or use a .p8 key.",
+    "BadCertificateEnvironment": "The certificate is for the other `environment`. Change either.",
+    # Apple's manual has the first spelling, and its servers send the second.
+    **dict.fromkeys(
+        ["BadEnvironmentKeyIdInToken", "BadEnvironmentKeyInToken"],
+        "The key is for the other `environment`. Change one of them.",
+    ),
     CERTIFICATE_EXPIRED: "Replace it, or use a .p8 key, which never expires.",
 }
 
@@ -54,17 +59,24 @@ class _Body(msgspec.Struct):
 _decode = msgspec.json.Decoder(_Body, strict=False).decode
 
 
+def action_for(status: int, reason: str) -> Action:
+    """Apple's table. Only a 410 retires a token."""
+    action = ACTIONS.get(reason)
+    if action is None or (action is Action.DEAD and status != 410):
+        return action_by_status(status)
+    return action
+
+
 def judge(reply: Reply) -> Verdict:
     body = _Body()
     with suppress(msgspec.DecodeError, UnicodeDecodeError):
         body = _decode(reply.body)
     reason = reason_or_status(body.reason, reply)
-    action = ACTIONS.get(reason) or action_by_status(reply.status)
-    if action is Action.DEAD and reply.status == 410:
+    action = action_for(reply.status, reason)
+    if action is Action.DEAD:
         is_instant = body.timestamp is not None and 0 < body.timestamp < 10**14
         return Verdict(action, reason, dead_since_ms=body.timestamp if is_instant else None)
-    if action is Action.DEAD:
-        action = action_by_status(reply.status)
     if reason == "Shutdown":
         reply.retire_connection()
-    return Verdict(action, reason, retry_after_s=retry_after(reply))
+    advised_s = SERVER_FAULT_WAIT_S if reply.status >= 500 else 0
+    return Verdict(action, reason, retry_after_s=retry_after(reply), advised_delay_s=advised_s)

@@ -4,15 +4,15 @@ import re
 
 import msgspec
 
-from geventpush.documents import Table, suggest
+from geventpush.documents import suggest
 from geventpush.errors import InputError
-from geventpush.model.message import Message, merged, pruned
+from geventpush.model.message import Message
 from geventpush.model.outcome import Verdict
 from geventpush.providers.addresses import are_words, clean_word, name_behind
-from geventpush.providers.apns.provider import aps_options, delivery_headers
 from geventpush.providers.base import HostedOptions, Letter, Surroundings
 from geventpush.providers.fcm import replies
 from geventpush.providers.fcm.auth import LEGACY_KEY, LOOKS_LIKE_SERVER_KEY, AccessToken
+from geventpush.providers.fcm.messages import data_keys, message_object
 from geventpush.providers.streaming import Envelope, StreamingProvider
 from geventpush.settings import Settings
 from geventpush.transport.exchange import Reply
@@ -24,52 +24,14 @@ MAX_TTL_S = 2_419_200
 
 _LEGACY_SETTINGS = {"server_key", "api_key", "apikey", "legacy_server_key", "key", "auth_key"}
 _SECTIONS = ("notification", "data", "android", "apns", "webpush", "fcm_options")
-_RESERVED_DATA_KEY = re.compile(r"from$|message_type$|google|gcm")
+_RESERVED_DATA_KEY = re.compile(r"from$|message_type$|google\.|gcm\.notification\.")
+_DOUBTFUL_DATA_KEY = re.compile(r"from$|message_type$|google|gcm($|\.)")
 
 
 class FcmOptions(HostedOptions, frozen=True, kw_only=True):
     service_account_file: str
     rate: Rate = Rate(500_000 / 60)
     ramp: Duration = Duration(60)
-
-
-def message_object(message: Message, collapse_id: str) -> Table:
-    """All of a request's `message` but the token."""
-    android_notification = {
-        "tag": message.collapse_id or collapse_id,
-        "sound": message.sound,
-        "notification_count": message.badge,
-    }
-    # Any `notification` makes Android show something, so a message without text must have none.
-    is_shown = message.has_text or "notification" in message.fcm
-    text = {"title": message.title, "body": message.body, "image": message.image}
-    android = {
-        "priority": "high" if message.is_high_priority else "normal",
-        "ttl": None if message.ttl is None else f"{message.ttl}s",
-        "collapse_key": message.collapse_id,
-        "notification": pruned(android_notification) if is_shown else None,
-    }
-    iphone = {
-        "headers": delivery_headers(message, collapse_id),
-        "payload": pruned({"aps": aps_options(message)}),
-        "fcm_options": pruned({"image": message.image}),
-    }
-    ours = {
-        "notification": pruned(text) if is_shown else None,
-        "data": message.data,
-        "android": pruned(android),
-        "apns": pruned(iphone),
-    }
-    whole = merged(pruned(ours), message.fcm)
-    if "data" in whole:
-        whole["data"] = {key: _as_text(value) for key, value in whole["data"].items()}
-    return whole
-
-
-def _as_text(value: object) -> str:
-    """FCM takes only strings as data, so anything else goes as its JSON."""
-    plain = msgspec.to_builtins(value)
-    return plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()
 
 
 def _named_by(stand_in: str) -> bytes:
@@ -81,6 +43,7 @@ class Fcm(StreamingProvider):
     title = "FCM"
     options_type = FcmOptions
     advice = replies.ADVICE
+    max_topic_bytes = 2048
     content_keys = ("title", "body", "data", "sound", "badge", "silent", "fcm")
 
     def __init__(self, options: FcmOptions, surroundings: Surroundings) -> None:
@@ -118,13 +81,28 @@ class Fcm(StreamingProvider):
             raise InputError(f"FCM keeps the data key `{key}` for itself. Rename it.")
 
     @classmethod
+    def message_warnings(cls, message: Message) -> list[str]:
+        key = next(filter(_DOUBTFUL_DATA_KEY.match, data_keys(message)), None)
+        if key is None:
+            return []
+        return [
+            f"FCM may refuse the data key `{key[:100]}`, since some of Google's pages reserve it."
+            " Rename it, or try the message first with --to-user."
+        ]
+
+    @classmethod
     def payload(cls, letter: Letter) -> bytes:
         return msgspec.json.encode(message_object(letter.message, letter.collapse_id))
 
     @classmethod
     def measure(cls, message: Message) -> tuple[bytes, int]:
-        whole, android = message_object(message, ""), message.fcm.get("android", {})
-        carried = [table.get(key) for table in (whole, android) for key in ("notification", "data")]
+        whole = message_object(message, "")
+        carried = [
+            whole.get("notification"),
+            whole.get("data"),
+            message.fcm.get("android", {}).get("notification"),
+            whole["android"].get("data"),
+        ]
         return b"".join(msgspec.json.encode(part) for part in carried if part), MAX_PAYLOAD_BYTES
 
     def check(self) -> str:

@@ -8,17 +8,17 @@ from msgspec import Struct
 
 from geventpush.errors import first_line
 from geventpush.model.outcome import Action, Verdict
-from geventpush.providers.replies import action_by_status, reason_or_status, retry_after
+from geventpush.providers.apns import replies as apple
+from geventpush.providers.replies import action_by_status, is_code, reason_or_status, retry_after
 from geventpush.transport.exchange import Reply
 
 QUOTA_WAIT_S = 60
 
+# One token can draw these, such as a debug build's in a project with only a production key.
+_OTHER_PLATFORMS_CODES = ("THIRD_PARTY_AUTH_ERROR", "APNS_AUTH_ERROR")
 _BY_ERROR_CODE = {
     "UNREGISTERED": Action.DEAD,
     "SENDER_ID_MISMATCH": Action.SUSPECT,
-    # It concerns iOS and web targets only, but a token does not say which kind it is.
-    "THIRD_PARTY_AUTH_ERROR": Action.HOLD,
-    "APNS_AUTH_ERROR": Action.HOLD,
     "QUOTA_EXCEEDED": Action.THROTTLE,
     "INTERNAL": Action.RETRY,
     "UNAVAILABLE": Action.RETRY,
@@ -31,12 +31,21 @@ _BY_STATUS = {
 }
 
 _OTHER_PLATFORMS_KEY = (
-    "The Firebase project's APNs or web push key is missing or wrong. Mend it in the Firebase"
-    " console, under Project settings > Cloud Messaging."
+    "The Firebase project's APNs or web push key is missing or wrong for these devices, which may"
+    " be debug builds. Mend it in the Firebase console, under Project settings > Cloud Messaging."
+)
+_APPLES_REFUSAL = (
+    "Apple refuses what FCM passes on. Check the iOS app's bundle id and APNs key in the Firebase"
+    " console, and any [message.fcm.apns]."
 )
 ADVICE = {
+    **dict.fromkeys(apple.ACTIONS, _APPLES_REFUSAL),
+    "BadDeviceToken": (
+        "Apple refuses the APNs token that the app gave to Firebase. The app may have registered"
+        " it for the wrong one of Apple's environments."
+    ),
     "SENDER_ID_MISMATCH": (
-        "The tokens belong to another Firebase project. Use that project's `service_account_file`."
+        "The tokens belong to another Firebase project. Use that project's service account."
     ),
     "INVALID_ARGUMENT": (
         "Either the message is wrong, often in [message.fcm], or the column holds no FCM tokens."
@@ -47,7 +56,7 @@ ADVICE = {
     ),
     "UNAUTHENTICATED": "Google refuses even a new access token. Check the service account.",
     "OAuthRefused": "Check that its key is not deleted, and the clocks here and on Redis's host.",
-    **dict.fromkeys(["THIRD_PARTY_AUTH_ERROR", "APNS_AUTH_ERROR"], _OTHER_PLATFORMS_KEY),
+    **dict.fromkeys(_OTHER_PLATFORMS_CODES, _OTHER_PLATFORMS_KEY),
     **dict.fromkeys(
         ["NOT_FOUND", "HTTP_404"], "Check `endpoint`, and `project_id` in the service account."
     ),
@@ -61,7 +70,10 @@ class _Violation(Struct):
 
 
 class _Detail(Struct, rename="camel"):
+    kind: str = msgspec.field(default="", name="@type")
     error_code: str = ""
+    reason: str = ""
+    status_code: int = 0
     field_violations: list[_Violation] = []
     violations: list[_Violation] = []
 
@@ -76,7 +88,7 @@ class _Body(Struct):
     error: _Error
 
 
-_decode = msgspec.json.Decoder(_Body).decode
+_decode = msgspec.json.Decoder(_Body, strict=False).decode
 
 
 def judge(reply: Reply) -> Verdict:
@@ -86,6 +98,13 @@ def judge(reply: Reply) -> Verdict:
     codes = (detail.error_code for detail in error.details)
     code = next((code for code in codes if code not in ("", "UNSPECIFIED_ERROR")), None)
     reason = reason_or_status(code or error.status, reply)
+    detail = first_line(error.message) if error.message else ""
+    apples = next((each for each in error.details if each.kind.endswith(".ApnsError")), _Detail())
+    if code in _OTHER_PLATFORMS_CODES:
+        reason += f": {apples.reason}" if is_code(apples.reason) else ""
+        return Verdict(Action.FAIL, reason, detail, if_common=Action.HOLD)
+    if code != "UNREGISTERED" and (verdict := _judge_apples(apples, reply)):
+        return verdict
     if code in _BY_ERROR_CODE:
         action = _BY_ERROR_CODE[code]
     elif reason == "INVALID_ARGUMENT":
@@ -96,11 +115,23 @@ def judge(reply: Reply) -> Verdict:
         action = _BY_STATUS.get(reply.status) or action_by_status(reply.status)
     if action is Action.DEAD:
         return Verdict(action, reason)
-    wait = retry_after(reply)
     if action is Action.THROTTLE:
-        wait = QUOTA_WAIT_S if wait is None else wait
-        action = Action.DELAY if _is_quota_of_one_target(error) else action
-    return Verdict(action, reason, first_line(error.message) if error.message else "", wait)
+        return _judge_quota(error, reason, detail, retry_after(reply))
+    return Verdict(action, reason, detail, retry_after(reply))
+
+
+def _judge_apples(said: _Detail, reply: Reply) -> Verdict | None:
+    """Judge the answer that FCM got from APNs for an iPhone, if it passes one on."""
+    reason = said.reason or ("Unregistered" if said.status_code == 410 else "")
+    if not is_code(reason):
+        return None
+    status = said.status_code or (410 if reason == "Unregistered" else reply.status)
+    action, detail = apple.action_for(status, reason), "FCM passes this answer on from Apple"
+    # The credential and the connection are Google's here, so we have nothing to renew.
+    if action in apple.ABOUT_THE_CREDENTIAL:
+        return Verdict(Action.FAIL, reason, detail, if_common=Action.HOLD)
+    action = Action.RETRY if action is Action.RESEND else action
+    return Verdict(action, reason, detail, retry_after(reply))
 
 
 def _blames_token(error: _Error, code: str | None) -> bool:
@@ -110,6 +141,15 @@ def _blames_token(error: _Error, code: str | None) -> bool:
     return code is not None and "registration token" in error.message.lower()
 
 
-def _is_quota_of_one_target(error: _Error) -> bool:
-    quotas = [f"{q.subject} {q.description}" for detail in error.details for q in detail.violations]
-    return all(re.search("device|topic", words.lower()) for words in quotas or [error.message])
+def _judge_quota(error: _Error, reason: str, detail: str, asked_s: float | None) -> Verdict:
+    """A 429 is about the project, a device or a topic, and does not always say which."""
+    wait_s = QUOTA_WAIT_S if asked_s is None else asked_s
+    quotas = [f"{q.subject} {q.description}" for each in error.details for q in each.violations]
+    words = " ".join([error.message, *quotas]).lower()
+    if any(each.reason == "RATE_LIMIT_EXCEEDED" for each in error.details):
+        return Verdict(Action.THROTTLE, reason, detail, wait_s)
+    if re.search("device|topic", words):
+        return Verdict(Action.DELAY, reason, detail, wait_s)
+    if "project" in words:
+        return Verdict(Action.THROTTLE, reason, detail, wait_s)
+    return Verdict(Action.DELAY, reason, detail, wait_s, if_common=Action.THROTTLE)

@@ -156,9 +156,10 @@ class Service:
 
     def _alert_if_all_refused(self, verdicts: Verdicts, tried: int) -> None:
         """The other services' acceptances hide it from the engine."""
-        reasons = [each.reason for each in verdicts.values() if each.action is Action.SUSPECT]
-        if len(reasons) == tried >= _ENOUGH_TO_TELL:
-            why = f"{reasons[0]}: {self._origin} refuses all. {replies.ADVICE.get(reasons[0], '')}"
+        refusals = [each for each in verdicts.values() if each.action is Action.SUSPECT]
+        if len(refusals) == tried >= _ENOUGH_TO_TELL:
+            advice = replies.ADVICE.get(refusals[0].code, "")
+            why = f"{refusals[0].reason}: {self._origin} refuses all. {advice}"
             alert("provider.refuses", app=self._app, provider="webpush", reason=why.strip())
 
     def _judge(self, reply: Reply) -> Verdict | None:

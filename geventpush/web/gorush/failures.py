@@ -15,7 +15,7 @@ _ERRORS = {
     "apns": {"retired": "Unregistered", "invalid": "BadDeviceToken"},
     "fcm": {
         "retired": _GONE,
-        "UNREGISTERED": _GONE,
+        **dict.fromkeys(["UNREGISTERED", "Unregistered", "ExpiredToken"], _GONE),
         "SENDER_ID_MISMATCH": "SenderId mismatch",
         "invalid": _NOT_A_TOKEN,
     },

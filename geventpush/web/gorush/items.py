@@ -41,6 +41,8 @@ class Android(Struct, omit_defaults=True):
     restricted_package_name: str = ""
     data: dict[str, str] = {}
     direct_boot_ok: bool = False
+    bandwidth_constrained_ok: bool = False
+    restricted_satellite_ok: bool = False
     fcm_options: Table = {}
     notification: Table = {}
 
@@ -138,12 +140,14 @@ def read_items(body: bytes) -> list[Item]:
 
 
 def _folded(raw: object, shape: type) -> object:
-    """With the keys of structs in lower case, and without their nulls."""
+    """With the keys of structs in lower case, and without their nulls or PHP's `[]` for `{}`."""
     if isinstance(raw, list):
         return [_folded({} if each is None else each, shape) for each in raw]
     if not isinstance(raw, dict):
         return raw
     table = {key.lower(): value for key, value in raw.items() if value is not None}
+    for key in _tables_in(shape) & table.keys():
+        table[key] = {} if table[key] == [] else table[key]
     for key, inner in _structs_in(shape).items():
         if key in table:
             table[key] = _folded(table[key], inner)
@@ -162,6 +166,17 @@ def _blanked(texts: object) -> object:
 def _texts_in(shape: type) -> set[str]:
     fields = msgspec.structs.fields(shape)
     return {each.encode_name for each in fields if each.type in (list[str], dict[str, str])}
+
+
+@cache
+def _tables_in(shape: type) -> set[str]:
+    info: Any = inspect.type_info(shape)
+    return {
+        each.encode_name
+        for each in info.fields
+        for option in getattr(each.type, "types", [each.type])
+        if isinstance(option, inspect.StructType | inspect.DictType)
+    }
 
 
 @cache

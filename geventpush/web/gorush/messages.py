@@ -44,8 +44,8 @@ def apns_message(item: Item) -> Message:
         "apns-topic": item.topic,
         "apns-id": item.apns_id,
         "apns-collapse-id": item.collapse_id,
-        "apns-push-type": item.push_type,
-        "apns-priority": "5" if is_slow else None,
+        "apns-push-type": item.push_type or "alert",
+        "apns-priority": "5" if is_slow else "10",
         "apns-expiration": max(item.expiration, 0) or None,
     }
     data = dict(item.data)

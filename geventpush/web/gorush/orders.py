@@ -108,11 +108,15 @@ def _app_of_environment(item: Item, runtime: Runtime, app: App) -> str:
 
 
 def _pack(order: Order, message: Message) -> None:
-    clean_token = provider_type(order.platform).clean_token
+    kind = provider_type(order.platform)
     by_target: dict[Target, dict[str, str]] = {}
     for target, token in order.addresses:
         try:
-            by_target.setdefault(target, {}).setdefault(clean_token(token), token)
+            if target != "token" and kind.max_topic_bytes:
+                kind.check_size(len(kind.measure(message)[0]), kind.max_topic_bytes)
+            by_target.setdefault(target, {}).setdefault(kind.clean_token(token), token)
+        except InputError as error:
+            order.failures.append(order.failure(target, token, str(error)))
         except InvalidTokenError as error:
             order.failures.append(order.failure(target, token, f"invalid: {error}"))
     label = order.relay.notif_id[:_MAX_ID] or None
