@@ -28,7 +28,7 @@ CAMPAIGN_KEYS = {"id", "audience", "message", "schedule"}
 TABLES = [
     (page, text)
     for page in PAGES
-    if page != "plugins.md"  # which test_plugins.py runs
+    if page not in ("plugins.md", "recipes.md")  # which have tests of their own
     for text in examples(page, "toml")
 ]
 CAMPAIGNS = [each for each in TABLES if CAMPAIGN_KEYS & tomllib.loads(each[1]).keys()]

@@ -258,10 +258,11 @@ def platform_name(cell: object, rules: Rules | None = None) -> str | None:
 
 
 def _spelling(cell: object, token: str) -> str | None:
-    """The cell as its table shows it, if that is not `token`. Raw bytes show as hex."""
-    if isinstance(cell, bytes) and cell.isascii() and cell.hex() != token:
-        cell = cell.decode()
-    return text if (text := _as_text(cell)) != token else None
+    """The cell as its table shows it, if that is not `token`. A binary token shows as hex."""
+    if isinstance(cell, bytes):
+        cell = token if cell.hex() == token else cell.decode(errors="replace")
+    text = str(cell)
+    return None if text == token or len(text) > _MAX_KEPT_LENGTH else text
 
 
 def _as_text(cell: object) -> str:
