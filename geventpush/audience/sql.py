@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
+from weakref import WeakSet
 
 import msgspec
 
@@ -53,6 +54,9 @@ class _Sizes(NamedTuple):
 
 
 class SqlAudience:
+    _wide: ClassVar[WeakSet["SqlAudience"]] = WeakSet()
+    """Those with wide rows share `PAGE_BYTES`, so that several campaigns take no more than one."""
+
     def __init__(self, database: Database, query: Query, default_platform: str | None) -> None:
         """Asks the database for the columns, so bad SQL or a missing column raises here."""
         check_parameters(database, query.sql, query.params)
@@ -132,7 +136,11 @@ class SqlAudience:
         most = self._rows_to_measure
         sizes = self._measure(condition, values, f"ORDER BY {self._id}", most + 1)
         if sizes.total > PAGE_BYTES:
-            most = max(1, PAGE_BYTES // sizes.widest - 1)
+            self._wide.add(self)
+        if self in self._wide and sizes.total > (share := PAGE_BYTES // len(self._wide)):
+            most = max(1, share // sizes.widest - 1)
+        elif most == PAGE_ROWS:
+            self._wide.discard(self)
         # Measuring reads the rows, so it looks only a little further than the last page reached.
         self._rows_to_measure = min(PAGE_ROWS, 2 * most)
         self._may_be_wide = most < PAGE_ROWS or len(self.names) > self._known

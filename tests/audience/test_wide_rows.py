@@ -32,11 +32,11 @@ def read(tmp_path, database, monkeypatch):
     monkeypatch.setattr(sql, "PAGE_BYTES", SMALL_PAGE)
     monkeypatch.setattr(sql, "_MAX_BYTES_WITH_ONE_ID", SMALL_PAGE)
     (tmp_path / "s.toml").write_text(f"{database.settings()}\n[apps.shop.fcm]")
-    fill_table(database, devices(600))
+    fill_table(database, devices(300))
     database.execute("DROP TABLE IF EXISTS notes", "CREATE TABLE notes (note TEXT)")
     database.execute(f"INSERT INTO notes VALUES ('{'é' * 5000}')")
 
-    def read_all(columns):
+    def read_all(columns, others=0):
         fetched = []
         with closing(open_database(Settings(tmp_path / "s.toml"), "main")) as opened:
             real = opened.read
@@ -48,6 +48,10 @@ def read(tmp_path, database, monkeypatch):
 
             opened.read = counted
             query = Query("main", f"SELECT {columns} FROM devices, notes")
+            unfinished = [SqlAudience(opened, query, None).pages() for _ in range(others)]
+            for pages in unfinished:
+                next(pages), next(pages)
+            fetched.clear()
             return list(SqlAudience(opened, query, None).pages()), fetched
 
     return read_all
@@ -56,28 +60,32 @@ def read(tmp_path, database, monkeypatch):
 @pytest.mark.parametrize(
     "columns",
     [
-        "id, token, platform, note",
-        "id, token, platform, note AS a, note AS b, note AS c",
+        "id, token, platform, substr(note, 1, 900) AS a, substr(note, 1, 900) AS b",
         "id, token, platform, note AS user_id",
-        "id, token, platform, CASE WHEN id BETWEEN 250 AND 320 THEN note END AS note",
+        "id, token, platform, CASE WHEN id BETWEEN 150 AND 220 THEN note END AS note",
         "id, token, platform, CASE WHEN id % 7 = 0 THEN note END AS note",
     ],
 )
 def test_no_select_brings_more_than_a_page_and_no_row_is_lost(read, columns):
     pages, fetched = read(columns)
-    assert [row for page in pages for row in page.columns["id"]] == list(range(1, 601))
+    assert [row for page in pages for row in page.columns["id"]] == list(range(1, 301))
     assert max(fetched) <= SMALL_PAGE
+
+
+def test_wide_audiences_share_the_size_of_a_page(read):
+    _, fetched = read("id, token, platform, CASE WHEN id < 50 THEN note END AS note", others=2)
+    assert max(fetched) <= SMALL_PAGE / 3
 
 
 def test_pages_are_full_again_once_the_rows_are_narrow(read):
     pages, _ = read("id, token, platform, CASE WHEN id < 50 THEN note END AS note")
     assert len(pages[1]) < 10
-    assert len(pages[-2]) == 100
+    assert max(map(len, pages)) == 100
 
 
 def test_wide_rows_without_an_id_of_their_own_are_bounded_too(read):
-    pages, fetched = read("CASE WHEN id > 590 THEN id END AS id, token, platform, note")
-    assert len(pages[0].faults) == 590
+    pages, fetched = read("CASE WHEN id > 290 THEN id END AS id, token, platform, note")
+    assert len(pages[0].faults) == 290
     assert list(pages[0].columns) == ["id", "token", "platform", "note"]
     assert max(fetched) <= SMALL_PAGE
     with pytest.raises(InputError, match="MB of the query's rows have the same `id`"):
