@@ -58,7 +58,7 @@ setup(
         "xxhash>=3.4",
     ],
     extras_require={
-        "mysql": ["PyMySQL>=1.1"],
+        "mysql": ["PyMySQL>=1.2"],  # earlier ones drop TLS if the server offers none
         "postgresql": ["psycopg[binary]>=3.2"],
     },
 )

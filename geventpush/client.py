@@ -12,12 +12,14 @@ from typing import Any, Self
 import msgspec
 
 from geventpush.documents import parse_document
+from geventpush.engine.composing import check_sendable
 from geventpush.engine.intake import read_push
 from geventpush.errors import InputError, first_line
 from geventpush.model.campaign import parse_campaign, read_campaign_file
 from geventpush.model.status import Status
 from geventpush.operations.submit import submit
 from geventpush.operations.workspace import Workspace
+from geventpush.providers import working_types
 from geventpush.settings import Settings
 from geventpush.store import pushes
 from geventpush.store.link import Link
@@ -53,9 +55,14 @@ class Client:
         entry = _as_json(
             {"devices": devices, "message": message, "id": id, "expires_at": expires_at}
         )
-        count = len(read_push(entry).devices)
+        push, app = read_push(entry), self._settings.choose_app(self._app)
+        if not push.message.has_text:
+            names = self._settings.apps[app]
+            kinds = [kind for kind in working_types() if kind.name in names]
+            if len(kinds) == len(names):  # a daemon may have a plug-in that this host lacks
+                check_sendable(push.message, kinds)
         with self._workspace() as workspace:
-            pushes.add(workspace.shard(self._app), [entry], count)
+            pushes.add(workspace.shard(app), [entry], len(push.devices))
 
     def submit(self, campaign: Mapping[str, Any] | str | os.PathLike[str]) -> Status:
         """Queue a campaign, given as its keys or as a file. Doing so again changes nothing."""

@@ -25,6 +25,10 @@ _LOST = (
 )
 _ENDED = "This row's campaign has ended, and is not sent again. Copy it to a new row."
 _CHANGED = "The row changed after it was taken, so it is paused. Set `ready` to apply the change."
+_NOT_SHOWN = (
+    "The campaign was edited elsewhere, and this row does not show what is sent."
+    " Setting `ready` would replace that edit with this row's message and rate."
+)
 
 
 class Entry:
@@ -46,7 +50,7 @@ class Entry:
             self._row["synced_state"] == "scheduled"
             and self._request is None
             and self._claim is not None
-            and self._claim.cells == self._cells
+            and rows.has_cells(self._row, self._claim.cells)
         )
 
     def start(self) -> None:
@@ -113,7 +117,7 @@ class Entry:
             self._stop(control.cancel, claim)
         elif request == "ready" and claim.epoch is None:
             self._edit_and_resume(replace(claim, cells=self._cells))
-        elif claim.cells != self._cells:
+        elif not rows.has_cells(self._row, claim.cells):
             self._hold(replace(claim, cells=self._cells), _CHANGED)
         elif request in ("paused", "draft"):
             self._stop(control.pause, claim)
@@ -152,12 +156,13 @@ class Entry:
             self._write_progress(claim, error=_ENDED)
             return
         try:
-            control.edit(
+            edited, _ = control.edit(
                 self._workspace, claim.campaign, claim.app, rows.campaign_of(self._row), Path()
             )
         except InputError as error:
             self._hold(claim, error)
             return
+        claim = replace(claim, revision=min(run.revision for run in edited))
         # The row first, so that no second daemon resumes what a canary has paused again by then.
         if self._write_progress(claim, error=None, state="sending", synced_state="sending"):
             with suppress(InputError):
@@ -165,12 +170,34 @@ class Entry:
 
     def _write_progress(self, claim: Claim, **overrides: object) -> bool:
         campaign = progress.status_of_submitted(self._shard(claim), claim.campaign)
+        if campaign.revision > claim.revision and not overrides:
+            claim = self._show_edit(claim)
         changes = rows.progress_of(campaign, self._workspace.latest_of(campaign))
         if not campaign.created_ms:  # swept, so the counts in the row are all that is left
             changes = {name: changes[name] for name in ("state", "synced_state", "reason")}
-        changes |= {"taken": replace(claim, epoch=None).encode(), **overrides}
+        # Only if it differs, or this could undo another daemon's `_show_edit`.
+        if (taken := replace(claim, epoch=None)) != rows.claim_of(self._row):
+            changes["taken"] = taken.encode()
+        changes |= overrides
         # All or none, since another daemon may have written other counts meanwhile.
         return not changes.items() <= self._row.items() and self._table.update(self._row, changes)
+
+    def _show_edit(self, claim: Claim) -> Claim:
+        """Copy an edit that was made by command or over HTTP into the row. Return the new claim."""
+        plan = runs.plan_of(self._shard(claim), claim.campaign)
+        if plan is None or not self._table.is_unchanged(self._row):
+            return claim
+        claim = replace(claim, revision=plan.revision)
+        with suppress(InputError):  # a column cannot hold the text, or the row is no campaign
+            if not (cells := rows.cells_showing(plan, self._row)):
+                return claim
+            # With any other error, the row holds a change by staff that is not applied yet.
+            if self._row["error"] in (None, _NOT_SHOWN):
+                shown = replace(claim, cells=rows.written_cells_of(self._row | cells))
+                changes = cells | {"error": None, "taken": shown.encode()}
+                return shown if self._table.update(self._row, changes) else claim
+        self._table.update(self._row, {"error": _NOT_SHOWN})
+        return claim
 
     def _refuse(self, why: object, **more: object) -> None:
         changes = {"state": "error", "synced_state": None, "error": _fitted(why), **more}

@@ -6,10 +6,14 @@ from geventpush.backoffice.table import STAFF_COLUMNS, Row
 from geventpush.documents import Table, parse_document
 from geventpush.errors import InputError
 from geventpush.model.campaign import Campaign, digest_of, parse_campaign
+from geventpush.model.message_input import MAX_BYTES
 from geventpush.model.moments import iso
+from geventpush.model.run import Plan
 from geventpush.model.status import RunStatus, State
+from geventpush.units import UNLIMITED, Rate
 
 _SOURCE = "the row"
+_MAX_JSON_VALUES = 100_000
 
 
 class Claim(msgspec.Struct, frozen=True):
@@ -24,6 +28,8 @@ class Claim(msgspec.Struct, frozen=True):
     """A digest of what staff had written when it was last looked at."""
     epoch: str | None = None
     """Redis's, until the campaign is known to be queued. In that Redis, queuing again is safe."""
+    revision: int = 1
+    """The campaign's revision when its message was last compared with the row."""
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -48,6 +54,37 @@ def request_of(row: Row) -> str | None:
 def cells_of(row: Row) -> str:
     given = {name: str(row[name]) for name in STAFF_COLUMNS if row[name] not in (None, "")}
     return digest_of(given)[:16]
+
+
+def has_cells(row: Row, digest: str) -> bool:
+    """Whether staff have left the row alone since `cells_of` or `written_cells_of` was taken."""
+    if cells_of(row) == digest:
+        return True
+    try:
+        return written_cells_of(row) == digest
+    except InputError:
+        return False
+
+
+def written_cells_of(row: Row) -> str:
+    """Like `cells_of`, but blind to the spelling of `message`, which a JSON column changes."""
+    return cells_of(row | {"message": digest_of(_json(row, "message"))})
+
+
+def cells_showing(plan: Plan, row: Row) -> Row:
+    """The cells that must change for the row to show the plan's message and rate."""
+    shown = campaign_of(row)
+    cells: Row = {}
+    if digest_of(shown.message) != digest_of(plan.message):
+        rest = msgspec.to_builtins(plan.message)
+        for key in ("title", "body"):
+            # A column loses the spaces around its text, so such a text stays in the JSON.
+            fits = key in rest and rest[key] and rest[key] == rest[key].strip()
+            cells[key] = rest.pop(key) if fits else None
+        cells["message"] = msgspec.json.encode(rest).decode() if rest else None
+    if shown.rate.limit != plan.rate:
+        cells["rate"] = (Rate(plan.rate) if plan.rate else UNLIMITED).text
+    return cells
 
 
 def campaign_of(row: Row) -> Campaign:
@@ -88,6 +125,11 @@ def _json(row: Row, column: str) -> Table:
     elif not isinstance(text, bytes):
         # A driver decodes a column that staff have made JSON by itself.
         text = msgspec.json.encode(text)
+    # Checked before parsing, which holds the loop.
+    if len(text) > MAX_BYTES or text.count(b",") + text.count(b"[") > _MAX_JSON_VALUES:
+        raise InputError(
+            f"`{column}` is over {MAX_BYTES >> 20} MB or {_MAX_JSON_VALUES:,} values. Shorten it."
+        )
     is_empty = text.strip() in (b"", b"null", b"[]")
     return {} if is_empty else parse_document(text, f"`{column}`", is_json=True)
 

@@ -27,7 +27,7 @@ _Label = Annotated[str, Meta(max_length=200)]
 
 
 class Device(Struct, frozen=True, omit_defaults=True):
-    platform: str
+    platform: str | _Whole
     token: str
     id: _Whole | _Label | None = None
     user_id: _Whole | _Label | None = None

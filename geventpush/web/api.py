@@ -185,7 +185,7 @@ def _doomed(checked: UrgentPush, app: App) -> Iterator[str]:
     """Why devices will be skipped."""
     rules = app.token_rules
     for number, device in enumerate(checked.devices):
-        if (name := platform_name(device.platform)) is None or name not in rules:
+        if (name := platform_name(device.platform, rules)) is None or name not in rules:
             yield f"`devices[{number}].platform` is none of the app's: {', '.join(rules)}."
             continue
         if reason := provider_type(name).skip_reason(checked.message):
