@@ -17,6 +17,7 @@ from geventpush.model.devices import Cell, Target
 from geventpush.model.message import Message
 from geventpush.model.outcome import Action, Verdict, Verdicts
 from geventpush.model.personal import Fills, Stencil
+from geventpush.providers.keys import KeyMaterial, clean_pem
 from geventpush.settings import Settings
 from geventpush.transport.proxy import choose_proxy
 from geventpush.transport.tls import Dialer, Endpoint
@@ -45,21 +46,30 @@ class Options(Struct, frozen=True, kw_only=True):
     rate: Rate = UNLIMITED
     ramp: Duration = Duration(0)
     ca_file: str | None = None
+    ca: str | None = None
     proxy: str | None = None
     proxy_password: str | None = None
     max_connections: Connections = 48
 
     def __post_init__(self) -> None:
         for key in self.__struct_fields__:
-            # Or the error for a missing file would quote the key.
+            # A plug-in opens its own files, and its error for a missing one might quote the key.
             if key.endswith("_file") and "PRIVATE KEY" in (getattr(self, key) or ""):
-                raise ValueError(f"`{key}` must be the path of the file, not its content")
+                inline = key.removesuffix("_file")
+                hint = f". The content goes in `{inline}`" if hasattr(self, inline) else ""
+                raise ValueError(f"`{key}` must be the path of the file, not its content{hint}")
+        if self.ca and self.ca_file:
+            raise ValueError("give either `ca_file` or `ca`, not both")
         try:
             proxy = self.proxy and choose_proxy("", self.proxy)
         except ValueError as error:
             raise ValueError(f'`proxy` {error}, or "none"') from None
         if proxy and self.proxy_password and not proxy.user:
             raise ValueError('`proxy_password` needs a user, as in "http://user@proxy:3128"')
+
+    def __repr__(self) -> str:
+        """Without the values, since several are secret."""
+        return f"{type(self).__name__}(...)"
 
 
 class HostedOptions(Options, frozen=True, kw_only=True):
@@ -131,8 +141,9 @@ class Provider(ABC):
         self.rate: Rate = options.rate
         self.ramp: Duration = options.ramp
         ca_file = surroundings.resolve(options.ca_file) if options.ca_file else None
-        self.dialer = Dialer(ca_file, options.proxy, options.proxy_password)
-        self.credential_file = Path()
+        self.dialer = Dialer(ca_file, options.proxy, options.proxy_password, _ca_pem(options))
+        self.credential_file = ""
+        """The path of its key or certificate, or the setting that holds it. It is safe to log."""
         self.credential_ends: datetime | None = None
 
     @property
@@ -239,3 +250,19 @@ class Provider(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+
+def require_one(options: Options, *settings: str) -> None:
+    """Raise ValueError unless exactly one of the settings has a value."""
+    if sum(bool(getattr(options, setting)) for setting in settings) != 1:
+        names = " or ".join(f"`{setting}`" for setting in settings)
+        raise ValueError(f"give either {names}, and only one of them")
+
+
+def _ca_pem(options: Options) -> str | None:
+    if not options.ca:
+        return None
+    layers = KeyMaterial("`ca`", options.ca.encode(errors="replace")).layers()
+    for pem in filter(None, map(clean_pem, layers)):
+        return pem.decode()
+    raise InputError("`ca` must hold PEM certificates. A path goes in `ca_file`.")

@@ -33,7 +33,7 @@ class Endpoint:
             parts = urlsplit(url.strip())
             if parts.scheme == "https" and parts.hostname and parts.path in ("", "/"):
                 parts.hostname.encode("idna")
-                if not (parts.username or parts.query) and parts.netloc.isascii():
+                if not ("@" in url or parts.query) and parts.netloc.isascii():
                     return cls(parts.hostname, parts.port or 443, parts.netloc)
         except ValueError:
             pass
@@ -51,14 +51,16 @@ class Dialer:
     ca_file: Path | None = None
     proxy: str | None = field(default=None, repr=False)
     proxy_password: str | None = field(default=None, repr=False)
+    ca_pem: str | None = field(default=None, repr=False)
+    """The certificates themselves, in place of `ca_file`."""
 
     @cached_property
     def http2(self) -> ssl.SSLContext:
-        return _client_context(self.ca_file, ["h2", "http/1.1"])
+        return _client_context(self.ca_file, self.ca_pem, ["h2", "http/1.1"])
 
     @cached_property
     def http1(self) -> ssl.SSLContext:
-        return _client_context(self.ca_file, ["http/1.1"])
+        return _client_context(self.ca_file, self.ca_pem, ["http/1.1"])
 
     def proxy_for(self, url: str) -> Proxy | None:
         return choose_proxy(url, self.proxy, self.proxy_password)
@@ -85,16 +87,20 @@ class Dialer:
         return secure
 
 
-def _client_context(ca_file: Path | None, protocols: list[str]) -> ssl.SSLContext:
-    """Trusts `ca_file` alone when it is given."""
+def _client_context(
+    ca_file: Path | None, ca_pem: str | None, protocols: list[str]
+) -> ssl.SSLContext:
+    """Trusts `ca_file` or `ca_pem` alone when one is given."""
     try:
-        context = ssl.create_default_context(cafile=ca_file)
+        context = ssl.create_default_context(cafile=ca_file, cadata=ca_pem)
     except OSError as error:
+        if ca_pem:
+            raise InputError("`ca` holds a damaged certificate. Copy it again.") from None
         raise InputError(
             f"Cannot use the ca_file {ca_file}: {first_line(error)}."
             " It must be a readable file of PEM certificates."
         ) from None
-    if ca_file is None:
+    if ca_file is None and ca_pem is None:
         context.load_verify_locations(certifi.where())  # some Pythons see no system store
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     context.set_alpn_protocols(protocols)

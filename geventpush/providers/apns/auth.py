@@ -3,43 +3,42 @@
 import hashlib
 import secrets
 import ssl
+from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
 
 import jwt
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import pkcs12
 
 from geventpush.clock import clock
-from geventpush.documents import read_bytes
 from geventpush.errors import InputError, first_line
 from geventpush.providers.base import ShareCredential
 from geventpush.providers.credential import Credential
+from geventpush.providers.keys import KeyMaterial, clean_pem
 from geventpush.transport import tls
 
 # Apple refuses a token older than 60 minutes, and a change within 20.
 RENEW_AFTER_S = 45 * 60
 MIN_CHANGE_INTERVAL_S = 20 * 60
 
-_UNUSABLE_KEY = (ValueError, TypeError, UnsupportedAlgorithm)
-
 
 class ProviderToken(Credential):
     """One JWT for all daemons, which outlives their restarts."""
 
-    def __init__(self, key_file: Path, key_id: str, team_id: str, share: ShareCredential) -> None:
+    def __init__(
+        self, material: KeyMaterial, key_id: str, team_id: str, share: ShareCredential
+    ) -> None:
         super().__init__()
-        try:
-            key = serialization.load_pem_private_key(read_bytes(key_file, "key_file"), None)
-        except _UNUSABLE_KEY:
-            key = None
+        key = material.private_key()
         if not isinstance(key, ec.EllipticCurvePrivateKey) or key.curve.name != "secp256r1":
             raise InputError(
-                f"{key_file} is not an APNs signing key. Use the AuthKey .p8 file from Apple's"
-                " developer site, under Keys; a .p12 or .pem certificate goes in `cert_file`."
+                f"{material.name} is not an APNs signing key. Use the whole AuthKey .p8 file from"
+                " Apple's developer site, under Keys: its path in `key_file`, or its content in"
+                " `key`. A .p12 or .pem certificate goes in `cert_file` or `cert`."
             )
         self._key, self._key_id, self._team_id, self._share = key, key_id, team_id, share
         identity = f"{team_id}/{key_id}/{key.public_key().public_numbers().x}"
@@ -71,26 +70,34 @@ def _issued_at(token: str) -> float:
         return 0
 
 
-def load_certificate(context: ssl.SSLContext, path: Path, password: str | None) -> datetime:
+def _open_certificate(
+    material: KeyMaterial, secret: bytes | None
+) -> tuple[PrivateKeyTypes, list[x509.Certificate]]:
+    for layer in material.layers():
+        with suppress(ValueError, TypeError, UnsupportedAlgorithm):
+            key: PrivateKeyTypes | None
+            if pem := clean_pem(layer):
+                key = serialization.load_pem_private_key(
+                    pem, secret if b"ENCRYPTED" in pem else None
+                )
+                chain = x509.load_pem_x509_certificates(pem)
+            else:
+                key, certificate, others = pkcs12.load_key_and_certificates(layer, secret)
+                chain = [certificate, *others] if certificate else others
+            if key and chain:
+                return key, chain
+    raise InputError(
+        f"Cannot open {material.name}. Check `cert_password`, and that it is a .p12 or .pem with"
+        " both the certificate and its private key. `cert` takes a .p12 in base64, and `cert_file`"
+        " a path. A .p8 key goes in `key_file` or `key`."
+    )
+
+
+def load_certificate(
+    context: ssl.SSLContext, material: KeyMaterial, password: str | None
+) -> datetime:
     """Make it the context's identity, and return when it ends."""
-    content = read_bytes(path, "cert_file")
-    secret = password.encode() if password else None
-    try:
-        if b"-----BEGIN" in content:
-            key: object = serialization.load_pem_private_key(
-                content, secret if b"ENCRYPTED" in content else None
-            )
-            chain = x509.load_pem_x509_certificates(content)
-        else:
-            key, certificate, others = pkcs12.load_key_and_certificates(content, secret)
-            chain = [certificate, *others] if certificate else others
-    except _UNUSABLE_KEY:
-        key, chain = None, []
-    if not (chain and hasattr(key, "private_bytes")):
-        raise InputError(
-            f"Cannot open {path}. Check `cert_password`, and that it is a .p12 or .pem file with"
-            " both the certificate and its private key. A .p8 key goes in `key_file`."
-        )
+    key, chain = _open_certificate(material, password.encode() if password else None)
     passing_password = secrets.token_hex(16).encode()  # the key is never on disk in the clear
     pem = key.private_bytes(
         serialization.Encoding.PEM,
@@ -101,6 +108,7 @@ def load_certificate(context: ssl.SSLContext, path: Path, password: str | None) 
         tls.load_identity(context, pem, passing_password)
     except ssl.SSLError as error:
         raise InputError(
-            f"Cannot use {path}: {first_line(error)}. Export the certificate with its own key."
+            f"Cannot use {material.name}: {first_line(error)}."
+            " Export the certificate with its own key."
         ) from None
     return chain[0].not_valid_after_utc

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -20,7 +21,9 @@ from geventpush.providers.base import (
     HostedOptions,
     Letter,
     Surroundings,
+    require_one,
 )
+from geventpush.providers.keys import KeyMaterial
 from geventpush.providers.streaming import Envelope, StreamingProvider
 from geventpush.settings import Settings
 from geventpush.transport.exchange import Reply
@@ -46,16 +49,17 @@ class ApnsOptions(HostedOptions, frozen=True, kw_only=True):
     topic: str
     environment: Environment = Environment.PRODUCTION
     key_file: str | None = None
+    key: str | None = None
     key_id: str = ""
     team_id: str = ""
     cert_file: str | None = None
+    cert: str | None = None
     cert_password: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if bool(self.key_file) == bool(self.cert_file):
-            raise ValueError("give either `key_file` (a .p8 key) or `cert_file` (.p12 or .pem)")
-        for key in ("key_id", "team_id") if self.key_file else ():
+        require_one(self, "key_file", "key", "cert_file", "cert")
+        for key in ("key_id", "team_id") if self.key_file or self.key else ():
             if not re.fullmatch(r"[A-Za-z0-9]{10}", getattr(self, key)):
                 raise ValueError(f"`{key}` must be the 10 characters from Apple's developer site")
         if not _TOPIC.fullmatch(self.topic):
@@ -110,16 +114,16 @@ class Apns(StreamingProvider):
     def __init__(self, options: ApnsOptions, surroundings: Surroundings) -> None:
         super().__init__(options, surroundings, HOSTS[options.environment])
         self.topic, self.environment = options.topic, options.environment
-        self.credential_file = surroundings.resolve(options.key_file or options.cert_file or "")
-        if options.key_file:
+        setting = "key" if options.key_file or options.key else "cert"
+        material = KeyMaterial.from_options(options, setting, surroundings.resolve)
+        self.credential_file = material.name
+        if setting == "key":
             self.credential = ProviderToken(
-                self.credential_file, options.key_id, options.team_id, surroundings.share
+                material, options.key_id, options.team_id, surroundings.share
             )
         else:
             self.goaway_wait_s = 1  # Apple may take a moment to look at a certificate
-            self.credential_ends = load_certificate(
-                self.context, self.credential_file, options.cert_password
-            )
+            self.credential_ends = load_certificate(self.context, material, options.cert_password)
 
     @classmethod
     def are_clean(cls, tokens: list[str]) -> bool:
@@ -180,7 +184,7 @@ class Apns(StreamingProvider):
     def check(self) -> str:
         if expiry := self._expiry():
             raise InputError(f"{expiry}. {self.advice[CERTIFICATE_EXPIRED]}")
-        return f"{self.credential_file.name} is readable; {super().check()}"
+        return f"{Path(self.credential_file).name} is readable; {super().check()}"
 
     def envelope(self, letter: Letter, bearer: str | None) -> Envelope:
         fields = {

@@ -3,19 +3,21 @@
 import json
 import re
 import time
+from contextlib import suppress
 from datetime import UTC
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import gevent
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from geventpush.clock import clock
-from geventpush.documents import read_bytes
+from geventpush.documents import Table
 from geventpush.errors import InputError, first_line
 from geventpush.model.message import is_header_value
 from geventpush.model.outcome import Action, Verdict
 from geventpush.providers.credential import Credential, CredentialError, usable_for
+from geventpush.providers.keys import KeyMaterial, plain_text
 from geventpush.providers.replies import unreachable
 from geventpush.transport.exchange import Reply
 from geventpush.transport.tls import Dialer
@@ -23,7 +25,8 @@ from geventpush.transport.tls import Dialer
 SCOPE = "https://www.googleapis.com/auth/firebase.messaging"
 WHERE_TO_GET_ONE = (
     "In the Firebase console, open Project settings > Service accounts, generate a new private"
-    " key, and name that JSON file in `service_account_file`."
+    " key, and give that JSON file's path in `service_account_file`, or its whole content in"
+    " `service_account`."
 )
 LEGACY_KEY = (
     f"Google shut down GCM and the legacy FCM API, and server keys with them. {WHERE_TO_GET_ONE}"
@@ -33,7 +36,7 @@ _ASSERTION_LIFE_S = 3600
 
 
 class AccessToken(Credential):
-    def __init__(self, path: Path, dialer: Dialer, timeout: float) -> None:
+    def __init__(self, material: KeyMaterial, dialer: Dialer, timeout: float) -> None:
         # Imported here because they are slow, and `status` or `pause` never needs them.
         from google.oauth2.service_account import Credentials  # noqa: PLC0415
 
@@ -41,21 +44,20 @@ class AccessToken(Credential):
 
         super().__init__()
         self._poster, self._timeout = Poster(dialer, timeout), timeout
-        content = read_bytes(path, "service_account_file")
-        if LOOKS_LIKE_SERVER_KEY.fullmatch(content.decode("latin-1")):
-            raise InputError(f"{path} holds a legacy server key. {LEGACY_KEY}")
+        if LOOKS_LIKE_SERVER_KEY.fullmatch(plain_text(material.content)):
+            raise InputError(f"{material.name} holds a legacy server key. {LEGACY_KEY}")
+        account = _read_account(material)
         try:
-            account = json.loads(content)
             self._account = Credentials.from_service_account_info(account, scopes=[SCOPE])  # type: ignore[no-untyped-call]
             self.project: str = account["project_id"]
             is_usable = bool(re.fullmatch(r"[\w.:-]+", self.project, re.ASCII))
         except Exception:  # noqa: BLE001 (google-auth raises many kinds, and may quote the key)
             is_usable = False
         if not is_usable:
-            is_app_file = b'"project_info"' in content
+            is_app_file = "project_info" in account
             what = "the app's google-services.json" if is_app_file else "damaged or something else"
             raise InputError(
-                f"{path} is not a service account key: it is {what}. {WHERE_TO_GET_ONE}"
+                f"{material.name} is not a service account key: it is {what}. {WHERE_TO_GET_ONE}"
             )
 
     def _obtain(self, rejected: str | None) -> tuple[str, float]:
@@ -86,6 +88,22 @@ class AccessToken(Credential):
         if not isinstance(reply := self._poster.post(url, body, headers), Reply):
             raise ConnectionError("no reply came")
         return SimpleNamespace(status=reply.status, headers={}, data=reply.body)
+
+
+def _read_account(material: KeyMaterial) -> Table:
+    """The JSON object, with its private key as clean PEM. Empty if there is no object."""
+    for layer in material.layers():
+        with suppress(ValueError, RecursionError):
+            # Not strict, since the key's line breaks are real ones by now.
+            account = json.loads(plain_text(layer), strict=False)
+            if not isinstance(account, dict):
+                continue
+            written = str(account.get("private_key")).encode(errors="replace")
+            if key := KeyMaterial(material.name, written).private_key():
+                pem = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+                account["private_key"] = pem.decode()
+            return account
+    return {}
 
 
 def _judge_refusal(error: Exception, is_passing: bool) -> Verdict:

@@ -9,10 +9,11 @@ from geventpush.errors import InputError
 from geventpush.model.message import Message
 from geventpush.model.outcome import Verdict
 from geventpush.providers.addresses import are_words, clean_word, name_behind
-from geventpush.providers.base import HostedOptions, Letter, Surroundings
+from geventpush.providers.base import HostedOptions, Letter, Surroundings, require_one
 from geventpush.providers.fcm import replies
 from geventpush.providers.fcm.auth import LEGACY_KEY, LOOKS_LIKE_SERVER_KEY, AccessToken
 from geventpush.providers.fcm.messages import data_keys, message_object
+from geventpush.providers.keys import KeyMaterial
 from geventpush.providers.streaming import Envelope, StreamingProvider
 from geventpush.settings import Settings
 from geventpush.transport.exchange import Reply
@@ -29,9 +30,14 @@ _DOUBTFUL_DATA_KEY = re.compile(r"from$|message_type$|google|gcm($|\.)")
 
 
 class FcmOptions(HostedOptions, frozen=True, kw_only=True):
-    service_account_file: str
+    service_account_file: str | None = None
+    service_account: str | None = None
     rate: Rate = Rate(500_000 / 60)
     ramp: Duration = Duration(60)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_one(self, "service_account_file", "service_account")
 
 
 def _named_by(stand_in: str) -> bytes:
@@ -48,10 +54,11 @@ class Fcm(StreamingProvider):
 
     def __init__(self, options: FcmOptions, surroundings: Surroundings) -> None:
         super().__init__(options, surroundings, HOST)
-        if LOOKS_LIKE_SERVER_KEY.fullmatch(options.service_account_file):
+        if LOOKS_LIKE_SERVER_KEY.fullmatch(options.service_account_file or ""):
             raise InputError(f"`service_account_file` holds a legacy server key. {LEGACY_KEY}")
-        self.credential_file = path = surroundings.resolve(options.service_account_file)
-        self.credential = token = AccessToken(path, self.dialer, surroundings.request_timeout)
+        material = KeyMaterial.from_options(options, "service_account", surroundings.resolve)
+        self.credential_file = material.name
+        self.credential = token = AccessToken(material, self.dialer, surroundings.request_timeout)
         self._project = token.project
 
     @classmethod

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import gevent
 import msgspec
@@ -24,7 +25,9 @@ from geventpush.providers.base import (
     Options,
     Provider,
     Surroundings,
+    require_one,
 )
+from geventpush.providers.keys import KeyMaterial
 from geventpush.providers.webpush import replies, vapid
 from geventpush.providers.webpush.encryption import MAX_PLAINTEXT_BYTES, encrypt
 from geventpush.providers.webpush.services import Service
@@ -58,7 +61,8 @@ _encrypting = (Semaphore(), Semaphore())
 
 
 class WebpushOptions(Options, frozen=True, kw_only=True):
-    vapid_key_file: str
+    vapid_key_file: str | None = None
+    vapid_key: str | None = None
     subject: str
     allowed_hosts: list[str] = msgspec.field(default_factory=lambda: list(USUAL_HOSTS))
     max_connections: Connections = 100  # on HTTP/1.1, each carries one request at a time
@@ -67,8 +71,11 @@ class WebpushOptions(Options, frozen=True, kw_only=True):
         super().__post_init__()
         if not _SUBJECT.fullmatch(self.subject):
             raise ValueError('`subject` must be a contact, like "mailto:ops@example.com"')
-        if vapid.BARE_KEY.fullmatch(self.vapid_key_file):
-            raise ValueError("`vapid_key_file` must be the path of a file. Save the key in one")
+        require_one(self, "vapid_key_file", "vapid_key")
+        if vapid.BARE_KEY.fullmatch(self.vapid_key_file or ""):
+            raise ValueError(
+                "`vapid_key_file` must be the path of a file. Put the key in `vapid_key`"
+            )
         if not (self.allowed_hosts and all(map(HOST_PATTERN.fullmatch, self.allowed_hosts))):
             raise ValueError(
                 '`allowed_hosts` must be bare names, like ["push.example.com", "*.example.net"]'
@@ -91,8 +98,8 @@ class Webpush(Provider):
 
     def __init__(self, options: WebpushOptions, surroundings: Surroundings) -> None:
         super().__init__(options, surroundings)
-        self.credential_file = surroundings.resolve(options.vapid_key_file)
-        self._key = vapid.load_key(self.credential_file)
+        material = KeyMaterial.from_options(options, "vapid_key", surroundings.resolve)
+        self.credential_file, self._key = material.name, vapid.read_key(material)
         self._options, self._surroundings = options, surroundings
         self._allowed = AllowedHosts(options.allowed_hosts)
         self._services: dict[str, Service] = {}
@@ -166,7 +173,7 @@ class Webpush(Provider):
 
     def check(self) -> str:
         key = vapid.public_key(self._key)
-        return f"{self.credential_file.name} is readable; browsers must subscribe with {key}"
+        return f"{Path(self.credential_file).name} is readable; browsers must subscribe with {key}"
 
     def close(self) -> None:
         self._is_closed = True

@@ -6,14 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import jwt
-from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from geventpush.clock import clock
-from geventpush.documents import read_bytes
 from geventpush.errors import InputError
 from geventpush.providers.credential import Credential
+from geventpush.providers.keys import KeyMaterial, plain_text
 from geventpush.providers.webpush.encryption import CURVE, public_point
 from geventpush.providers.webpush.subscriptions import to_bytes, to_text
 
@@ -35,18 +34,22 @@ def write_key(path: Path) -> None:
 
 
 def load_key(path: Path) -> ec.EllipticCurvePrivateKey:
+    return read_key(KeyMaterial.from_file(path, "vapid_key_file"))
+
+
+def read_key(material: KeyMaterial) -> ec.EllipticCurvePrivateKey:
     """PEM, or the 43 characters that other Web Push libraries call the private key."""
-    content = read_bytes(path, "vapid_key_file")
-    with suppress(ValueError, TypeError, UnsupportedAlgorithm):
-        text = content.decode("utf-8-sig").strip()
-        if BARE_KEY.fullmatch(text):
-            return ec.derive_private_key(int.from_bytes(to_bytes(text)), CURVE)
-        key = serialization.load_pem_private_key(text.encode(), None)
-        if isinstance(key, ec.EllipticCurvePrivateKey) and key.curve.name == CURVE.name:
-            return key
+    key = material.private_key()
+    if isinstance(key, ec.EllipticCurvePrivateKey) and key.curve.name == CURVE.name:
+        return key
+    for layer in material.layers():
+        with suppress(ValueError):
+            if BARE_KEY.fullmatch(text := plain_text(layer)):
+                return ec.derive_private_key(int.from_bytes(to_bytes(text)), CURVE)
     raise InputError(
-        f"{path} is not a private VAPID key. It must hold a P-256 key as PEM, or its 43 characters"
-        " of base64. If no browser has subscribed yet, make one with `geventpush vapid`."
+        f"{material.name} is not a private VAPID key. It must hold a P-256 key as PEM, or its 43"
+        " characters of base64; a path goes in `vapid_key_file`. If no browser has subscribed yet,"
+        " make one with `geventpush vapid`."
     )
 
 
