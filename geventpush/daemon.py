@@ -12,9 +12,10 @@ from gevent import monkey
 from gevent.event import Event
 from gevent.pool import Pool
 
-from geventpush import __version__, logs
+from geventpush import __version__, logs, open_files
 from geventpush.backoffice.poller import POLL_S, Poller
 from geventpush.engine import housekeeping
+from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.dispatcher import Dispatcher
 from geventpush.engine.guard import at_most, surviving
 from geventpush.engine.heartbeat import Heartbeat
@@ -30,14 +31,20 @@ from geventpush.store import fitness
 from geventpush.store.embedded import EmbeddedRedis, compact
 from geventpush.store.link import Link
 from geventpush.store.opening import open_redis
-from geventpush.store.shard import Shard
+from geventpush.store.shard import Shard, load_scripts
 from geventpush.web.service import Web
 
 _SPARE_CONNECTIONS = 32
 _SETTLE_WAIT_S = 10
 _FAREWELL_S = 2
 _COMPACT_EVERY_S = 5
+_HOUR_S = 3600
 _DAY_S = 86400
+_IDLE_APPS_A_CHORE = 20
+_PORT_IS_OPEN = (
+    "The settings have no `http.api_keys` any more, so whoever reaches the port can send and read."
+    " If that is a mistake, put them back and reload."
+)
 
 
 def run_daemon(config: Path | None, pool_size: int, process: int | None = None) -> None:
@@ -52,6 +59,8 @@ def run_daemon(config: Path | None, pool_size: int, process: int | None = None) 
     ]
     output = logs.configure()
     try:
+        open_files.raise_limit()
+        load_scripts()
         settings = Settings(config)
         connections = pool_size + _SPARE_CONNECTIONS
         with open_redis(settings, as_daemon=True, connections=connections) as (link, embedded):
@@ -152,14 +161,18 @@ class Daemon:
 
     def _schedule_housekeeping(self) -> None:
         runtime, every = self._runtime, self._scheduler.every
-        chores: dict[str, tuple[float, Callable[[App], None]]] = {
-            "rescue": (1, partial(housekeeping.rescue, runtime)),
-            "sweep": (min(10, runtime.sender.retention / 2), partial(housekeeping.sweep, runtime)),
-            "credentials": (_DAY_S, housekeeping.warn_of_ending_credentials),
-            "holds": (_DAY_S, housekeeping.release_mended_holds),
-        }
-        for task, (seconds, work) in chores.items():
-            every(seconds, task, partial(runtime.for_each_app, work))
+
+        def for_apps(
+            seconds: float, task: str, work: Callable[[App], None], per_round: int, *signs: str
+        ) -> None:
+            every(seconds, task, partial(AppLoop(runtime, task, per_round, signs).run, work))
+
+        some, sweep_s = _IDLE_APPS_A_CHORE, min(10, runtime.sender.retention / 2)
+        for_apps(1, "rescue", partial(housekeeping.rescue, runtime), some, "lease_ends")
+        for_apps(sweep_s, "sweep", partial(housekeeping.sweep, runtime), some)
+        for_apps(_DAY_S, "credentials", housekeeping.warn_of_ending_credentials, len(runtime.apps))
+        for_apps(_DAY_S, "holds", housekeeping.release_mended_holds, len(runtime.apps))
+        every(_HOUR_S, "stranded", partial(housekeeping.warn_of_stranded_apps, runtime))
         every(PROGRESS_EVERY_S, "progress", self._reporter.watch_runs)
         every(runtime.sender.heartbeat, "report", self._reporter.log_heartbeat)
         if self._embedded:
@@ -216,6 +229,8 @@ class Daemon:
             log.error("settings.rejected", reason=f"{error} The old settings stay in force.")
         else:
             log.info("settings.reloaded", apps=list(runtime.apps))
+            if old.http and old.http.api_keys and settings.http and not settings.http.api_keys:
+                log.warning("http.open", reason=_PORT_IS_OPEN)
             self._schedule_housekeeping()
 
     def _keep_redis_alive(self) -> None:

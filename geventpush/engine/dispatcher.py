@@ -1,25 +1,20 @@
-"""Waits for a free greenlet, picks a lane and claims a slice. All fairness lives here.
-
-Urgent pushes go first, but one provider's take half the pool at most. Campaigns take turns, and
-always leave one greenlet for urgent pushes. A sixteenth more is kept for providers that have
-nothing in flight, so that a slow one cannot take it all.
-"""
+"""Waits for a free greenlet, picks the lane whose turn it is, and claims a slice of it."""
 
 import time
-from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 import gevent
 from gevent.event import Event
 from gevent.pool import Group, Pool
 
-from geventpush.engine.guard import at_most, surviving, unless_down
+from geventpush.engine.app_loop import AppLoop
+from geventpush.engine.fairness import Fairness
+from geventpush.engine.guard import at_most, surviving
 from geventpush.engine.heartbeat import Heartbeat, Permit
+from geventpush.engine.quarantine import Quarantine
 from geventpush.engine.runtime import App, Runtime
 from geventpush.engine.sender import send_and_settle
-from geventpush.model.urgent import URGENT_RUN
 from geventpush.store import lanes
 from geventpush.store.lanes import RUN_ALONE_AFTER_CRASHES, Claim, Lane, MustRunAloneError
 from geventpush.store.shard import new_token
@@ -28,19 +23,7 @@ POLL_S = 0.025
 _DUE_LASTS_S = 0.05
 """While slices keep starting, how long to go by one look at the lanes."""
 _MOST_SLICES_TOGETHER = 50
-
-
-@dataclass(frozen=True, slots=True)
-class _Share:
-    """Whose greenlets are counted together."""
-
-    app: str
-    provider: str
-    is_urgent: bool
-
-    @classmethod
-    def of(cls, app: App, lane: Lane) -> "_Share":
-        return cls(app.name, lane.provider, lane.run == URGENT_RUN)
+_APPS_A_ROUND = 2
 
 
 class Dispatcher:
@@ -48,9 +31,9 @@ class Dispatcher:
         self.pool = pool
         self._runtime = runtime
         self._heartbeat = heartbeat
-        self._size = pool.size or 1
-        self._in_flight: Counter[_Share] = Counter()
-        self._served_at: dict[tuple[str, Lane], float] = {}
+        self._apps = AppLoop(runtime, "dispatch", _APPS_A_ROUND, signs=["lanes"])
+        self._fairness = Fairness(pool.size or 1)
+        self._quarantine = Quarantine()
         self._due: list[tuple[App, Lane]] = []
         self._due_until = 0.0
         self._woken = Event()
@@ -88,66 +71,58 @@ class Dispatcher:
                     self._due_until = 0
                     self._woken.wait(POLL_S)
 
-    def _find_due(self) -> None:
-        self._due_until = time.monotonic() + _DUE_LASTS_S
-        self._due = [
-            (app, lane)
-            for app in list(self._runtime.apps.values())
-            for lane in unless_down(app.shard, partial(lanes.due, app.shard)) or ()
-        ]
-        self._served_at = {
-            (app.name, lane): self._served_at.get((app.name, lane), 0) for app, lane in self._due
-        }
-
-    def _turn(self, candidate: tuple[App, Lane]) -> tuple[bool, int, float]:
-        app, lane = candidate
-        share = _Share.of(app, lane)
-        return not share.is_urgent, self._in_flight[share], self._served_at[app.name, lane]
+    def _due_lanes(self, app: App) -> list[tuple[App, Lane]]:
+        """Without those of a provider that this daemon lacks and another has."""
+        due = lanes.due(app.shard)
+        if due:
+            self._runtime.note_work(app)
+        if lacking := {lane.provider for lane in due} - app.providers.keys():
+            lacking &= self._runtime.providers_elsewhere(app)
+        return [(app, lane) for lane in due if lane.provider not in lacking]
 
     def _start_slice(self) -> bool:
         if time.monotonic() > self._due_until:
-            self._find_due()
-        for app, lane in sorted(self._due, key=self._turn):
-            if self._has_room_for(_Share.of(app, lane)):
-                if unless_down(app.shard, partial(self._start_alone_if_need_be, app, lane)):
+            self._due_until = time.monotonic() + _DUE_LASTS_S
+            self._due = [each for found in self._apps.run(self._due_lanes) for each in found]
+        fairness = self._fairness
+        for app, lane in sorted(self._due, key=lambda due: fairness.rank(due[0].name, due[1])):
+            is_admitted = self._quarantine.admits_campaigns(fairness.campaign_slices)
+            if (lane.is_urgent or is_admitted) and fairness.has_room_for(app.name, lane):
+                if self._apps.attempt(app, partial(self._start, app, lane)):
                     return True
                 self._due.remove((app, lane))
         return False
 
-    def _start_alone_if_need_be(self, app: App, lane: Lane) -> bool:
-        try:
-            return self._start(app, lane)
-        except MustRunAloneError:
-            self._wait_until_idle()
-            return self._start(app, lane)
-
-    def _has_room_for(self, share: _Share) -> bool:
-        if share.is_urgent:
-            return self._in_flight[share] < max(1, self._size // 2)
-        campaigns = sum(count for other, count in self._in_flight.items() if not other.is_urgent)
-        kept = 1 + max(1, self._size // 16) if self._in_flight[share] else 1
-        return not campaigns or campaigns < self._size - kept
-
     def _start(self, app: App, lane: Lane) -> bool:
-        if not (held := self._claim(app, lane, is_idle=not len(self.pool))):
-            return False
-        share, lease = _Share.of(app, lane), held[0].lease
-        runs_alone = lease.crashes >= RUN_ALONE_AFTER_CRASHES and not lease.drain
-        self._served_at[app.name, lane] = time.monotonic()
-        self._in_flight[share] += 1
+        quarantine, patience_s = self._quarantine, self._runtime.sender.request_timeout
+        is_idle = quarantine.admits_suspect(
+            self._fairness.campaign_slices, is_urgent=lane.is_urgent
+        )
+        try:
+            if not (held := self._claim(app, lane, is_idle=is_idle)):
+                return False
+        except MustRunAloneError:
+            if not lane.is_urgent:
+                quarantine.make_way(patience_s)
+            return lane.is_urgent  # The suspect has stepped back, so the next push may be due.
+        lease, provider = held[0].lease, app.providers.get(lane.provider)
+        is_suspect = lease.crashes >= RUN_ALONE_AFTER_CRASHES and lease.may_request
+        if is_suspect:
+            quarantine.begin(patience_s, is_urgent=lane.is_urgent)
+        self._fairness.begin(app.name, lane, lease.count, provider.rate.limit if provider else None)
 
         def work() -> None:
             try:
-                if share.is_urgent and not runs_alone:
+                if lane.is_urgent and not is_suspect:
                     self._send_with_others(app, lane, *held)
                 else:
                     self._send(app, *held)
             finally:
-                self._in_flight[share] -= 1
+                self._fairness.end(app.name, lane)
+                if is_suspect:
+                    quarantine.end()
 
         self.pool.spawn(work).rawlink(lambda _: self._woken.set())
-        if runs_alone:
-            self._wait_until_idle()  # if the daemon dies again, this slice alone is to blame
         return True
 
     def _claim(
@@ -193,7 +168,3 @@ class Dispatcher:
             together.join()
         finally:
             together.kill(timeout=1)
-
-    def _wait_until_idle(self) -> None:
-        """Bounded, since every slice ends within its requests' deadlines."""
-        self.pool.join()

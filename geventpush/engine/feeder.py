@@ -4,15 +4,19 @@ from collections.abc import Callable
 from functools import partial
 
 import gevent
+from msgspec.structs import replace
 
 from geventpush.audience.ahead import ReadAhead
 from geventpush.audience.sql import SqlAudience
+from geventpush.engine.composing import Composer
 from geventpush.engine.cron import start_occurrence
 from geventpush.engine.runtime import Runtime
 from geventpush.engine.sorting import log_skipped, sort_page
 from geventpush.errors import InputError, UnreachableError
-from geventpush.logs import Outage, log
+from geventpush.logs import Outage, alert, log
 from geventpush.model.devices import Page
+from geventpush.model.personal import columns_used
+from geventpush.model.run import Plan
 from geventpush.providers import token_rules
 from geventpush.store import feeds, runs
 from geventpush.store.feeds import Feed
@@ -56,6 +60,9 @@ class Feeder:
                 if feed.plan.timing and (due := feed.position.cron_moment) is not None:
                     start_occurrence(self._shard, feed, feed.plan.timing, due)
                     self._on_new_run()
+                elif added := self._providers_added(feed):
+                    plan = replace(feed.plan, providers=[*feed.plan.providers, *added])
+                    runs.add_providers(self._shard, self._run, plan)
                 elif not self._feed_page(feed):
                     return
             except RedisFullError as error:
@@ -74,8 +81,9 @@ class Feeder:
                 self._retry_s = _FIRST_RETRY_S
 
     def _has_room(self, feed: Feed) -> bool:
-        if not feed.position.pending:
-            return True  # or one paused campaign could starve every other
+        # Otherwise a paused campaign that fills the queue would starve every other.
+        if feed.position.pending < self._runtime.sender.batch_size:
+            return True
         memory = self._shard.info("memory")
         limit = memory.get("maxmemory") or float("inf")
         return bool(
@@ -83,10 +91,27 @@ class Feeder:
             and memory.get("used_memory", 0) < MAX_SHARE_OF_REDIS * limit
         )
 
+    def _providers_added(self, feed: Feed) -> list[str]:
+        """Those that the app has gained since a scheduled campaign was submitted."""
+        plan, app = feed.plan, self._runtime.apps.get(self._app)
+        if feed.cursor or not (plan.timing and app):
+            return []
+        added = []
+        for name in sorted(app.providers.keys() - set(plan.providers)):
+            try:
+                Composer(plan.message, type(app.providers[name]))
+                added.append(name)
+            except InputError as error:
+                about = {"app": self._app, "run": self._run, "provider": name}
+                alert("provider.left_out", **about, reason=str(error))
+        return added
+
     def _feed_page(self, feed: Feed) -> bool:
         if not (read := self._read(feed)):
             return False
         page, next_cursor = read
+        if feed.plan.query and not feed.position.is_closing:
+            _check_columns(feed.plan, page)
         look_up = partial(look_up_rows, self._shard, self._run)
         batch_size = self._runtime.sender.batch_size
         rules = token_rules(self._runtime.settings, self._app, feed.plan.providers)
@@ -136,3 +161,17 @@ class Feeder:
         self._forget_rows_read_ahead()
         gevent.sleep(self._retry_s)
         self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
+
+
+def _check_columns(plan: Plan, page: Page) -> None:
+    """Raises InputError if the query has lost a column that the campaign needs."""
+    if not (lost := set(plan.columns) - {"platform", *page.columns}):
+        return
+    needed = columns_used(plan.message)
+    needed = [*needed, "language"] if plan.message.languages else needed
+    needed = [*needed, "timezone"] if plan.timing and plan.timing.local else needed
+    if lost := lost.intersection(needed):
+        raise InputError(
+            f"The query has lost the column `{min(lost)}`, which the campaign needs."
+            " Put it back, or edit the message to do without it."
+        )

@@ -13,7 +13,8 @@ from geventpush.store.shard import Shard
 
 T = TypeVar("T")
 
-_PAUSE_S = 1
+PAUSE_AFTER_ERROR_S = 1
+"""Otherwise a lasting fault would flood the log."""
 _LOOK_AGAIN_S = 0.1
 
 
@@ -27,9 +28,13 @@ def surviving(task: str, **fields: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # noqa: BLE001
-        is_a_bug = not isinstance(error, GeventpushError)
-        log.error("task.failed", task=task, **fields, reason=str(error), exc_info=is_a_bug)
-        gevent.sleep(_PAUSE_S)  # or a lasting fault would flood the log
+        log_failure(error, task, **fields)
+        gevent.sleep(PAUSE_AFTER_ERROR_S)
+
+
+def log_failure(error: Exception, task: str, **fields: str) -> None:
+    is_a_bug = not isinstance(error, GeventpushError)
+    log.error("task.failed", task=task, **fields, reason=str(error), exc_info=is_a_bug and error)
 
 
 def unless_down(shard: Shard, work: Callable[[], T]) -> T | None:

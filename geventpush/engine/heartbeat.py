@@ -1,7 +1,5 @@
 """Renews this daemon's leases and learns of pauses, four times a second and outside the pool."""
 
-import os
-import socket
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +12,7 @@ from msgspec.structs import replace
 
 from geventpush import __version__
 from geventpush.clock import SKEW_WORTH_A_WORD_S, clock, describe_skew
+from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.guard import surviving, unless_down
 from geventpush.engine.runtime import App, Runtime
 from geventpush.logs import log
@@ -26,6 +25,8 @@ from geventpush.store.daemons import Notice
 INTERVAL_S = 0.25
 PERMIT_S = 0.8
 """Under the shortest lease, and under the second within which a pause must hold."""
+_IDLE_APPS_A_BEAT = 10
+_SILENT_S = 5
 
 
 @dataclass(eq=False, slots=True)
@@ -45,10 +46,10 @@ class Heartbeat:
     def __init__(
         self, runtime: Runtime, pool: Pool, announce: Callable[[App, Notice], None]
     ) -> None:
-        self.name = f"{socket.gethostname()}:{os.getpid()}"
+        self.name = daemons.own_name()
         self.pool_size = pool.size or 0
-        self.beat_at: dict[str, float] = {}
-        """By app."""
+        self._beat_at: dict[str, float] = {}
+        self._apps = AppLoop(runtime, "heartbeat", _IDLE_APPS_A_BEAT)
         self._facts = DaemonFacts(self.name, __version__, "", self.pool_size, 0)
         self._pool = pool
         self._runtime = runtime
@@ -64,7 +65,8 @@ class Heartbeat:
         now_ms = next(iter(self._runtime.apps.values())).shard.now_ms()
         self._set_clock(now_ms)
         self._facts = replace(self._facts, started_at=iso(now_ms))
-        self.beat()
+        for app in list(self._runtime.apps.values()):
+            unless_down(app.shard, partial(self._pulse, app))
         self._loop = gevent.spawn(self._keep_beating)
 
     def stop_sending(self) -> None:
@@ -77,7 +79,19 @@ class Heartbeat:
         if self._loop is not None:
             self._loop.kill(timeout=1)
         self.beat()
-        self._runtime.for_each_app(lambda app: daemons.sign_out(app.shard, self.name))
+        for app in list(self._runtime.apps.values()):
+            self._apps.attempt(app, partial(daemons.sign_out, app.shard, self.name))
+
+    def has_heard(self, app: str) -> bool:
+        """Whether Redis answered this app's latest pulse in good time."""
+        # An app that a reload has just added goes by the others.
+        beat_at = self._beat_at.get(app) or max(self._beat_at.values(), default=0)
+        return time.monotonic() - beat_at < _SILENT_S + self._slack_s
+
+    @property
+    def _slack_s(self) -> float:
+        """Idle apps take turns, so with many apps each waits longer for its pulse."""
+        return 2 * INTERVAL_S * (len(self._runtime.apps) // _IDLE_APPS_A_BEAT)
 
     def hold(self, app: App, lease: Lease, asked_at: float) -> Permit:
         permit = Permit(app, lease, asked_at + PERMIT_S if self._is_sending else 0)
@@ -91,20 +105,21 @@ class Heartbeat:
 
     def beat(self) -> None:
         # An app that a reload removed may still have slices in flight.
-        apps = {permit.app.name: permit.app for permit in self._permits} | self._runtime.apps
-        for app in apps.values():
-            unless_down(app.shard, partial(self._pulse, app))
+        sending = {permit.app.name: permit.app for permit in self._permits}
+        for app in (sending | {app.name: app for app in self._apps.choose()}).values():
+            self._apps.attempt(app, partial(self._pulse, app))
 
     def _pulse(self, app: App) -> None:
-        facts = replace(self._facts, busy=len(self._pool))
+        facts = replace(self._facts, busy=len(self._pool), providers=list(app.providers))
         permits = [permit for permit in self._permits if permit.app.name == app.name]
         asked_at = time.monotonic()
         leases = [permit.lease for permit in permits]
-        pulse = daemons.pulse(app.shard, facts, leases, self._runtime.sender.lease.ms)
-        self.beat_at[app.name] = time.monotonic()
+        lease_ms, slack_ms = self._runtime.sender.lease.ms, round(self._slack_s * 1000)
+        pulse = daemons.pulse(app.shard, facts, leases, lease_ms, slack_ms)
+        self._beat_at[app.name] = time.monotonic()
         for permit, may_send in zip(permits, pulse.may_send, strict=True):
             permit.until = asked_at + PERMIT_S if may_send and self._is_sending else 0
-        if self.beat_at[app.name] - asked_at < PERMIT_S and app.name == min(self._runtime.apps):
+        if self._beat_at[app.name] - asked_at < PERMIT_S and app.name == min(self._runtime.apps):
             self._set_clock(pulse.now_ms)
         if self._epochs.setdefault(app.name, pulse.epoch) != pulse.epoch:
             self._epochs[app.name] = pulse.epoch
@@ -121,8 +136,10 @@ class Heartbeat:
                 log.warning("clock.skewed", reason=reason)
 
     def _keep_beating(self) -> None:
+        next_at = time.monotonic() + INTERVAL_S
         while True:
-            self._hurry.wait(INTERVAL_S)
+            self._hurry.wait(max(next_at - time.monotonic(), 0))
             self._hurry.clear()
+            next_at = time.monotonic() + INTERVAL_S
             with surviving("heartbeat"):
                 self.beat()

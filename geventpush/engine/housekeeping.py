@@ -1,11 +1,16 @@
 """Small services that the scheduler repeats for each app. Any daemon may run them at any time."""
 
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 
+import gevent
+
 from geventpush.engine.runtime import NOT_CONFIGURED, App, Runtime
+from geventpush.errors import GeventpushError
 from geventpush.logs import log
 from geventpush.providers.base import CERTIFICATE_EXPIRED, EXPIRY_WARNING_DAYS
-from geventpush.store import lanes, ledger, progress, runs
+from geventpush.store import apps, lanes, ledger, progress, runs
+from geventpush.store.daemons import DAEMON_ALIVE_MS
 
 
 def rescue(runtime: Runtime, app: App) -> None:
@@ -23,6 +28,17 @@ def sweep(runtime: Runtime, app: App) -> None:
     for run in ledger.sweep(app.shard, runtime.sender):
         log.info("run.swept", app=app.name, run=run)
     ledger.trim_urgent(app.shard, runtime.sender)
+
+
+def warn_of_stranded_apps(runtime: Runtime) -> None:
+    # On a link that gives up, since this asks every shard and only some may be down.
+    with suppress(GeventpushError), closing(runtime.link.another()) as link:
+        strangers = apps.strangers(link, runtime.apps)
+        if strangers:  # A daemon that has just died still looks alive.
+            gevent.sleep(DAEMON_ALIVE_MS / 1000)
+        for shard in strangers:
+            if reason := apps.describe_if_stranded(shard):
+                log.warning("app.stranded", app=shard.app, reason=reason)
 
 
 def warn_of_ending_credentials(app: App) -> None:

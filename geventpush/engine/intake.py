@@ -9,11 +9,12 @@ from typing import Any
 import gevent
 from msgspec.structs import replace
 
-from geventpush.engine.guard import surviving, unless_down
+from geventpush.engine.app_loop import AppLoop
+from geventpush.engine.guard import surviving
 from geventpush.engine.runtime import App, Runtime
 from geventpush.engine.sorting import log_skipped, platform_name, sort_pushes
 from geventpush.errors import InputError, blaming
-from geventpush.logs import log
+from geventpush.logs import alert, log
 from geventpush.model.devices import Carried, Page
 from geventpush.model.message import Message
 from geventpush.model.pages import Queued
@@ -27,13 +28,14 @@ from geventpush.model.urgent import (
     parse_push,
     unpack_checked,
 )
-from geventpush.providers import installed, provider_type
+from geventpush.providers import installed, provider_type, token_rules
 from geventpush.providers.base import Provider
 from geventpush.store import pushes
 from geventpush.store.pages import look_up_rows
 from geventpush.store.pushes import Rejection, Taken
 
 POLL_S = 0.02
+_APPS_A_ROUND = 3
 _LOGGED = 10
 _COLUMNS = ("id", "user_id", "token", "platform", "registered_at", "push")
 
@@ -58,19 +60,24 @@ class Intake:
     def __init__(self, runtime: Runtime, on_queued: Callable[[], None]) -> None:
         self._runtime = runtime
         self._on_queued = on_queued
+        self._apps = AppLoop(runtime, "intake", _APPS_A_ROUND, signs=["push_list", "intake"])
 
     def run(self) -> None:
         """Safe to kill at any line: a batch stays in Redis until it is committed."""
         while True:
-            is_busy = False
-            for app in list(self._runtime.apps.values()):
-                with surviving("intake", app=app.name):
-                    is_busy |= bool(unless_down(app.shard, partial(self._take, app)))
-            gevent.sleep(0 if is_busy else POLL_S)
+            with surviving("intake"):
+                gevent.sleep(0 if self._apps.run(self._take) else POLL_S)
 
     def _take(self, app: App) -> bool:
         """Whether more are likely to wait."""
-        if taken := pushes.take(app.shard):
+        try:
+            taken = pushes.take(app.shard)
+        except pushes.NotAListError as error:
+            alert("push_list.unreadable", app=app.name, reason=str(error))
+            self._apps.pause(app)
+            return False
+        if taken:
+            self._runtime.note_work(app)
             self._queue(app, taken)
         return bool(taken and taken.is_full)
 
@@ -92,7 +99,11 @@ class Intake:
         sender = self._runtime.sender
         look_up = partial(look_up_rows, app.shard, URGENT_RUN)
         rows = _as_page([each.push for each in fresh])
-        page = sort_pushes(rows, app.token_rules, sender.batch_size, look_up, taken.now_ms)
+        elsewhere = self._runtime.providers_elsewhere(app) - app.providers.keys()
+        rules = app.token_rules
+        if elsewhere:
+            rules = token_rules(self._runtime.settings, app.name, [*app.providers, *elsewhere])
+        page = sort_pushes(rows, rules, sender.batch_size, look_up, taken.now_ms)
         carried = [_carried(each, taken.now_ms) for each in fresh]
         page.jobs = [_with_messages(queued, carried) for queued in page.jobs]
         if relays := {number: each.relay for number, each in enumerate(fresh) if each.relay}:

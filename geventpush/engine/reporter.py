@@ -8,6 +8,7 @@ from weakref import WeakSet
 import gevent
 import psutil
 
+from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.runtime import App, Runtime
 from geventpush.logs import log
 from geventpush.model.status import LATE_AFTER_S, RunStatus, State
@@ -15,6 +16,7 @@ from geventpush.store import progress, runs
 from geventpush.store.daemons import Notice
 
 PROGRESS_EVERY_S = 2
+_IDLE_APPS_A_READING = 20
 
 
 def announce(app: App, notice: Notice) -> None:
@@ -60,6 +62,7 @@ class _Reading:
 class Reporter:
     def __init__(self, runtime: Runtime, pool: Sized, pool_size: int) -> None:
         self._runtime = runtime
+        self._apps = AppLoop(runtime, "progress", _IDLE_APPS_A_READING)
         self._pool = pool
         self._pool_size = pool_size
         self._process = psutil.Process()
@@ -81,18 +84,14 @@ class Reporter:
         return [status for app in self._runtime.apps for status in self._statuses.get(app, ())]
 
     def watch_runs(self) -> None:
-        self._runtime.for_each_app(self._read)
-        moving = {(s.app, s.id): s for s in self.statuses if s.state is State.SENDING}
+        self._apps.run(self._read)
+        statuses = {(s.app, s.id): s for s in self.statuses}
         self._readings = {
             key: self._log_progress(s, self._readings.get(key))
-            for key, s in moving.items()
-            if not s.is_urgent
+            for key, s in statuses.items()
+            if s.state is State.SENDING and not s.is_urgent
         }
-        stalled = {
-            key: s
-            for key, s in moving.items()
-            if self._idle_s(s) >= self._runtime.sender.stall_after
-        }
+        stalled = {key: s for key, s in statuses.items() if self._has_stalled(s)}
         for key, status in stalled.items():
             if self._stalled_since.get(key) != status.moved_ms:
                 log.error(
@@ -123,6 +122,14 @@ class Reporter:
         found = progress.statuses(app.shard, runs.open_ids(app.shard))
         self._statuses[app.name] = [status for status in found if not status.is_over]
 
+    def _has_stalled(self, status: RunStatus) -> bool:
+        idle_s = self._idle_s(status)
+        if status.state is State.SCHEDULED:
+            # A daemon that has just started has had no chance to start it.
+            idle_s = min(idle_s, time.monotonic() - self._began)
+        is_due = status.state in (State.SCHEDULED, State.SENDING)
+        return is_due and idle_s >= self._runtime.sender.stall_after
+
     @staticmethod
     def _idle_s(status: RunStatus) -> float:
         return (status.read_ms - status.moved_ms) / 1000
@@ -147,8 +154,15 @@ class Reporter:
 
 
 def _likely_cause(status: RunStatus) -> str:
+    if status.state is State.SCHEDULED:
+        return "It is due, and no daemon has started it. Look for `task.failed` in the log."
     if troubles := status.outages | status.holds:
         return " ".join(f"{provider}: {why}" for provider, why in troubles.items())
+    if starved := [name for name, lane in status.lanes.items() if lane.waits_for_rate]:
+        return (
+            f"Other campaigns or urgent pushes use up the `rate` of {' and '.join(starved)}."
+            " Raise it, or pause a campaign."
+        )
     if not status.total_final and not status.pending:
         return "No rows are coming from the audience. Look at the database and at Redis's memory."
     return "Slices are not settling. Look for a frozen daemon or a silent provider."

@@ -1,21 +1,22 @@
 """What the settings make: apps with their providers, and databases. A reload swaps them whole."""
 
-from collections.abc import Callable
+import time
 from dataclasses import dataclass
-from functools import partial
 
 from geventpush.audience.connecting import open_database
 from geventpush.audience.database import Database
-from geventpush.engine.guard import unless_down
 from geventpush.engine.meters import Meters
 from geventpush.logs import Outage
-from geventpush.providers import CleanToken, open_provider, provider_types, token_rules
+from geventpush.providers import CleanToken, installed, open_provider, provider_types, token_rules
 from geventpush.providers.base import Provider
 from geventpush.settings import Settings
+from geventpush.store import daemons
 from geventpush.store.link import Link
 from geventpush.store.shard import Shard
 
 NOT_CONFIGURED = "NotConfigured"
+_BUSY_FOR_S = 5
+_OTHERS_KNOWN_FOR_S = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,8 @@ class Runtime:
         self.apps: dict[str, App] = {}
         self.databases: dict[str, Database] = {}
         self._database_outages: dict[str, Outage] = {}
+        self._worked_at: dict[str, float] = {}
+        self._elsewhere: dict[str, tuple[float, set[str]]] = {}
         self.load(settings)
 
     def load(self, settings: Settings) -> None:
@@ -53,9 +56,22 @@ class Runtime:
         self.close()
         self.settings, self.sender, self.apps, self.databases = settings, sender, apps, databases
 
-    def for_each_app(self, work: Callable[[App], object]) -> None:
-        for app in list(self.apps.values()):
-            unless_down(app.shard, partial(work, app))
+    def note_work(self, app: App) -> None:
+        self._worked_at[app.name] = time.monotonic()
+
+    def busy_apps(self) -> set[str]:
+        """The apps that have had work in the last few seconds."""
+        long_ago = time.monotonic() - _BUSY_FOR_S
+        return {name for name, at in self._worked_at.items() if at > long_ago}
+
+    def providers_elsewhere(self, app: App) -> set[str]:
+        """The providers that other live daemons have for the app, and that are installed here."""
+        asked_at, found = self._elsewhere.get(app.name, (0, set()))
+        if time.monotonic() > asked_at + _OTHERS_KNOWN_FOR_S:
+            others = [each for each in daemons.alive(app.shard) if each.name != daemons.own_name()]
+            found = {name for each in others for name in each.providers if name in installed()}
+            self._elsewhere[app.name] = time.monotonic(), found
+        return found
 
     def database_outage(self, name: str) -> Outage:
         return self._database_outages.setdefault(name, Outage("database", database=name))

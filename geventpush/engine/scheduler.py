@@ -7,8 +7,10 @@ from functools import partial
 
 import gevent
 from apscheduler.schedulers.gevent import GeventScheduler
+from apscheduler.triggers.date import DateTrigger
 from gevent.pool import Group
 
+from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.feeder import Feeder
 from geventpush.engine.guard import surviving, unless_down
 from geventpush.engine.runtime import App, Runtime
@@ -17,11 +19,13 @@ from geventpush.store import feeds
 TICK_S = 0.2
 FEED_LEASE_MS = 4000
 MAX_FEEDS = 100
+_APPS_A_TICK = 10
 
 
 class Scheduler:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
+        self._apps = AppLoop(runtime, "tick", _APPS_A_TICK, signs=["feeds"])
         self._feeding: set[tuple[str, str]] = set()
         self._busy_tasks: set[str] = set()
         self._jobs = Group()
@@ -33,7 +37,7 @@ class Scheduler:
         )
         self.every(TICK_S, "tick", self._tick)
 
-    def every(self, seconds: float, task: str, work: Callable[[], None]) -> None:
+    def every(self, seconds: float, task: str, work: Callable[[], object]) -> None:
         """From now on, and never two at a time. A second call for `task` replaces the first."""
 
         def run_once() -> None:
@@ -70,7 +74,7 @@ class Scheduler:
                 shard = self._runtime.apps[app].shard
                 unless_down(shard, partial(feeds.release, shard, run))
 
-    def _run(self, work: Callable[[], None], task: str, **fields: str) -> None:
+    def _run(self, work: Callable[[], object], task: str, **fields: str) -> None:
         def guarded() -> None:
             with surviving(task, **fields):
                 work()
@@ -80,14 +84,18 @@ class Scheduler:
             gevent.wait([self._jobs.spawn(guarded)])
 
     def _tick(self) -> None:
-        self._runtime.for_each_app(self._claim_feeds)
+        self._apps.run(self._claim_feeds, also={app for app, _ in self._feeding})
 
     def _claim_feeds(self, app: App) -> None:
         mine = [run for name, run in self._feeding if name == app.name]
-        for run in feeds.claim(app.shard, mine, FEED_LEASE_MS, MAX_FEEDS - len(mine)):
+        due = feeds.claim(app.shard, mine, FEED_LEASE_MS, MAX_FEEDS - len(mine))
+        if mine or due:
+            self._runtime.note_work(app)
+        for run in due:
             if (app.name, run) not in self._feeding:
+                # If this fails, the feed is not renewed, and so falls due again.
+                self._apscheduler.add_job(self._feed, DateTrigger(timezone=UTC), (app.name, run))
                 self._feeding.add((app.name, run))
-                self._apscheduler.add_job(self._feed, args=(app.name, run))
 
     def _watch_clock(self) -> None:
         """APScheduler would stand still for as long as the host's clock is put back."""
@@ -99,8 +107,9 @@ class Scheduler:
                 job.modify(next_run_time=datetime.now(UTC))
 
     def _feed(self, app: str, run: str) -> None:
-        self._run(
-            Feeder(self._runtime, app, run, on_new_run=self._tick).run, "feed", app=app, run=run
-        )
+        def feed() -> None:
+            Feeder(self._runtime, app, run, on_new_run=self._tick).run()
+
+        self._run(feed, "feed", app=app, run=run)
         if not self._is_stopping:
             self._feeding.discard((app, run))

@@ -6,6 +6,7 @@ Every way in which a slice can end is decided here:
 - a daemon died holding it, and the campaign says never twice: `unknown`;
 - its job cannot be decoded, or it keeps killing daemons: parked, as `failed`;
 - a device's text cannot be rendered, or its urgent push has expired: it ends alone;
+- it was leased only to be screened for such devices: the others are handed back unsent;
 - the rest is sent, and `judging` turns the replies into outcomes and retries;
 - on an unforeseen error nothing is settled: the lease runs out and the rescuer counts a crash.
 
@@ -25,16 +26,15 @@ from geventpush.engine.runtime import NOT_CONFIGURED, App
 from geventpush.logs import alert, log
 from geventpush.model.campaign import OnDoubt
 from geventpush.model.devices import Devices, Ending, Job
-from geventpush.model.outcome import Action, Outcome, Verdict
+from geventpush.model.outcome import UNSENT, Action, Outcome, Verdict
 from geventpush.model.reports import report_on
 from geventpush.model.run import Plan
-from geventpush.model.slices import Lease, Settlement
+from geventpush.model.slices import RETRY_MARK, Lease, Settlement
 from geventpush.settings import SenderSettings
 from geventpush.store import lanes
-from geventpush.store.lanes import RUN_ALONE_AFTER_CRASHES, Claim
+from geventpush.store.lanes import Claim
 
-PARK_AFTER_CRASHES = RUN_ALONE_AFTER_CRASHES + 2
-"""Twice while running alone, so that one unlucky kill does not condemn it."""
+_REFUSALS = (Action.HOLD, Action.SUSPECT, Action.FAIL)
 
 _decode_job = msgspec.msgpack.Decoder(Job).decode
 _decode_plan = msgspec.json.Decoder(Plan).decode
@@ -82,10 +82,13 @@ def _send(
     on_doubt = plan.on_doubt if plan else OnDoubt.RESEND
     if lease.crashes and on_doubt is OnDoubt.SKIP:
         return _end_all(lease, job, Outcome.UNKNOWN, "DaemonLost")
-    if lease.drain:
-        return _end_all(lease, job, lease.drain, lease.drain_reason or job.reason)
-    if lease.crashes >= PARK_AFTER_CRASHES:
+    if lease.drain is Outcome.FAILED:
         return _park(app, lease, job, "CrashesDaemon")
+    if lease.drain:
+        # Only `retry` and gorush's callers need more of these devices than of accepted ones.
+        if not (lease.is_urgent or RETRY_MARK in lease.run):
+            job.devices = job.devices.without_tokens()
+        return _end_all(lease, job, lease.drain, lease.drain_reason or job.reason)
 
     provider = app.providers.get(lease.provider)
 
@@ -95,13 +98,19 @@ def _send(
 
     if job.refused_in_round == lease.round:
         return judge(job.devices).refused_earlier()
+    devices, unsent = job.devices, list[Ending]()
     if provider is None:
         detail = f"The daemon's settings have no [apps.{app.name}.{lease.provider}]"
-        verdict = Verdict(Action.HOLD, NOT_CONFIGURED, detail)
-        return judge(job.devices).settle(dict.fromkeys(range(lease.count), verdict))
-
-    devices, batch, unsent = prepare(claim, job, plan, provider)
-    settlement = judge(devices).settle(provider.send(batch, permit.is_valid) if devices else {})
+        verdicts = dict.fromkeys(range(lease.count), Verdict(Action.HOLD, NOT_CONFIGURED, detail))
+    else:
+        devices, batch, unsent = prepare(claim, job, plan, provider)
+        if lease.is_screening or not devices:
+            verdicts = dict.fromkeys(range(len(devices)), UNSENT)
+        else:
+            verdicts = provider.send(batch, permit.is_valid)
+    settlement = judge(devices).settle(verdicts)
+    if settlement.hold:
+        settlement.turned_away = sum(each.action in _REFUSALS for each in verdicts.values())
     settlement.endings += unsent
     settlement.moved |= bool(unsent)
     return settlement

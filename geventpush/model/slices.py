@@ -11,6 +11,9 @@ from geventpush.model.outcome import Outcome
 from geventpush.model.reports import Report
 from geventpush.model.urgent import URGENT_RUN
 
+RETRY_MARK = "@retry"
+"""In the name of a run that `retry` started."""
+
 
 class LaneCounts(Struct, frozen=True):
     """Replies seen while a lane proves its settings."""
@@ -34,8 +37,11 @@ class Lease(Struct, frozen=True):
     crashes: int = 0
     """How many of its leases ran out with nothing settled."""
     drain: Outcome | None = None
-    """The run is cancelled or expired: record that, and send nothing."""
+    """The slice ends so, and nothing is sent: its run is over, or it met too many crashes."""
     drain_reason: str | None = None
+    is_screening: bool = False
+    """End the devices that need no request, and hand the others back unsent."""
+    is_canary: bool = False
     revision: int = 1
     fed: bool = False
     round: int = 0
@@ -50,6 +56,10 @@ class Lease(Struct, frozen=True):
     @property
     def is_urgent(self) -> bool:
         return self.run == URGENT_RUN
+
+    @property
+    def may_request(self) -> bool:
+        return not (self.drain or self.is_screening)
 
     def log_fields(self) -> dict[str, str | int]:
         return {
@@ -81,6 +91,8 @@ class Settlement:
     retired: dict[bytes, DeadToken] = field(default_factory=dict)
     requested: int = 0
     """How many of the devices' requests left, or may have left."""
+    turned_away: int = 0
+    """How many of those were refused for the settings, which uses up none of a canary."""
     moved: bool = False
     lane_counts: LaneCounts | None = None
     opens_lane: bool = False

@@ -58,6 +58,8 @@ class DaemonFacts(Struct, frozen=True):
     started_at: str
     pool: int
     busy: int
+    providers: list[str] = []
+    """Those that its settings have for the app. Daemons before version 0.3 do not say."""
 
 
 class Waiting(Struct, frozen=True):
@@ -65,6 +67,8 @@ class Waiting(Struct, frozen=True):
 
     devices: int
     overdue_ms: int
+    waits_for_rate: bool = False
+    """Its last claim was refused because the provider's rate was used up."""
 
 
 class Cron(Struct, frozen=True):
@@ -91,7 +95,8 @@ class RunStatus(Struct, frozen=True):
     started_ms: int | None
     ended_ms: int | None
     moved_ms: int
-    """When its slowest part last made progress, or the end of a wait that it was told to make."""
+    """When its slowest part last made progress, or the end of a wait that it was told to make,
+    such as the wait for its start."""
     waiting_until_ms: int | None
     """Nothing that is pending is due before then."""
     read_ms: int

@@ -10,12 +10,11 @@ from geventpush.audience.columns import PAGE_ROWS
 from geventpush.errors import ConflictError
 from geventpush.model.devices import Page
 from geventpush.model.outcome import Outcome
+from geventpush.model.slices import RETRY_MARK
 from geventpush.model.status import RunStatus
 from geventpush.operations.workspace import Workspace
 from geventpush.store import ledger, runs, uploads
 from geventpush.store.shard import Shard
-
-_MARK = "@retry"
 
 
 def retry(workspace: Workspace, wanted: str, app: str | None) -> RunStatus:
@@ -24,8 +23,8 @@ def retry(workspace: Workspace, wanted: str, app: str | None) -> RunStatus:
         raise ConflictError("The messages of urgent pushes are not kept. Push them again.")
     shard = workspace.shard(source.app)
     # Named after its source, so that two people who retry at once start one run.
-    base, _, number = source.id.partition(_MARK)
-    run = f"{base}{_MARK}{int(number or 0) + 1}"
+    base, _, number = source.id.partition(RETRY_MARK)
+    run = f"{base}{RETRY_MARK}{int(number or 0) + 1}"
     if runs.was_submitted(shard, run):
         raise ConflictError(f"`{source.id}` was retried already. Retry `{run}` instead.")
     plan = runs.plan_of(shard, source.id)

@@ -39,16 +39,11 @@ class Workspace:
     def find(self, wanted: str, app: str | None) -> list[RunStatus]:
         """The run of that name, or all of that campaign's, oldest first. Never empty."""
         shards = self.shards(app)
-        known = [(shard, runs.all_ids(shard)) for shard in shards]
-        matches = [
-            statuses
-            for shard, ids in known
-            if (
-                statuses := progress.statuses(
-                    shard, [r for r in ids if wanted in (r, campaign_of(r))]
-                )
-            )
-        ]
+        found = (
+            progress.statuses(shard, runs.ids_of(shard, wanted))
+            for shard in (shards if wanted.isprintable() else ())
+        )
+        matches = [statuses for statuses in found if statuses]
         if len(matches) > 1:
             apps = ", ".join(statuses[0].app for statuses in matches)
             raise InputError(
@@ -61,7 +56,7 @@ class Workspace:
             raise NotFoundError("No daemon has taken an urgent push yet.")
         if wanted.isprintable() and any(runs.was_submitted(shard, wanted) for shard in shards):
             raise NotFoundError(f"`{wanted}` has ended, and its results are past their retention.")
-        latest = [run for _, ids in known for run in ids[-_MOST_SUGGESTED:]]
+        latest = [run for shard in shards for run in runs.latest_ids(shard, _MOST_SUGGESTED)]
         hint = suggest(wanted, latest) if latest else "None has been submitted yet."
         raise NotFoundError(f"There is no campaign {wanted!r}. {hint}")
 

@@ -1,5 +1,7 @@
 """Each daemon's sign of life, which renews its leases and brings it news."""
 
+import os
+import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -34,13 +36,20 @@ class Pulse:
     now_ms: int
 
 
-def pulse(shard: Shard, daemon: DaemonFacts, leases: Sequence[Lease], lease_ms: int) -> Pulse:
+def own_name() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+def pulse(
+    shard: Shard, daemon: DaemonFacts, leases: Sequence[Lease], lease_ms: int, slack_ms: int = 0
+) -> Pulse:
+    """`slack_ms` is how much longer than usual this app may wait for its next pulse."""
     args = {
         "token": new_token(),
         "format": FORMAT,
         "daemon": daemon.name,
         "facts": msgspec.json.encode(daemon).decode(),
-        "alive_ms": DAEMON_ALIVE_MS,
+        "alive_ms": DAEMON_ALIVE_MS + slack_ms,
         "lease_ms": lease_ms,
         "leases": leases,
     }

@@ -20,6 +20,8 @@ class Keys:
         being moved, where one that emptied a key and filled it again would fail half way."""
         self.results = f"{prefix}:results"
         """Sorted set: a JSON member for each settled slice, by time. Bounded by age and count."""
+        self.urgent_results = f"{prefix}:results:urgent"
+        """Sorted set: the members of `results` that are urgent, to count them apart. Likewise."""
         self.push_list = f"{prefix}:push_list"
         """List of urgent pushes, as JSON, written by any program. Until a daemon takes them."""
         self.push_list_without_braces = f"geventpush:{app}:push_list"

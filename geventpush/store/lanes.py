@@ -6,16 +6,23 @@ from typing import Any, NamedTuple
 import msgspec
 
 from geventpush.model.slices import Lease, Settlement, count_outcomes, count_reasons
+from geventpush.model.urgent import URGENT_RUN
 from geventpush.store import ledger, reports
 from geventpush.store.shard import Shard
 
 RUN_ALONE_AFTER_CRASHES = 2
+PARK_AFTER_CRASHES = RUN_ALONE_AFTER_CRASHES + 2
+"""Twice while running alone, so that one unlucky kill does not condemn it."""
 _MOST_DUE = 1000
 
 
 class Lane(NamedTuple):
     provider: str
     run: str
+
+    @property
+    def is_urgent(self) -> bool:
+        return self.run == URGENT_RUN
 
 
 class MustRunAloneError(Exception):
@@ -56,6 +63,7 @@ def claim(
         "is_idle": is_idle,
         "most": most,
         "alone_after": RUN_ALONE_AFTER_CRASHES,
+        "park_after": PARK_AFTER_CRASHES,
     }
     reply = shard.script("claim", args)
     if reply == b"alone":
@@ -92,7 +100,11 @@ def settle(shard: Shard, lease: Lease, settlement: Settlement, took_ms: int) -> 
             {"count": len(requeue.job.devices), "delay_ms": round(requeue.delay_s * 1000)}
             for requeue in settlement.requeues
         ],
-        "sent": sum(len(ending.devices) for ending in settlement.endings if ending.attempts),
+        "keeps_place": lease.is_screening or (lease.is_canary and bool(settlement.hold)),
+        "requested": settlement.requested,
+        "ends_unsent": not (lease.drain or settlement.requested or settlement.requeues),
+        "reached": settlement.requested - settlement.turned_away,
+        "trouble": max(member["reasons"], key=member["reasons"].get, default=None),
         "retired": len(settlement.retired),
         "moved": settlement.moved,
         "lane_counts": settlement.lane_counts,

@@ -50,7 +50,9 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
                 trouble = fields[f"{name}.waits_for"]
             outages |= {name: trouble} if trouble else {}
             dues.append(due_ms)
-            lanes[name] = Waiting(number(f"{name}.pending"), max(now_ms - (due_ms or now_ms), 0))
+            overdue_ms = max(now_ms - (due_ms or now_ms), 0)
+            waits_for_rate = f"{name}.waits_for_rate" in fields
+            lanes[name] = Waiting(number(f"{name}.pending"), overdue_ms, waits_for_rate)
             if name not in holds:
                 is_ahead = due_ms > now_ms or not trouble  # a probe that is handed back is no move
                 moves.append(max(number(f"{name}.moved_at"), due_ms if is_ahead else 0))
@@ -75,7 +77,7 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
         due_ms=number("due_at"),
         started_ms=number("started_at") or None,
         ended_ms=number("ended_at") or None,
-        moved_ms=min(moves, default=number("moved_at")),
+        moved_ms=min(moves, default=max(number("moved_at"), number("feed_at"))),
         waiting_until_ms=min(dues)
         if state is State.SENDING and min(dues, default=0) > now_ms
         else None,

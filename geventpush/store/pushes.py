@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from geventpush.errors import BacklogError
+from geventpush.errors import BacklogError, UnreachableError
 from geventpush.model.moments import iso
 from geventpush.model.pages import SortedPage
 from geventpush.model.reports import Report
@@ -20,6 +20,17 @@ MAX_IDS = 10_000_000
 MAX_REJECTED = 1000
 MAX_REJECTED_BYTES = 8192
 MAX_WAITING = 1_000_000
+
+
+class NotAListError(UnreachableError):
+    """Another program has written `push_list` with a command that made it no list."""
+
+    def __init__(self, shard: Shard, kind: bytes) -> None:
+        key = shard.keys.push_list
+        super().__init__(
+            f"The key {key} must be a list, and is a {kind.decode()}, so the app `{shard.app}`"
+            " takes no urgent pushes. Delete that key, and make its writer use RPUSH."
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +71,8 @@ def add(
     }
     marker = shard.keys.pushed(new_token())
     answer, backlog = shard.script("push", args, blobs=entries, more_keys=[marker])
+    if answer == b"type":
+        raise NotAListError(shard, backlog)
     if answer == b"list":
         raise BacklogError(
             f"{MAX_WAITING:,} pushes wait in {shard.keys.push_list}. Check that a daemon is alive."
@@ -75,6 +88,8 @@ def add(
 def take(shard: Shard) -> Taken | None:
     args = {"token": new_token(), "most": ENTRIES_AT_ONCE, "entry_bytes": MAX_ENTRY_BYTES}
     reply = shard.script("take_pushes", args)
+    if isinstance(reply, bytes):
+        raise NotAListError(shard, reply)
     return Taken(reply[0].decode(), reply[1], reply[2]) if reply else None
 
 
@@ -114,6 +129,11 @@ def commit(
     )
     blobs = [*rows.blobs, *map(msgspec.json.encode, set_aside)]
     return bool(shard.script("commit_pushes", args, blobs=blobs, more_keys=rows.lanes))
+
+
+def check_list(shard: Shard) -> None:
+    if (kind := shard.command("type", shard.keys.push_list)) not in (b"list", b"none"):
+        raise NotAListError(shard, kind)
 
 
 def length(shard: Shard, key: str) -> int:

@@ -1,12 +1,17 @@
 """Creating, finding and controlling runs."""
 
+from functools import partial
+from itertools import count, takewhile
 from typing import Literal
 
 import msgspec
 
 from geventpush.errors import InputError, UnreachableError
-from geventpush.model.run import Plan
+from geventpush.model.campaign import OnDoubt
+from geventpush.model.run import Plan, campaign_of
 from geventpush.model.schedule import Timing
+from geventpush.model.slices import RETRY_MARK
+from geventpush.model.urgent import URGENT_RUN
 from geventpush.store.keys import FORMAT
 from geventpush.store.shard import Shard, new_token
 from geventpush.store.uploads import Upload
@@ -53,6 +58,8 @@ def new_fields(plan: Plan, pages: int) -> dict[str, object]:
         "revision": plan.revision,
         "expires_after": plan.expires_after_ms,
     }
+    if plan.on_doubt is OnDoubt.SKIP:
+        fields["skips_doubt"] = 1
     if plan.canary:
         fields["canary"] = plan.canary
     if timing := plan.timing:
@@ -84,6 +91,34 @@ def all_ids(shard: Shard) -> list[str]:
     return list(dict.fromkeys([*(run.decode() for run in ended), *still_open]))
 
 
+def ids_of(shard: Shard, wanted: str) -> list[str]:
+    """The run of that name and, for a campaign's id, its other runs. Some may be swept."""
+    if campaign_of(wanted) != wanted or wanted == URGENT_RUN:
+        return [] if ":" in wanted else [wanted]  # With a colon, it would name another key.
+    if not was_submitted(shard, wanted):
+        return []
+    state, cron_moment = shard.command("hmget", shard.keys_of(wanted).run, "state", "cron_moment")
+    if state and not cron_moment:
+        retries = (f"{wanted}{RETRY_MARK}{number}" for number in count(1))
+        return [wanted, *takewhile(partial(was_submitted, shard), retries)]
+    # In this order, so that a run which ends meanwhile is not missed.
+    indexes = (shard.keys.open_runs, shard.keys.ended_runs)
+    found = shard.link.call(
+        lambda client: [
+            run.decode()
+            for index in indexes
+            for run, _ in client.zscan_iter(index, match=f"{wanted}@*", count=1000)
+        ]
+    )
+    return list(dict.fromkeys([wanted, *found]))
+
+
+def latest_ids(shard: Shard, most: int) -> list[str]:
+    indexes = (shard.keys.ended_runs, shard.keys.open_runs)
+    found = shard.pipeline([("zrange", index, -most, -1) for index in indexes])
+    return [run.decode() for names in found for run in names][-most:]
+
+
 def by_time(shard: Shard) -> tuple[dict[str, int], dict[str, int]]:
     """The open runs with their creation, and the others with their end."""
     keys = (shard.keys.open_runs, shard.keys.ended_runs)
@@ -113,6 +148,18 @@ def control(shard: Shard, run: str, action: str, **details: str | bool) -> bool:
     """See lua/control.lua for the actions. False if there was nothing to change."""
     args = {"run": run, "action": action, "token": new_token(), **details}
     return bool(shard.script("control", args))
+
+
+def add_providers(shard: Shard, run: str, plan: Plan) -> bool:
+    """Stores `plan`, with its longer list of providers. False after an edit or a first page."""
+    args = {
+        "run": run,
+        "action": "add_providers",
+        "token": new_token(),
+        "revision": plan.revision,
+        "providers": ",".join(plan.providers),
+    }
+    return bool(shard.script("control", args, blobs=[msgspec.json.encode(plan)]))
 
 
 def edit(shard: Shard, run: str, old: Plan, new: Plan) -> bool:

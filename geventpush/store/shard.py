@@ -46,6 +46,13 @@ def _load_script(name: str) -> _Script:
     return _Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest(), names)
 
 
+def load_scripts() -> None:
+    """A daemon reads them all at its start, while it surely can open files."""
+    for file in (files(__package__) / "lua").iterdir():
+        if not file.name.startswith("lib_"):
+            _load_script(file.name.removesuffix(".lua"))
+
+
 class Shard:
     def __init__(self, link: Link, app: str) -> None:
         self.link = link.of_app(app)

@@ -1,6 +1,5 @@
 """What every route has at hand."""
 
-import time
 from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 
@@ -20,7 +19,6 @@ from geventpush.web.pacing import Pace
 MAX_SUBMISSIONS = 4
 _SUBMISSION_WAIT_S = 10
 _REDIS_CONNECTIONS = 16
-_SILENT_S = 5
 
 
 class Desk:
@@ -48,11 +46,7 @@ class Desk:
     def has_redis(self, app: str) -> bool:
         """As the heartbeat finds it, so that asking costs nothing."""
         outage = self.runtime.link.of_app(app).outage
-        beats = self.heartbeat.beat_at
-        # An app that a reload has just added goes by the others.
-        beat_at = beats[app] if app in beats else max(beats.values(), default=0)
-        is_heard = time.monotonic() - beat_at < _SILENT_S
-        return self.is_open and is_heard and not (outage and outage.is_down)
+        return self.is_open and self.heartbeat.has_heard(app) and not (outage and outage.is_down)
 
     def workspace(self) -> Workspace:
         self._need_redis(*self.runtime.apps)

@@ -184,15 +184,19 @@ class Server(pywsgi.WSGIServer):
         application: Any,
         pace: Pace,
         max_connections: Callable[[], int],
+        files: int,
         *,
         is_shared: bool = False,
     ) -> None:
+        """`files` is how many sockets it may have open, whatever `max_connections` allows."""
         self.pace = pace
         self.waiting: dict[socket.socket, float] = {}
         """The connections that have no whole request, with since when. Oldest first."""
         self.connections = 0
-        self._max_connections = max_connections
-        self._greenlets = Pool()  # `handle` bounds it, by a limit that a reload may change
+        # While this pool is full, callers wait in the kernel's backlog and hold no file of ours.
+        self._greenlets = Pool(files)
+        most = files - min(_ROOM_FOR_REFUSALS, files // 4)
+        self._max_connections: Callable[[], int] = lambda: min(max_connections(), most)
         try:
             family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
             listener: Any = socket.create_server(

@@ -9,6 +9,7 @@ import falcon
 import gevent
 import msgspec
 
+from geventpush import open_files
 from geventpush.engine.heartbeat import Heartbeat
 from geventpush.engine.reporter import Reporter
 from geventpush.engine.runtime import Runtime
@@ -52,6 +53,7 @@ class Web:
             application=app,
             pace=desk.pace,
             max_connections=lambda: desk.http.max_connections,
+            files=open_files.spare() // (2 if process else 1),
         )
         address = desk.http.address
         self._shared = address if process else None

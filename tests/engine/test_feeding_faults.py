@@ -80,3 +80,24 @@ def test_an_unforeseen_error_pauses_the_run_and_leaves_a_way_out(site, remedy):
         with pytest.raises(msgspec.DecodeError):
             feed(site)
         assert site.status()["ended_at"]
+
+
+@pytest.mark.parametrize("column", ["name", "language"])
+def test_a_run_pauses_for_as_long_as_a_column_that_it_needs_is_gone(site, databases, column):
+    fill_table(database := databases("sqlite"), devices(10))
+    database.execute(
+        "ALTER TABLE devices ADD COLUMN name TEXT", "ALTER TABLE devices ADD COLUMN language TEXT"
+    )
+    site.configure(database.settings())
+    message = {"body": "Hi {{ name }}", "languages": {"de": {"body": "Hallo"}}}
+    site.send({"sql": "SELECT * FROM devices"}, message=message)
+    database.execute(f"ALTER TABLE devices DROP COLUMN {column}")
+    for _ in range(2):
+        feed(site)
+        status = site.status()
+        assert (status["state"], status["total"]) == ("paused", 0)
+        assert f"lost the column `{column}`" in status["reason"]
+        site.cli("resume", "sale")
+    database.execute(f"ALTER TABLE devices ADD COLUMN {column} TEXT")
+    feed(site)
+    assert site.status().items() >= {"state": "sending", "pending": 10}.items()

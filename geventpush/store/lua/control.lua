@@ -7,7 +7,7 @@ if run.control == args.token then return 1 end
 if not run.state or run.ended_at then return 0 end
 
 local function wake()
-  for provider in providers_of(run) do redis.call('ZADD', key.lanes, 'XX', now, lane_name(provider)) end
+  wake_lanes(run.providers)
   redis.call('ZADD', key.feeds, 'XX', now, args.run)
 end
 
@@ -96,6 +96,13 @@ function actions.edit()
   if known then redis.call('HSET', key.fingerprints, args.run, string.match(known, '[^,]*') .. ',' .. args.fingerprint) end
   notice('run.edited', {revision = args.revision})
   wake()
+  return true
+end
+
+-- Takes the next blob as the plan, which names more providers and is otherwise the same.
+function actions.add_providers()
+  if number(run.revision) ~= args.revision or run.cursor then return false end
+  redis.call('HSET', key.run, 'plan', next_blob(), 'providers', args.providers)
   return true
 end
 

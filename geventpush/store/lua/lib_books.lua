@@ -41,6 +41,24 @@ end
 
 local function providers_of(run) return string.gmatch(run.providers, '[^,]+') end
 
+-- Has the dispatchers try the run's lanes again at once.
+local function wake_lanes(providers)
+  for provider in string.gmatch(providers, '[^,]+') do redis.call('ZADD', key.lanes, 'XX', now, lane_name(provider)) end
+end
+
+-- The canary is used up by every device that a request may have reached, whatever the reply.
+local function end_canary_slice(lease, reached, trouble)
+  add_to('canary_out', -lease.count)
+  add_to('canary_used', reached)
+  if trouble then redis.call('HSET', key.run, 'canary_trouble', trouble) end
+end
+
+local function describe_canary(run)
+  local words, accepted = 'The canary of ' .. run.canary .. ' is sent', number(run.accepted)
+  if accepted >= number(run.canary) then return words .. '.' end
+  return words .. ', and ' .. accepted .. ' of them are accepted (' .. (run.canary_trouble or 'see the results') .. ').'
+end
+
 local function pause(cause, reason)
   redis.call('HSET', key.run, 'state', 'paused', 'paused_by', cause, 'reason', reason)
   notice('run.paused', {reason = reason})
@@ -76,7 +94,7 @@ local function review()
     notice('run.' .. state)
   elseif run.canary and run.state == 'sending' and number(run.canary_used) >= number(run.canary) then
     redis.call('HDEL', key.run, 'canary')
-    pause('canary', 'The canary of ' .. run.canary .. ' is sent.')
+    pause('canary', describe_canary(run))
   elseif run.fed then
     pause_if_only_held_lanes_are_left(run)
   end

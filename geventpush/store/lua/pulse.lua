@@ -10,8 +10,8 @@ for _, gone in ipairs(redis.call('ZRANGE', key.daemons, '-inf', now, 'BYSCORE'))
   redis.call('ZREM', key.daemons, gone)
   redis.call('HDEL', key.daemon_facts, gone)
 end
-redis.call('PEXPIRE', key.daemons, 60000)
-redis.call('PEXPIRE', key.daemon_facts, 60000)
+redis.call('PEXPIRE', key.daemons, args.alive_ms + 60000)
+redis.call('PEXPIRE', key.daemon_facts, args.alive_ms + 60000)
 
 local may_send = {}
 for i, lease in ipairs(args.leases) do

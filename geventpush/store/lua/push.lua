@@ -2,6 +2,9 @@
 -- Uses: reports
 -- RPUSH of all the blobs for our own code: once, even if the reply is lost. more_keys[1] remembers that.
 -- Returns 'stored', or which limit is reached; and how many urgent devices wait.
+-- If push_list is no list, returns 'type' and its type.
+local kind = redis.call('TYPE', key.push_list).ok
+if kind ~= 'list' and kind ~= 'none' then return {'type', kind} end
 local entries = redis.call('LLEN', key.push_list)
 -- Other programs push uncounted, and each of their entries has one device at least.
 local backlog = math.max(entries, number(redis.call('HGET', key.meta, 'listed_devices')))

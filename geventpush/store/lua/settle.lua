@@ -1,5 +1,6 @@
 #!lua flags=allow-oom
 -- Uses: books
+-- Uses: pacing
 -- Uses: reports
 -- Uses: timeline
 -- Ends a lease: records its outcomes and enqueues the devices to try again, together.
@@ -13,20 +14,31 @@ local lease, provider = cjson.decode(held), args.provider
 redis.call('HDEL', key.leases, args.token)
 redis.call('ZREM', key.lease_ends, args.token)
 
-if redis.call('HINCRBY', key.jobs, lease.job .. '.left', -lease.count) <= 0 then
+local function lane(field) return provider .. '.' .. field end
+
+local left_in_job = redis.call('HINCRBY', key.jobs, lease.job .. '.left', -lease.count)
+if left_in_job <= 0 then
   redis.call('HINCRBY', key.meta, 'queued_bytes', 0 - redis.call('HSTRLEN', key.jobs, lease.job))
   redis.call('HDEL', key.jobs, lease.job, lease.job .. '.left')
 end
 add_pending(provider, -lease.count)
 record(args.outcomes, args.reasons)
-for _, job in ipairs(args.requeues) do enqueue(key.lane, provider, job.count, now + job.delay_ms, lease.ends) end
-if lease.is_canary then
-  add_to('canary_out', -lease.count)
-  add_to('canary_used', args.sent)
-  for other in string.gmatch(redis.call('HGET', key.run, 'providers'), '[^,]+') do
-    redis.call('ZADD', key.lanes, 'XX', now, lane_name(other))
-  end
+for _, job in ipairs(args.requeues) do
+  local goes_first = args.keeps_place and job.delay_ms == 0
+  enqueue(key.lane, provider, job.count, goes_first and lease.due - 1 or now + job.delay_ms, lease.ends)
 end
+if lease.is_canary then end_canary_slice(lease, args.reached, args.trouble) end
+
+local unrequested = lease.drain and 0 or lease.count - args.requested
+if unrequested > 0 then refund(lease, unrequested) end
+-- A rate or a probe may cut a job into single devices. So once a slice has ended without a request,
+-- whole jobs are screened for more such devices, until one holds a device that can be sent.
+if args.ends_unsent and (left_in_job > 0 or lease.is_screening) then
+  redis.call('HSET', key.run, lane('screens'), 1)
+elseif lease.is_screening then
+  redis.call('HDEL', key.run, lane('screens'))
+end
+if lease.is_canary or lease.proving or unrequested > 0 then wake_lanes(redis.call('HGET', key.run, 'providers')) end
 if args.retired > 0 then
   local first, since, score = #ARGV - 2 * args.retired + 1, {}, string.format('%d', now)
   for at = first, #ARGV, 2 do
@@ -36,12 +48,19 @@ if args.retired > 0 then
   redis.call('ZADD', key.dead_since, unpack(since))
 end
 redis.call('ZADD', key.results, now, member)
-redis.call('ZREMRANGEBYRANK', key.results, 0, -MAX_RESULTS - 1)
-
 local run = read_hash(key.run)
+-- Urgent slices are many and small, so they have a limit of their own and push no campaign out.
+if run.is_urgent then
+  redis.call('ZADD', key.urgent_results, now, member)
+  if redis.call('ZCARD', key.urgent_results) > MAX_RESULTS then
+    redis.call('ZREM', key.results, redis.call('ZPOPMIN', key.urgent_results)[1])
+  end
+else
+  redis.call('ZREMRANGEBYRANK', key.results, 0, -MAX_RESULTS - redis.call('ZCARD', key.urgent_results) - 1)
+end
+
 pass_on(args.report)
 mark_timeline(run, args.outcomes)
-local function lane(field) return provider .. '.' .. field end
 if args.moved then
   note_move('moved_at', now)
   note_move(lane('moved_at'), now)
@@ -60,7 +79,6 @@ if lease.round == number(run.round) then
     notice('lane.held', {provider = provider, reason = args.hold})
   end
 end
-if lease.proving then redis.call('ZADD', key.lanes, 'XX', now, lane_name(provider)) end
 
 -- Of all the slices that meet one outage, the first counts; after it, only the probes.
 local shared = read_hash(key.provider)

@@ -13,6 +13,7 @@ local function remove_until(index, time, hash)
 end
 
 local removed = remove_until(key.results, now - args.retention_ms)
+  + remove_until(key.urgent_results, now - args.retention_ms)
   + remove_until(key.dead_since, now - args.dead_retention_ms, key.dead)
   + remove_until(key.fingerprint_ends, now, key.fingerprints)
   + remove_until(key.push_ids, now)

@@ -1,0 +1,38 @@
+"""Runs a slice that was in flight at several crashes by itself, to find out if it is the cause.
+
+Two such suspects never run together, so only the guilty one can crash often enough to be parked.
+Campaigns also make way for a campaign's suspect, so that one more crash repeats few pushes. They
+wait for `patience_s` at most, before it and beside it. Other urgent pushes never wait.
+"""
+
+import time
+
+
+class Quarantine:
+    def __init__(self) -> None:
+        self._has_suspect = False
+        self._is_awaited = False
+        self._closed_until = 0.0
+
+    def admits_campaigns(self, campaign_slices: int) -> bool:
+        """Whether a slice of any campaign may start beside that many."""
+        return not campaign_slices or time.monotonic() > self._closed_until
+
+    def admits_suspect(self, campaign_slices: int, *, is_urgent: bool) -> bool:
+        is_overdue = self._is_awaited and time.monotonic() > self._closed_until
+        return not self._has_suspect and (is_urgent or is_overdue or not campaign_slices)
+
+    def make_way(self, patience_s: float) -> None:
+        """A campaign's suspect waits, so let the campaigns' slices in flight run out."""
+        if not self._is_awaited:
+            self._is_awaited, self._closed_until = True, time.monotonic() + patience_s
+
+    def begin(self, patience_s: float, *, is_urgent: bool) -> None:
+        self._has_suspect = True
+        if not is_urgent:
+            self._is_awaited, self._closed_until = False, time.monotonic() + patience_s
+
+    def end(self) -> None:
+        self._has_suspect = False
+        if not self._is_awaited:
+            self._closed_until = 0

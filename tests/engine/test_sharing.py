@@ -1,0 +1,148 @@
+"""Campaigns share a provider's rate evenly, and urgent pushes wait for none of them."""
+
+import sys
+from collections import Counter
+
+import pytest
+
+from geventpush.engine.fairness import Fairness
+from geventpush.engine.quarantine import Quarantine
+from geventpush.sandbox.wire import Fault
+from geventpush.store import runs
+from geventpush.store.lanes import Lane
+from geventpush.store.shard import Shard
+from tests.engine.test_urgent import drained, entry, push
+from tests.support.audiences import devices, token_of
+from tests.support.waiting import eventually
+
+
+def with_fcm_rate(sandbox, rate):
+    return sandbox.settings().replace('rate = "unlimited"', f'rate = "{rate}"\nramp = "0s"')
+
+
+def serve(fairness, job_sizes, turns, rate):
+    """The devices that each run gets when all are due at every turn."""
+    got = Counter()
+    for _ in range(turns):
+        lanes = [Lane("fcm", run) for run in job_sizes]
+        lane = min(lanes, key=lambda lane: fairness.rank("shop", lane))
+        fairness.begin("shop", lane, job_sizes[lane.run], rate)
+        fairness.end("shop", lane)
+        got[lane.run] += job_sizes[lane.run]
+    return got
+
+
+def test_a_rate_is_shared_by_devices_whatever_the_size_of_the_jobs():
+    got = serve(Fairness(16), {"a": 800, "b": 200, "c": 50}, 420, rate=8000)
+    assert got == pytest.approx(dict.fromkeys("abc", 16_000), rel=0.06)
+
+
+def test_without_a_rate_campaigns_take_turns():
+    assert serve(Fairness(16), {"a": 1000, "b": 1}, 100, rate=None) == {"a": 50_000, "b": 50}
+
+
+def test_a_late_campaign_does_not_make_up_for_the_time_before_it():
+    fairness = Fairness(16)
+    serve(fairness, {"b": 800}, 1000, rate=8000)
+    assert serve(fairness, {"a": 800, "b": 800}, 40, rate=8000)["b"] >= 18 * 800
+
+
+@pytest.mark.parametrize("daemons", [1, 2])
+def test_three_campaigns_share_a_providers_rate(site, sandbox, daemons):
+    site.configure(apps=with_fcm_rate(sandbox, "1000/s"))
+    for _ in range(daemons):
+        site.start()
+    owners, shard = {}, Shard(site.link, "shop")
+    for start, run in enumerate("abc"):
+        site.send(rows := list(devices(5000, ["fcm"], start=start * 5000)), id=run, canary=1)
+        owners |= {row["token"]: run for row in rows}
+    for run in "abc":
+        site.wait_paused(run)
+    for run in "abc":
+        runs.control(shard, run, "resume")
+    sandbox.wait_for((begun := len(sandbox.pushes) + 600) + 6000)
+    shares = Counter(owners[each.token] for each in sandbox.pushes[begun : begun + 6000])
+    assert shares == pytest.approx(dict.fromkeys("abc", 2000), rel=0.2)
+
+
+def test_a_run_that_others_starve_is_a_stall_and_the_run_that_starves_it_is_none(site, sandbox):
+    site.configure(apps=with_fcm_rate(sandbox, "1/h"), stall_after="2s")
+    daemon = site.start()
+    site.send(devices(2, ["fcm"]))
+    site.wait_until(lambda status: status["accepted"])
+    earlier = len(daemon.events("stall", run="sale"))
+    site.send(devices(2, ["fcm"], start=3), id="starved")
+    assert eventually(
+        lambda: [e for e in daemon.events("stall", run="starved") if "`rate` of fcm" in e["reason"]]
+    )
+    assert len(daemon.events("stall", run="sale")) == earlier
+
+
+def crash_twice(site, run, provider):
+    """Marks the lane's first job as one that was in flight at two crashes."""
+    lane = f"geventpush:{{shop}}:run:{run}:lane:{provider}"
+    ((first, due),) = site.redis.client.zpopmin(lane)
+    job, offset, count, _, ends = first.split(b":")
+    site.redis.client.zadd(lane, {b":".join([job, offset, count, b"2", ends]): due})
+
+
+NEVER_TIMES_OUT = """
+from gevent import monkey; monkey.patch_all()
+import gevent
+from geventpush.__main__ import main
+from geventpush.providers.fcm.provider import Fcm
+Fcm.send = lambda *_: gevent.sleep(3600)
+main()
+"""
+
+
+def test_urgent_pushes_go_on_before_and_beside_a_slice_that_must_run_alone(site, sandbox):
+    site.configure(request_timeout="1h", batch_size=1)
+    daemon = site.start()
+    site.send(devices(3, ["apns"]), canary=1)
+    site.wait_paused()
+    crash_twice(site, "sale", "apns")
+    suspect, slow, asked = token_of(2, "apns"), token_of(9, "apns"), []
+
+    def script(request):
+        asked.append(request.token)
+        return Fault.IGNORE if request.token in (suspect, slow) else None
+
+    sandbox.script = script
+    site.send(devices(1, ["apns"], start=9), id="slow")
+    eventually(lambda: slow in asked)
+    site.cli("resume", "sale")
+    daemon.wait_for("run.resumed")
+    push(site, entry(20))
+    assert drained(site, 1) == {"accepted": 1}
+    assert suspect not in asked
+
+    site.cli("cancel", "slow")
+    sandbox.stop(), sandbox.start()  # which ends the slow slice
+    eventually(lambda: suspect in asked)
+    push(site, entry(21, "fcm"))
+    assert drained(site, 2) == {"accepted": 2}
+    assert site.status()["pending"] == 2
+
+
+def test_a_slice_that_never_ends_does_not_keep_a_suspect_waiting_for_good(site, sandbox):
+    site.configure(request_timeout="2s", batch_size=1)
+    site.start(command=[sys.executable, "-c", NEVER_TIMES_OUT])
+    site.send(devices(3, ["apns"]), canary=1)
+    site.wait_paused()
+    crash_twice(site, "sale", "apns")
+    site.send(devices(1, ["fcm"], start=9), id="endless")
+    eventually(lambda: "leases" in site.stored_keys())
+    site.cli("resume", "sale")
+    assert site.finish() == {"accepted": 3}
+
+
+def test_two_suspects_never_run_together():
+    quarantine = Quarantine()
+    assert quarantine.admits_suspect(14, is_urgent=True)
+    quarantine.begin(0, is_urgent=True)
+    quarantine.make_way(-1)
+    assert not quarantine.admits_suspect(0, is_urgent=True)
+    assert not quarantine.admits_suspect(0, is_urgent=False)
+    quarantine.end()
+    assert quarantine.admits_suspect(14, is_urgent=False)
