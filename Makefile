@@ -30,6 +30,7 @@ bench: .venv/tools redis
 	$(BIN)/python -m bench.api
 	$(BIN)/python -m bench.providers
 	$(BIN)/python -m bench.timing
+	$(BIN)/python -m bench.sharing
 	$(BIN)/python -m bench.memory
 
 chaos: .venv/tools redis

@@ -1,22 +1,28 @@
-"""A campaign through three daemons under a seeded storm, judged by the referee's own list."""
+"""Campaigns through three daemons under a seeded storm, judged by the referee's own list.
+
+Beside the large campaign, two rivals compete with it for FCM's rate, and a fourth has a canary.
+"""
 
 from gevent import monkey
 
 monkey.patch_all()
 
 import argparse
+import csv
 import json
 import random
 import signal
 import subprocess
 import sys
 import time
+from bisect import bisect
 from collections import Counter
 from contextlib import ExitStack
 
 import gevent
 
 from bench.rig import Referee, sandbox_for_oauth
+from geventpush.model.status import State
 from geventpush.store import progress
 from geventpush.store.shard import Shard
 from tests.support import audiences
@@ -26,22 +32,16 @@ from tests.support.servers import MariaDb, MissingServerError, RedisServer
 from tests.support.waiting import eventually
 
 DAEMONS, POOL, STREAMS, LEASE_S = 3, 16, 100, 4
-CAMPAIGN = """
-id = "storm"
-rate = "{rate}/s"
-[audience]
-sql = "{sql}"
-[message]
-title = "Weekend sale"
-"""
+MODES = ("resend", "skip")
+RIVALS = ("rival-a", "rival-b")
 
 
 class Storm:
-    """Each fault returns the most repeats that the promise allows it to cause."""
+    """Each fault returns the most devices that the promise allows it to leave in doubt."""
 
-    def __init__(self, stack, devices, seed, seconds):
+    def __init__(self, stack, devices, seed, seconds, on_doubt):
         self.chance = random.Random(seed)
-        self.devices = devices
+        self.devices, self.on_doubt = devices, on_doubt
         sandbox = stack.enter_context(sandbox_for_oauth())
         sandbox.google.token_life_s = 20
         # With `always`, a killed Redis forgets nothing, so it has no share in the bound.
@@ -65,10 +65,18 @@ class Storm:
             # A short queue keeps the feeder at work, and so in harm's way, to the end.
             f'max_attempts = 10\nbatch_size = {self.batch}\nmax_queued = "{devices // 100}KB"\n'
             f'{self.database.settings(self.to_database.port)}query_timeout = "3s"\n'
-            + self.referee.settings(self.to_provider.port)
+            + self.referee.settings(self.to_provider.port).replace(
+                '"unlimited"', f'"{rate}/s"\nramp = "0s"'
+            )
         )
-        self.campaign = self.config.with_name("campaign.toml")
-        self.campaign.write_text(CAMPAIGN.format(rate=rate, sql=audiences.SELECT_ALL))
+        self.tokens = {"storm": {row["id"]: row["token"] for row in audiences.devices(devices)}}
+        self.submit("storm", {"sql": audiences.SELECT_ALL}, rate=f"{rate}/s")
+        for name in RIVALS:
+            self.submit(name, self.audience_in_csv(name, devices // 10, ["fcm"]))
+        # Slowly, so that faults strike while the canary is out.
+        self.canary = devices // 100
+        audience = self.audience_in_csv("canary", 2 * self.canary, ["apns", "fcm"])
+        self.submit("canary", audience, canary=self.canary, rate=f"{rate // 50}/s")
         self.daemons = [Daemon(self.config, POOL) for _ in range(DAEMONS)]
         self.all_daemons = list(self.daemons)
         stack.callback(lambda: [daemon.kill() for daemon in self.daemons])
@@ -78,8 +86,28 @@ class Storm:
         command = [*GEVENTPUSH, *arguments, "--config", self.config]
         return subprocess.run(command, capture_output=True, text=True, check=False, timeout=120)
 
-    def status(self):
-        return progress.status_of(self.shard, "storm")
+    def audience_in_csv(self, name, count, platforms):
+        start = 1 + sum(map(len, self.tokens.values()))
+        rows = list(audiences.devices(count, platforms, start))
+        self.tokens[name] = {row["id"]: row["token"] for row in rows}
+        with self.config.with_name(f"{name}.csv").open("w") as file:
+            writer = csv.DictWriter(file, rows[0].keys())
+            writer.writeheader()
+            writer.writerows(rows)
+        return {"csv": f"{name}.csv"}
+
+    def submit(self, name, audience, **more):
+        campaign = {"id": name, "audience": audience, "message": {"title": "Weekend sale"}, **more}
+        file = self.config.with_name(f"{name}.json")
+        file.write_text(json.dumps({**campaign, "on_doubt": self.on_doubt}))
+        submitted = self.command("send", file)
+        assert submitted.returncode == 0, submitted.stderr
+
+    def status(self, name="storm"):
+        return progress.status_of(self.shard, name)
+
+    def wait_until(self, name, condition):
+        eventually(lambda: condition(self.status(name)), 120, lambda: self.status(name))
 
     def victim(self):
         daemon = self.chance.choice(self.daemons)
@@ -178,8 +206,6 @@ class Storm:
     )
 
     def run(self):
-        submitted = self.command("send", self.campaign)
-        assert submitted.returncode == 0, submitted.stderr
         began, struck, bound, deck = time.monotonic(), Counter(), 0, []
         while not (status := self.status()).is_over:
             deck = deck or self.chance.sample(self.FAULTS, len(self.FAULTS))
@@ -194,39 +220,76 @@ class Storm:
             struck[fault.__name__] += 1
             bound += fault(self)
 
+        self.wait_until("canary", lambda status: status.state is State.PAUSED)
         accepted = self.referee.accepted()
-        recorded = self.command("results", "storm").stdout.splitlines()[1:]
+        canary_reached = sum(accepted[token] for token in self.tokens["canary"].values())
+        self.command("resume", "canary")
+        self.config.with_name("faster.json").write_text('{"rate": "unlimited"}')
+        self.command("edit", "canary", self.config.with_name("faster.json"))
+        for name in self.tokens:
+            self.wait_until(name, lambda status: status.is_over)
+
         events = [event for daemon in self.all_daemons for event in daemon.events()]
         return {
-            "devices": self.devices,
-            "lost": sum(row["token"] not in accepted for row in audiences.devices(self.devices)),
-            "repeats": accepted.total() - len(accepted),
-            "bound_on_repeats": bound,
-            "outcomes": {name.value: count for name, count in status.counts.items() if count},
-            "ledger_rows": len(recorded),
-            "ledger_ids": len({line.split(",")[1] for line in recorded}),
+            "on_doubt": self.on_doubt,
+            **self.audit(),
+            "bound": bound,
+            "canary": self.canary,
+            "canary_reached": canary_reached,
             "unforeseen_errors": [event for event in events if event["event"] == "task.failed"][:3]
             + [text for daemon in self.all_daemons if (text := daemon.errors_file.read_text())],
             "faults": dict(struck),
             "seconds": round(time.monotonic() - began),
         }
 
+    def audit(self):
+        """Compares each device's recorded outcome with what the referee got."""
+        accepted, outcomes, times = self.referee.accepted(), Counter(), {}
+        lost = misbooked = 0
+        for name, tokens in self.tokens.items():
+            ledger = csv.DictReader(self.command("results", name).stdout.splitlines())
+            rows = [(int(row["id"]), row["outcome"], row["time"]) for row in ledger]
+            recorded = {row: outcome for row, outcome, _ in rows}
+            counts = Counter(outcome for _, outcome, _ in rows)
+            misbooked += len(rows) - len(recorded) + len(recorded.keys() ^ tokens.keys())
+            misbooked += counts != Counter(self.status(name).counts)
+            lost += sum(
+                token not in accepted and recorded.get(row) != "unknown"
+                for row, token in tokens.items()
+            )
+            outcomes += counts
+            times[name] = sorted(at for *_, at in rows)
+        goal = len(times[RIVALS[0]]) * 3 // 4
+        leader_at = min(times[name][goal] for name in RIVALS)
+        return {
+            "devices": sum(map(len, self.tokens.values())),
+            "outcomes": dict(outcomes),
+            "lost": lost,
+            "misbooked": misbooked,
+            "repeats": accepted.total() - len(accepted),
+            # How far the slower rival had come when the faster had done three quarters.
+            "share_of_slower_rival": round(
+                min(bisect(times[name], leader_at) for name in RIVALS) / goal, 2
+            ),
+        }
+
 
 def is_kept(report):
+    """The bound is on repeats or, where the campaigns skip, on `unknown`."""
+    repeats, unknown = report["repeats"], report["outcomes"].get("unknown", 0)
+    allowed, barred = (unknown, repeats) if report["on_doubt"] == "skip" else (repeats, unknown)
     return (
-        report["lost"] == 0
-        and report["repeats"] <= report["bound_on_repeats"]
-        and report["ledger_rows"]
-        == report["ledger_ids"]
-        == sum(report["outcomes"].values())
-        == report["devices"]
+        report["lost"] == report["misbooked"] == barred == 0
+        and allowed <= report["bound"]
+        and report["canary_reached"] <= report["canary"]
+        and report["share_of_slower_rival"] >= 0.5
         and not report["unforeseen_errors"]
     )
 
 
-def storm(devices, seed, seconds):
+def storm(devices, seed, seconds, on_doubt):
     with ExitStack() as stack:
-        return Storm(stack, devices, seed, seconds).run()
+        return Storm(stack, devices, seed, seconds, on_doubt).run()
 
 
 def main():
@@ -234,10 +297,14 @@ def main():
     parser.add_argument("--devices", type=int, default=1_000_000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--seconds", type=int, default=80, help="how long it would take in calm")
-    report = storm(**vars(parser.parse_args()))
-    print(json.dumps(report, indent=2))
-    print("The promise held." if is_kept(report) else "THE PROMISE WAS BROKEN.")
-    return 0 if is_kept(report) else 1
+    parser.add_argument("--on-doubt", choices=MODES, help="by default, one storm for each")
+    args, are_kept = parser.parse_args(), []
+    for on_doubt in [args.on_doubt] if args.on_doubt else MODES:
+        report = storm(args.devices, args.seed, args.seconds, on_doubt)
+        are_kept.append(is_kept(report))
+        print(json.dumps(report, indent=2), flush=True)
+    print("The promise held." if all(are_kept) else "THE PROMISE WAS BROKEN.")
+    return 0 if all(are_kept) else 1
 
 
 if __name__ == "__main__":

@@ -122,10 +122,12 @@ class Installation:
         line = [*GEVENTPUSH, *map(str, arguments), "--config", self.config]
         return subprocess.run(line, capture_output=True, check=True).stdout
 
-    def send(self, name, sql, message):
+    def send(self, name, sql, message, **more):
         """Devices a second, from the start of `send --wait` to its exit."""
         file = self.config.with_name(f"{name}.json")
-        file.write_text(json.dumps({"id": name, "audience": {"sql": sql}, "message": message}))
+        file.write_text(
+            json.dumps({"id": name, "audience": {"sql": sql}, "message": message, **more})
+        )
         began = time.monotonic()
         status = json.loads(self.command("send", file, "--wait", "--json"))
         if status["accepted"] != status["total"]:

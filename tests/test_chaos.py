@@ -15,7 +15,8 @@ def _referee():
 
 
 @pytest.mark.usefixtures("_referee")
-def test_a_small_storm_loses_nobody():
-    report = chaos.storm(devices=40_000, seed=1, seconds=20)
+@pytest.mark.parametrize("on_doubt", chaos.MODES)
+def test_a_small_storm_loses_nobody(on_doubt):
+    report = chaos.storm(devices=40_000, seed=1, seconds=20, on_doubt=on_doubt)
     assert chaos.is_kept(report), report
     assert len(report["faults"]) >= 5

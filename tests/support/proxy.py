@@ -13,6 +13,8 @@ class Proxy:
         self.lose_reply_to = None
         """Sees each request's bytes. On true, the server gets them and the client a hang-up."""
         self.lost_replies = 0
+        self.delay_s = 0
+        """Added in each direction."""
         self.is_silent = False
         self.is_refusing = False
         self.target = port
@@ -63,5 +65,7 @@ class Proxy:
         with suppress(OSError):
             while data := source.recv(262144):
                 look(data)
+                if self.delay_s:
+                    gevent.sleep(self.delay_s)
                 if not self.is_silent:
                     sink.sendall(data)
