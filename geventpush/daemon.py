@@ -4,6 +4,7 @@ import gc
 import signal
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ _COMPACT_EVERY_S = 5
 _HOUR_S = 3600
 _DAY_S = 86400
 _IDLE_APPS_A_CHORE = 20
+_LOADED_ON_FIRST_USE = ("geventpush.model.languages", "encodings.idna")
 _PORT_IS_OPEN = (
     "The settings have no `http.api_keys` any more, so whoever reaches the port can send and read."
     " If that is a mistake, put them back and reload."
@@ -60,7 +62,7 @@ def run_daemon(config: Path | None, pool_size: int, process: int | None = None) 
     output = logs.configure()
     try:
         open_files.raise_limit()
-        load_scripts()
+        _load_everything()
         settings = Settings(config)
         connections = pool_size + _SPARE_CONNECTIONS
         with open_redis(settings, as_daemon=True, connections=connections) as (link, embedded):
@@ -70,6 +72,13 @@ def run_daemon(config: Path | None, pool_size: int, process: int | None = None) 
     finally:
         output.flush(_FAREWELL_S)
         del handlers
+
+
+def _load_everything() -> None:
+    """Reads what commands load on first use. Later on, the daemon might have no file to spare."""
+    load_scripts()
+    for module in _LOADED_ON_FIRST_USE:
+        import_module(module)
 
 
 class Daemon:

@@ -19,9 +19,8 @@ from geventpush.cli.common import (
 from geventpush.cli.display import show_daemons, show_run, show_runs, waiting_lines
 from geventpush.cli.rehearsing import show_answers, show_rehearsal
 from geventpush.cli.waiting import exit_code, no_daemon_notice, wait_for
-from geventpush.documents import read_document
 from geventpush.errors import InputError
-from geventpush.model.campaign import parse_campaign, parse_edit
+from geventpush.model.campaign import parse_campaign, parse_edit, read_campaign_file
 from geventpush.model.status import RunStatus
 from geventpush.operations import control
 from geventpush.operations.rehearsal import rehearse
@@ -51,7 +50,7 @@ def send(
     """Submit the campaign in FILE, which is TOML or JSON."""
     if dry_run and to_user is not None:
         raise InputError("--dry-run sends nothing, and --to-user sends. Give one of them.")
-    campaign = parse_campaign(read_document(file, "campaign file"), file, app)
+    campaign = parse_campaign(read_campaign_file(file), file, app)
     with open_workspace() as workspace:
         if dry_run:
             show_rehearsal(rehearse(workspace, campaign, file.parent), as_json=as_json)
@@ -153,7 +152,7 @@ def edit(wanted: str, file: Path, app: str | None) -> None:
 
     FILE is the campaign file with those changed, or a file with only the keys that change.
     """
-    content = parse_edit(read_document(file, "campaign file"), file)
+    content = parse_edit(read_campaign_file(file), file)
     with open_workspace() as workspace:
         found, has_changed = control.edit(workspace, wanted, app, content, file.parent)
     if not has_changed:
