@@ -4,9 +4,10 @@ Each takes its value's column after the value, so that a row which fails can nam
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from jinja2 import Environment, filters
+from jinja2 import Environment, Undefined, filters
 
 from geventpush.model.template_values import (
     NULL,
@@ -42,8 +43,12 @@ def _on_text(apply: Filter) -> Filter:
     return bounded
 
 
-def _truncate(text: str, /, *args: Any, **kwargs: Any) -> str:
-    return filters.do_truncate(_jinja, text, *args, **kwargs)
+_truncate_text = _on_text(partial(filters.do_truncate, _jinja))
+
+
+def _truncate(value: object, column: str, /, *args: Any, **kwargs: Any) -> Any:
+    """NULL stays NULL, so that a `default` after it still applies."""
+    return value if isinstance(value, Undefined) else _truncate_text(value, column, *args, **kwargs)
 
 
 def _length(value: object, _: str, /) -> int:
@@ -103,7 +108,7 @@ FILTERS: dict[str, Filter] = {
     "title": _on_text(filters.do_title),
     "capitalize": _on_text(filters.do_capitalize),
     "trim": _on_text(filters.do_trim),
-    "truncate": _on_text(_truncate),
+    "truncate": _truncate,
     "urlencode": _on_text(filters.do_urlencode),
     "length": _length,
     "int": _int,

@@ -122,11 +122,12 @@ def compare(left: object, op: str, right: object, columns: tuple[str, str]) -> b
         return _equals(left, right, columns) is (op == "eq")
     if op in ("in", "notin"):
         return _contains(left, right, columns) is (op == "in")
-    if isinstance(left, str) and isinstance(right, str):
-        # One number is enough between two cells. A constant in quotes may be a date or a version.
-        are_numbers = (any if all(columns) else all)(map(_amount, (left, right)))
-        if not (are_numbers or is_null(left, columns[0]) or is_null(right, columns[1])):
-            return _OPERATORS[op](left, right)
+    if is_null(left, columns[0]) or is_null(right, columns[1]):
+        return False  # as in SQL, NULL is neither more nor less than anything
+    # Between two cells, one number is enough. A constant in quotes may be a date or a version.
+    enough = any if all(columns) else all
+    if isinstance(left, str) and isinstance(right, str) and not enough(map(_amount, (left, right))):
+        return _OPERATORS[op](left, right)
     return _compare_numbers(left, _OPERATORS[op], right, columns)
 
 
@@ -169,7 +170,6 @@ def _contains(item: object, whole: object, columns: tuple[str, str]) -> bool:
 def _compare_numbers(
     left: object, holds: Callable[[Any, Any], bool], right: object, columns: tuple[str, str]
 ) -> bool:
-    """As in SQL, NULL is neither more nor less than a number."""
     first, second = as_number(left, columns[0]), as_number(right, columns[1])
     if first is None or second is None:
         return False
