@@ -43,13 +43,18 @@ class Timing(Struct, frozen=True, omit_defaults=True):
     cron: str | None = None
     moment: int = 0
     """Epoch milliseconds; with `local`, those at which a clock in UTC shows the chosen time."""
+    repeats_from_ms: int = 0
+    """When a local-time run was retried. Waves whose grace was over by then move on by days."""
 
     def instant_in(self, zone: str | tzinfo) -> int:
         """A time that a clock change skips comes an hour later; a repeated one counts once."""
         if not self.local:
             return self.moment
         wall = datetime.fromtimestamp(self.moment / 1000, UTC)
-        return epoch_ms(wall.replace(tzinfo=ZoneInfo(zone) if isinstance(zone, str) else zone))
+        wall = wall.replace(tzinfo=ZoneInfo(zone) if isinstance(zone, str) else zone)
+        while self.repeats_from_ms and epoch_ms(wall) + self.grace_ms < self.repeats_from_ms:
+            wall += timedelta(days=1)
+        return epoch_ms(wall)
 
     @property
     def at_ms(self) -> int:
@@ -57,10 +62,12 @@ class Timing(Struct, frozen=True, omit_defaults=True):
 
     @property
     def first_ms(self) -> int:
-        return self.moment - _EAST_MS if self.local else self.moment
+        return self.repeats_from_ms or (self.moment - _EAST_MS if self.local else self.moment)
 
     @property
     def last_ms(self) -> int:
+        if self.repeats_from_ms:
+            return self.repeats_from_ms + _EAST_MS + _WEST_MS
         return self.moment + _WEST_MS if self.local else self.moment
 
     @property

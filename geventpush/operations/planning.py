@@ -13,12 +13,13 @@ from geventpush.audience.csv_file import read_csv
 from geventpush.audience.inline import read_inline
 from geventpush.audience.sql import SqlAudience
 from geventpush.documents import suggest
-from geventpush.engine.composing import Composer
+from geventpush.engine.composing import Composer, check_sendable
 from geventpush.engine.sorting import Rules, platform_name
 from geventpush.errors import InputError, blaming
 from geventpush.model.campaign import Audience, Campaign
 from geventpush.model.devices import Page
 from geventpush.model.moments import iso
+from geventpush.model.personal import personal_message
 from geventpush.model.run import Plan, Query, default_collapse_id
 from geventpush.model.schedule import Timing
 from geventpush.providers import provider_type, provider_types, token_rules
@@ -64,8 +65,10 @@ def check_message(plan: Plan) -> None:
 
 def _columns_used(plan: Plan) -> list[str]:
     """Raises InputError if a provider could send the message to nobody."""
+    kinds = list(map(provider_type, plan.providers))
     with blaming("message"):
-        composers = [Composer(plan.message, provider_type(name)) for name in plan.providers]
+        check_sendable(personal_message(plan.message).blank, kinds)
+        composers = [Composer(plan.message, kind) for kind in kinds]
     return sorted({column for composer in composers for column in composer.columns})
 
 

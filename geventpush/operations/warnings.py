@@ -13,7 +13,7 @@ from geventpush.engine.sorting import RECENTLY_REFUSED, RETIRED, UNKNOWN_PLATFOR
 from geventpush.model.devices import Cell, DigestSet, Page
 from geventpush.model.moments import read_moment
 from geventpush.model.pages import SortedPage
-from geventpush.model.personal import columns_used
+from geventpush.model.personal import columns_used, personal_message
 from geventpush.model.run import Plan
 from geventpush.model.slices import count_reasons
 from geventpush.operations.planning import Draft
@@ -24,6 +24,7 @@ _MOST_VALUES_KEPT = 100
 _MOST_VALUES_SHOWN = 10
 _SHOWN_LENGTH = 40
 _FCM_TOKEN = re.compile(r"([\w-]+:)?APA91")
+_POINT_OR_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _EXPO_STARTS = ("ExponentPushToken[", "ExpoPushToken[")
 
 
@@ -37,7 +38,7 @@ def warnings_at_first(drafted: Draft) -> list[str]:
         reasons += count_reasons(sorted_page.endings)
         for provider, job, _, _ in sorted_page.jobs:
             providers.add(provider)
-            if reason := provider_type(provider).skip_reason(plan.message):
+            if reason := provider_type(provider).skip_reason(personal_message(plan.message).blank):
                 reasons[reason] += len(job.devices)
     warnings = warnings_about(drafted)
     if reasons:
@@ -64,14 +65,22 @@ def warnings_about(drafted: Draft) -> list[str]:
             f"`registered_at` holds {str(odd)[:40]!r}, which is no date and counts as empty."
             " Write it like 2026-03-01T09:00:00Z."
         )
+    for name in columns_used(plan.message) if drafted.campaign.audience.csv else ():
+        cells = (str(cell) for page in drafted.first for cell in page.columns.get(name, []))
+        if number := next(filter(_POINT_OR_THOUSANDS.fullmatch, cells), None):
+            warnings.append(
+                f"`{name}` holds {number}, whose point counts as a decimal point."
+                " If it marks thousands, export the column without it."
+            )
     return warnings
 
 
 def message_warnings(plan: Plan, providers: Iterable[str]) -> list[str]:
     """What those of the `providers` that will send the message have to say of it."""
+    message = personal_message(plan.message).blank  # whose size is not that of its templates
     kinds = [provider_type(name) for name in sorted(providers)]
-    sending = [kind for kind in kinds if not kind.skip_reason(plan.message)]
-    return [warning for kind in sending for warning in kind.message_warnings(plan.message)]
+    sending = [kind for kind in kinds if not kind.skip_reason(message)]
+    return [warning for kind in sending for warning in kind.message_warnings(message)]
 
 
 class Survey:

@@ -1,6 +1,7 @@
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 from tzlocal.windows_tz import win_tz
 
 from geventpush.model.rails_zones import RAILS_CITIES, RAILS_NAMES
@@ -59,3 +60,21 @@ def test_every_name_of_windows_and_rails_is_a_zone():
 def test_a_schedules_own_zone_must_be_ianas_and_the_hint_has_the_right_sign(zone, hint):
     with pytest.raises(ValueError, match=hint):
         Schedule(at="2027-07-08 09:00", timezone=zone)
+
+
+@pytest.mark.parametrize(
+    ("retried", "expected"),
+    [
+        ("03-27 09:30", "03-27 08:00"),
+        ("03-27 10:30", "03-28 07:00"),
+        ("04-02 06:00", "04-02 07:00"),
+    ],
+)
+def test_a_retry_goes_at_the_next_such_local_time_unless_it_is_within_grace(retried, expected):
+    def in_ms(text):
+        return round(datetime.fromisoformat(f"2027-{text}Z").timestamp() * 1000)
+
+    timing = Schedule(at="2027-03-27 09:00", timezone="UTC", local=True).timing()
+    timing = replace(timing, repeats_from_ms=in_ms(retried))
+    assert timing.instant_in("Europe/Berlin") == in_ms(expected) <= timing.last_ms
+    assert timing.first_ms == in_ms(retried)

@@ -99,6 +99,28 @@ def test_what_providers_say_of_the_message(site, sandbox):
     assert "Firefox" not in site.try_send(rows[:1], "--dry-run", message=personal).err
 
 
+def test_devices_that_the_message_has_nothing_for_count_as_skipped(site):
+    message = {"apns": {"aps": {"alert": "Hello"}}}
+    report = site.try_send(devices(10), "--dry-run", "--json", message=message).json
+    assert (report["sendable"], report["skipped"]) == (5, 5)
+    assert report["reasons"] == {"the message has nothing for FCM": 5}
+    assert "5 the message has nothing for FCM" in site.send(devices(10), message=message).err
+
+
+def test_a_message_that_no_provider_can_send_is_refused(site):
+    output = site.try_send(devices(2), message={"webpush": {"title": "Hello"}})
+    assert (output.code, "nothing that the app's providers" in output.err) == (2, True)
+    only_translated = {"languages": {"de": {"body": "Hallo"}}}
+    assert "has nothing" not in site.try_send(devices(2), message=only_translated).err
+
+
+def test_a_point_in_a_file_that_may_mark_thousands(site):
+    (site.folder / "users.csv").write_text("token;platform;points;other\naa;ios;1.250;2.500\n")
+    for notices in both(site, {"csv": "users.csv"}, message={"body": "{{ points }}"}):
+        assert "`points` holds 1.250" in notices
+        assert "`other`" not in notices
+
+
 def test_a_sample_shows_its_headers(site, sandbox):
     site.configure(apps=sandbox.settings(providers=["webpush"]))
     rows, message = sandbox.devices(1, ["webpush"]), {"body": "Hello", "ttl": 60}
