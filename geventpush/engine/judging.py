@@ -6,7 +6,12 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from geventpush.engine.verdicts import escalated, with_few_delays
+from geventpush.engine.verdicts import (
+    HOLD_AFTER_REFUSALS,
+    REFUSALS_PER_ACCEPTANCE,
+    escalated,
+    with_few_delays,
+)
 from geventpush.model.campaign import OnDoubt
 from geventpush.model.devices import DeadToken, Ending, Job
 from geventpush.model.moments import registered_after
@@ -14,9 +19,6 @@ from geventpush.model.outcome import Action, Outcome, Verdict, Verdicts
 from geventpush.model.slices import Backoff, LaneCounts, Lease, Requeue, Settlement
 from geventpush.settings import SenderSettings
 
-HOLD_AFTER_REFUSALS = 100
-REFUSALS_PER_ACCEPTANCE = 20
-"""With more than this, the few accepted are likely the developers' own phones."""
 MAX_BACKOFF_S = 30
 MAX_RETRY_DELAY_S = 3600
 HOLD_AFTER_FAILED_PROBES = 4
@@ -27,8 +29,6 @@ _ALWAYS_AN_OUTAGE = 100
 _SECOND_LOOK_S = 1.0
 _LAST_TRY_S = 60
 _REFUSED_WAIT_S = 1.0
-_MANY_DELAYED = 10
-_SEVERAL_DELAYED = 3
 _NOT_TO_BE_REPEATED = ("apns", "BadDeviceToken")
 """Apple asks not to get such a token again, and slows down a sender who draws many 4xx replies."""
 _NOT_REPEATED_FOR_MS = 30 * 86_400_000
@@ -62,7 +62,7 @@ class Judge:
     def settle(self, verdicts: Verdicts) -> Settlement:
         result = self._result
         accepted = self._size - len(verdicts)
-        self._verdicts = verdicts = self._escalate(with_few_delays(verdicts), accepted)
+        self._verdicts = verdicts = escalated(with_few_delays(verdicts), self._lease, self._job)
         self._actions.update(verdict.action for verdict in verdicts.values())
         result.requested = self._size - sum(
             each.action in _NOT_SENT and not each.has_left for each in verdicts.values()
@@ -100,27 +100,6 @@ class Judge:
         ending = Ending(lease.provider, Outcome.FAILED, job.devices, job.reason, job.attempts + 1)
         retired = {} if lease.proving else self._set_aside(job.reason, range(self._size))
         return Settlement([ending], retired=retired, moved=True)
-
-    def _escalate(self, verdicts: Verdicts, accepted: int) -> Verdicts:
-        """Treat a reply about one device as one about the whole provider, if it is common."""
-        counts = Counter(verdict.if_common for verdict in verdicts.values())
-        refused = counts[Action.HOLD]
-        if refused >= HOLD_AFTER_REFUSALS and refused > accepted * REFUSALS_PER_ACCEPTANCE:
-            verdicts = escalated(verdicts, Action.HOLD)
-        if counts[Action.THROTTLE] and self._is_throttled(verdicts):
-            verdicts = escalated(verdicts, Action.THROTTLE)
-        return verdicts
-
-    def _is_throttled(self, verdicts: Verdicts) -> bool:
-        """Whether so many devices are over a quota that it must be the project's."""
-        if self._job.attempts:  # this job gathers the devices that were over their own
-            return False
-        tokens = self._job.devices.tokens
-        delayed = [tokens[at] for at, each in verdicts.items() if each.if_common is Action.THROTTLE]
-        share, devices = len(delayed) / self._size, len(set(delayed))
-        if share > 0.5:
-            return devices >= _SEVERAL_DELAYED or bool(self._lease.provider_failures)
-        return share >= 0.1 and devices >= _MANY_DELAYED
 
     def _count(self, *actions: Action) -> int:
         return sum(self._actions[action] for action in actions)
@@ -296,14 +275,11 @@ class Judge:
         delay_s = _jittered(min(first_s * 2**self._job.attempts, MAX_RETRY_DELAY_S))
         if chosen is not None or lease.is_urgent:  # a login code is useless 15 minutes later
             return delay_s
-        advised_s, left_s = (
-            _jittered(verdict.advised_delay_s),
-            (lease.ends - lease.claimed_at) / 1000,
-        )
-        # A wait that outlasts the run would be no retry at all.
-        return max(
-            delay_s, advised_s if advised_s + _LAST_TRY_S < left_s else min(advised_s, left_s / 2)
-        )
+        advised_s = _jittered(verdict.advised_delay_s)
+        left_s = (lease.ends - lease.claimed_at) / 1000
+        if advised_s + _LAST_TRY_S > left_s:  # the run would expire before the retry
+            advised_s = min(advised_s, left_s / 2)
+        return max(delay_s, advised_s)
 
     def _set_aside(self, reason: str | None, positions: Iterable[int]) -> dict[bytes, DeadToken]:
         """Records that make later campaigns skip refused tokens for a while. The lane is open.

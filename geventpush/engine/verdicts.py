@@ -3,11 +3,18 @@
 from dataclasses import replace
 from math import inf
 
+from geventpush.model.devices import Job
 from geventpush.model.outcome import Action, Verdicts
+from geventpush.model.slices import Lease
 
+HOLD_AFTER_REFUSALS = 100
+REFUSALS_PER_ACCEPTANCE = 20
+"""With more than this, the few accepted are likely the developers' own phones."""
 MAX_DELAYS = 4
 """Each different delay becomes a job of its own."""
 _CLOSE_ENOUGH = 1.25
+_SEVERAL_DEVICES = 3
+_MANY_DEVICES = 10
 
 
 def with_few_delays(verdicts: Verdicts) -> Verdicts:
@@ -18,11 +25,10 @@ def with_few_delays(verdicts: Verdicts) -> Verdicts:
     longest_first, stretch = sorted(asked, reverse=True), _CLOSE_ENOUGH
     while len(set((rounded := _round_up(longest_first, stretch)).values())) > MAX_DELAYS:
         stretch *= _CLOSE_ENOUGH
-    return {
-        at: each
-        if each.retry_after_s is None
-        else replace(each, retry_after_s=rounded[each.retry_after_s])
+    return verdicts | {
+        at: replace(each, retry_after_s=rounded[each.retry_after_s])
         for at, each in verdicts.items()
+        if each.retry_after_s is not None
     }
 
 
@@ -36,9 +42,29 @@ def _round_up(longest_first: list[float], stretch: float) -> dict[float, float]:
     return rounded
 
 
-def escalated(verdicts: Verdicts, action: Action) -> Verdicts:
-    """Give `action` to the verdicts that name it as their `if_common`."""
-    return {
-        at: replace(each, action=action) if each.if_common is action else each
+def escalated(verdicts: Verdicts, lease: Lease, job: Job) -> Verdicts:
+    """Give verdicts their `if_common` action, where so many share it that it is the provider's."""
+    actions = []
+    refused = sum(each.if_common is Action.HOLD for each in verdicts.values())
+    accepted = len(job.devices) - len(verdicts)
+    if refused >= HOLD_AFTER_REFUSALS and refused > accepted * REFUSALS_PER_ACCEPTANCE:
+        actions.append(Action.HOLD)
+    if _is_over_projects_quota(verdicts, lease, job):
+        actions.append(Action.THROTTLE)
+    return verdicts | {
+        at: replace(each, action=action)
+        for action in actions
         for at, each in verdicts.items()
+        if each.if_common is action
     }
+
+
+def _is_over_projects_quota(verdicts: Verdicts, lease: Lease, job: Job) -> bool:
+    tokens = job.devices.tokens
+    delayed = [tokens[at] for at, each in verdicts.items() if each.if_common is Action.THROTTLE]
+    if not delayed or job.attempts:  # a retry gathers the devices that were over their own quota
+        return False
+    share, devices = len(delayed) / len(tokens), len(set(delayed))
+    if share > 0.5:
+        return devices >= _SEVERAL_DEVICES or bool(lease.provider_failures)
+    return share >= 0.1 and devices >= _MANY_DEVICES

@@ -6,7 +6,7 @@ import pytest
 
 from geventpush.errors import InputError, UnreachableError
 from geventpush.model.outcome import Action
-from geventpush.providers import installed
+from geventpush.providers import installed, provider_type
 from geventpush.providers.base import InvalidTokenError
 from geventpush.sandbox.apple import apns_error
 from geventpush.sandbox.google import fcm_error
@@ -165,3 +165,23 @@ def test_the_largest_message_that_passes_the_check_is_taken(provider, sandbox, n
     assert send(sender, tokens, body=body, **fields) == {}
     with pytest.raises(InputError, match=f"the limit is {limit}"):
         sender.check_size(limit + 1, limit)
+
+
+@pytest.mark.parametrize(
+    ("fields", "served"),
+    [
+        ({"title": "Hi"}, "apns fcm huawei webhook webpush"),
+        ({"apns": {"aps": {"alert": "Hi"}}}, "apns"),
+        ({"webhook": {"a": 1}}, "webhook"),
+        ({"apns": {"aps": {"alert": "Hi"}}, "data": {"a": 1}}, "apns fcm huawei webhook"),
+        ({"fcm": {"notification": {"body": "Hi"}}, "data": {"a": 1}}, "fcm huawei webhook"),
+        ({"silent": True}, "apns fcm huawei webhook"),
+        ({"silent": True, "webpush": {"title": "Hi"}}, "apns fcm huawei webhook webpush"),
+        ({"badge": 0}, "apns fcm webhook"),
+    ],
+)
+def test_a_provider_is_skipped_when_its_devices_would_get_an_empty_push(fields, served):
+    message, names = message_of(**fields), ["apns", "fcm", "huawei", "webhook", "webpush"]
+    assert [
+        each for each in names if not provider_type(each).skip_reason(message)
+    ] == served.split()

@@ -174,9 +174,12 @@ def test_apples_answer_is_judged_by_apples_table(
     sandbox.script = on_requests(lambda _: fcm_error(status, code, apple=apple))
     (verdict,) = send(provider("fcm")).values()
     assert (verdict.action, verdict.if_common) == (action, if_common)
-    assert (apple[1] or "Unregistered") in verdict.reason
+    if status == 401:
+        assert (verdict.reason, verdict.detail) == (code, f"Apple answers {apple[1]}")
+    else:
+        assert verdict.reason == (apple[1] or "Unregistered")
     assert (len(sandbox.script.seen), sandbox.google.grants) == (1, 1)
-    assert if_common is None or "Firebase console" in Fcm.advice[verdict.code]
+    assert if_common is None or "Firebase console" in Fcm.advice.get(verdict.reason, verdict.detail)
 
 
 def test_every_map_of_strings_gets_strings(provider, sandbox):

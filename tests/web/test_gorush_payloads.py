@@ -118,6 +118,15 @@ def test_fcm_payloads(fields, message):
     assert json.loads(Fcm.payload(Letter(fcm_message(item_of(fields)), "ours"))) == message
 
 
+def test_androids_flags_pass_and_phps_empty_list_is_an_empty_table():
+    flags = {"bandwidth_constrained_ok": True, "restricted_satellite_ok": True}
+    item = item_of({"android": {**flags, "data": []}, "data": [], "apns": [], "tokens": []})
+    assert json.loads(Fcm.payload(Letter(fcm_message(item), "ours"))) == {
+        "android": flags,
+        "apns": OURS,
+    }
+
+
 def test_what_go_forgives_costs_no_batch():
     first, second = read_items(
         rb'{"notifications": [{"message": "\ud83d\ude00 \\ud83d \uD83D", "tokens": ["a", null],'

@@ -35,15 +35,10 @@ _OTHER_PLATFORMS_KEY = (
     " be debug builds. Mend it in the Firebase console, under Project settings > Cloud Messaging."
 )
 _APPLES_REFUSAL = (
-    "Apple refuses what FCM passes on. Check the iOS app's bundle id and APNs key in the Firebase"
-    " console, and any [message.fcm.apns]."
+    "FCM passes this answer on from Apple. It is about the iOS app's bundle id, APNs key or"
+    " environment in the Firebase console, or about [message.fcm.apns]"
 )
 ADVICE = {
-    **dict.fromkeys(apple.ACTIONS, _APPLES_REFUSAL),
-    "BadDeviceToken": (
-        "Apple refuses the APNs token that the app gave to Firebase. The app may have registered"
-        " it for the wrong one of Apple's environments."
-    ),
     "SENDER_ID_MISMATCH": (
         "The tokens belong to another Firebase project. Use that project's service account."
     ),
@@ -101,7 +96,7 @@ def judge(reply: Reply) -> Verdict:
     detail = first_line(error.message) if error.message else ""
     apples = next((each for each in error.details if each.kind.endswith(".ApnsError")), _Detail())
     if code in _OTHER_PLATFORMS_CODES:
-        reason += f": {apples.reason}" if is_code(apples.reason) else ""
+        detail = f"Apple answers {apples.reason}" if is_code(apples.reason) else detail
         return Verdict(Action.FAIL, reason, detail, if_common=Action.HOLD)
     if code != "UNREGISTERED" and (verdict := _judge_apples(apples, reply)):
         return verdict
@@ -126,11 +121,12 @@ def _judge_apples(said: _Detail, reply: Reply) -> Verdict | None:
     if not is_code(reason):
         return None
     status = said.status_code or (410 if reason == "Unregistered" else reply.status)
-    action, detail = apple.action_for(status, reason), "FCM passes this answer on from Apple"
+    action = apple.action_for(status, reason)
     # The credential and the connection are Google's here, so we have nothing to renew.
     if action in apple.ABOUT_THE_CREDENTIAL:
-        return Verdict(Action.FAIL, reason, detail, if_common=Action.HOLD)
+        return Verdict(Action.FAIL, reason, _APPLES_REFUSAL, if_common=Action.HOLD)
     action = Action.RETRY if action is Action.RESEND else action
+    detail = _APPLES_REFUSAL if action in (Action.FAIL, Action.SUSPECT) else ""
     return Verdict(action, reason, detail, retry_after(reply))
 
 
