@@ -153,6 +153,6 @@ def _explain(provider: Provider, verdict: Verdict) -> tuple[Outcome, str]:
     facts = [
         f"{who} refused it ({reason}).",
         verdict.detail and f"{verdict.detail}.",
-        provider.advice.get(reason),
+        provider.advice.get(verdict.code),
     ]
     return Outcome.FAILED, " ".join(filter(None, facts))
