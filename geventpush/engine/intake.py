@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.guard import surviving
 from geventpush.engine.runtime import App, Runtime
-from geventpush.engine.sorting import log_skipped, platform_name, sort_pushes
+from geventpush.engine.sorting import Rules, log_skipped, platform_name, sort_pushes
 from geventpush.errors import InputError, blaming
 from geventpush.logs import alert, log
 from geventpush.model.devices import Carried, Page
@@ -40,10 +40,10 @@ _LOGGED = 10
 _COLUMNS = ("id", "user_id", "token", "platform", "registered_at", "push")
 
 
-def read_push(entry: bytes) -> UrgentPush:
+def read_push(entry: bytes, rules: Rules | None = None) -> UrgentPush:
     """Raises InputError unless it is whole, and fit for the providers of its devices."""
     push = parse_push(entry)
-    for name in {platform_name(device.platform) for device in push.devices}:
+    for name in {platform_name(device.platform, rules) for device in push.devices}:
         if name in installed():
             check_fit(push.message, provider_type(name))
     return push
@@ -82,7 +82,10 @@ class Intake:
         return bool(taken and taken.is_full)
 
     def _queue(self, app: App, taken: Taken) -> None:
-        sound, rejections = _read_all(taken.entries)
+        rules = app.token_rules
+        if elsewhere := self._runtime.providers_elsewhere(app) - app.providers.keys():
+            rules = token_rules(self._runtime.settings, app.name, [*app.providers, *elsewhere])
+        sound, rejections = _read_all(taken.entries, rules)
         named = [str(each.push.id) for each in sound if each.push.id is not None]
         used = pushes.used_ids(app.shard, named, taken.now_ms)
         fresh, ids, repeats = [], [], []
@@ -99,10 +102,6 @@ class Intake:
         sender = self._runtime.sender
         look_up = partial(look_up_rows, app.shard, URGENT_RUN)
         rows = _as_page([each.push for each in fresh])
-        elsewhere = self._runtime.providers_elsewhere(app) - app.providers.keys()
-        rules = app.token_rules
-        if elsewhere:
-            rules = token_rules(self._runtime.settings, app.name, [*app.providers, *elsewhere])
         page = sort_pushes(rows, rules, sender.batch_size, look_up, taken.now_ms)
         carried = [_carried(each, taken.now_ms) for each in fresh]
         page.jobs = [_with_messages(queued, carried) for queued in page.jobs]
@@ -124,12 +123,14 @@ class Intake:
             )
 
 
-def _read_all(entries: Sequence[bytes]) -> tuple[list[CheckedPush], list[Rejection]]:
+def _read_all(entries: Sequence[bytes], rules: Rules) -> tuple[list[CheckedPush], list[Rejection]]:
     sound, rejections = [], []
     for entry in entries:
         try:
             is_checked = entry.startswith(CHECKED_MARK)
-            sound.append(unpack_checked(entry) if is_checked else CheckedPush(read_push(entry)))
+            sound.append(
+                unpack_checked(entry) if is_checked else CheckedPush(read_push(entry, rules))
+            )
         except InputError as error:
             rejections.append(Rejection(entry, str(error)[:500]))
         except Exception as error:  # noqa: BLE001 (or one entry would stop the list for good)

@@ -1,12 +1,11 @@
 """A new run for the devices that failed."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
-from geventpush.audience.columns import PAGE_ROWS
+from geventpush.audience.columns import named_rows_in_pages
 from geventpush.errors import ConflictError
 from geventpush.model.devices import Page
 from geventpush.model.outcome import Outcome
@@ -46,11 +45,12 @@ def _rows(shard: Shard, run: str, outcomes: set[Outcome]) -> Iterator[dict[str, 
         for ending in entry.endings:
             if ending.outcome in outcomes and ending.devices.tokens:
                 columns = ending.devices.columns(ending.platform)
+                columns["token"] = ending.devices.stored_tokens()
                 for row in zip(*columns.values(), strict=True):
                     yield dict(zip(columns, row, strict=True))
 
 
 def _pages(rows: Iterator[dict[str, Any]]) -> Iterator[Page]:
-    while chunk := list(islice(rows, PAGE_ROWS)):
+    for chunk in named_rows_in_pages(rows):
         names = dict.fromkeys(name for row in chunk for name in row)
         yield Page({name: [row.get(name) for row in chunk] for name in names})
