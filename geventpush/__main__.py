@@ -1,12 +1,19 @@
 """The entry point: patch first, and only then import anything that touches sockets."""
 
+import os
+
 from gevent import monkey
 
 
 def main() -> None:
+    # A closed standard stream gets /dev/null. Otherwise a socket would get what is printed.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
     monkey.patch_all()
-    from geventpush.cli import run  # noqa: PLC0415
+    from geventpush.cli import run, streams  # noqa: PLC0415
 
+    streams.guard_output()
     run()
 
 

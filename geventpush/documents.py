@@ -15,15 +15,30 @@ import msgspec
 from msgspec import inspect
 
 from geventpush.errors import InputError
+from geventpush.redaction import NOT_SHOWN, looks_secret, redact, shown_path
 from geventpush.units import Quantity
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_DEPTH = 32
+MAX_DOTS_IN_KEYS = 100_000
+_MAX_QUOTED = 200
 
 T = TypeVar("T")
 Table = dict[str, Any]
+_Trail = tuple[str | int, ...]
+"""The keys and list positions that lead to a value. Only an error joins them."""
 
 _type_info: Callable[[Any], inspect.Type] = cache(inspect.type_info)
+
+_STRING_OR_COMMENT = re.compile(
+    r'''"""(?:[^"\\]|\\.|"(?!""))*+"{0,5} | "(?:[^"\\\n]|\\.)*+"? | \#[^\n]*'''
+    r"| '''(?:[^']|'(?!''))*+'{0,5} | '[^'\n]*+'?",
+    re.VERBOSE | re.DOTALL,
+)
+_DOTTED = re.compile(
+    r"(\[\[[ ]?)? (?<![\w-])[\w-]++ ((?:[ \t]*+\.[ \t]*+[\w-]++)++) [ \t]*+([=\]])?",
+    re.VERBOSE,
+)
 
 _PLAIN_TYPES = {
     "`str`": "text in quotes",
@@ -49,7 +64,8 @@ def read_bytes(path: Path, what: str) -> bytes:
 
 def unreadable(path: Path, what: str, error: OSError) -> InputError:
     return InputError(
-        f"Cannot read the {what} {path}: {error.strerror}. Check the path and its permissions."
+        f"Cannot read the {what} {shown_path(path)}: {error.strerror}."
+        " Check the path and its permissions."
     )
 
 
@@ -64,7 +80,7 @@ def parse_document(content: bytes, source: object, *, is_json: bool) -> Table:
         raise InputError(f"{source} is not UTF-8 text. Save it with the encoding UTF-8.") from None
     is_json = is_json or text.lstrip().startswith("{")
     try:
-        document = _read_json(text) if is_json else tomllib.loads(text)
+        document = _read_json(text) if is_json else _read_toml(text)
         check_values(document)
         msgspec.json.encode(document)  # refuses half a surrogate pair, which JSON can spell
     except RecursionError:
@@ -72,10 +88,28 @@ def parse_document(content: bytes, source: object, *, is_json: bool) -> Table:
     except ValueError as error:
         hint = ' Use straight quotes (") around text.' if re.search("[=:] *[“”„]", text) else ""
         syntax = "JSON" if is_json else "TOML"
-        raise InputError(f"{source} is not valid {syntax}: {error}.{hint}") from None
+        raise InputError(f"{source} is not valid {syntax}: {_short(str(error))}.{hint}") from None
     if not isinstance(document, dict):
         raise InputError(f"{source} must hold one JSON object, between {{ and }}.")
     return document
+
+
+def _read_toml(text: str) -> Table:
+    """tomllib needs memory by the square of a dotted key's length, so keys are measured first."""
+    dots = 0
+    for match in _DOTTED.finditer(_STRING_OR_COMMENT.sub("x", text)):
+        opens_list_item, tail, ends_key = match.groups()
+        if tail.count(".") > MAX_DEPTH:
+            raise RecursionError
+        dots += tail.count(".") if ends_key and not opens_list_item else 0
+        if dots > MAX_DOTS_IN_KEYS:
+            raise ValueError(f"its keys have over {MAX_DOTS_IN_KEYS:,} dots, which is the limit")
+    return tomllib.loads(text)
+
+
+def _short(text: str) -> str:
+    """Cuts the middle out of a message that quotes a long value."""
+    return text if len(text) <= 3 * _MAX_QUOTED else f"{text[:_MAX_QUOTED]}...{text[-_MAX_QUOTED:]}"
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> Table:
@@ -111,13 +145,10 @@ def suggest(word: str, known: Iterable[str], otherwise: str | None = None) -> st
 
 def check_keys(raw: object, shape: object, source: object, at: str = "") -> None:
     """Refuse unknown keys at any depth, without looking at values."""
-    _walk(raw, _type_info(shape), source, at, words=False)
+    _walk(raw, _type_info(shape), source, (at,), words=False)
 
 
-def _walk(raw: object, shape: inspect.Type, source: object, at: str, *, words: bool) -> None:
-    def below(name: str) -> str:
-        return f"{at}.{name}" if at else name
-
+def _walk(raw: object, shape: inspect.Type, source: object, at: _Trail, *, words: bool) -> None:
     if isinstance(shape, inspect.UnionType):
         for option in shape.types:
             _walk(raw, option, source, at, words=words)
@@ -125,36 +156,41 @@ def _walk(raw: object, shape: inspect.Type, source: object, at: str, *, words: b
         _check_word(raw, shape.cls, source, at)
     elif isinstance(shape, inspect.ListType) and isinstance(raw, list):
         for number, item in enumerate(raw):
-            _walk(item, shape.item_type, source, f"{at}[{number}]", words=words)
+            _walk(item, shape.item_type, source, (*at, number), words=words)
     elif isinstance(shape, inspect.DictType) and isinstance(raw, dict):
         for name, value in raw.items():
-            _walk(value, shape.value_type, source, below(name), words=words)
+            _walk(value, shape.value_type, source, (*at, name), words=words)
     elif isinstance(shape, inspect.StructType) and isinstance(raw, dict):
         fields = {field.encode_name: field.type for field in shape.fields}
         for name, value in raw.items():
             if name not in fields:
-                key = below(name)[:200]
+                key = _key((*at, NOT_SHOWN if looks_secret(name) else name))
                 raise InputError(f"{source}: unknown key `{key}`. {suggest(name, fields)}", key)
-            _walk(value, fields[name], source, below(name), words=words)
+            _walk(value, fields[name], source, (*at, name), words=words)
 
 
-def _check_word(raw: object, words: type[Enum], source: object, at: str) -> None:
+def _key(trail: _Trail) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in trail)
+    return "".join(steps).lstrip(".")[:_MAX_QUOTED]
+
+
+def _check_word(raw: object, words: type[Enum], source: object, at: _Trail) -> None:
     try:
         words(raw)
     except ValueError:
         choices = " or ".join(f'"{word.value}"' for word in words)
-        said = repr(raw)[:200]
-        raise InputError(f"{source}: `{at}` cannot be {said}. Write {choices}.", at) from None
+        key, said = _key(at), redact(repr(raw))[:_MAX_QUOTED]
+        raise InputError(f"{source}: `{key}` cannot be {said}. Write {choices}.", key) from None
 
 
 def convert(raw: object, shape: type[T], source: object, at: str = "") -> T:
-    _walk(raw, _type_info(shape), source, at, words=True)
+    _walk(raw, _type_info(shape), source, (at,), words=True)
     try:
         # Not strict, so that a number may come in quotes, as it must from ${NAME}.
         return msgspec.convert(raw, shape, strict=False, dec_hook=_parse_quantity)
     except msgspec.ValidationError as error:
-        problem, _, path = str(error).partition(" - at `$")
-        problem = problem.replace(" | null", "").replace("Expected", "expected")
+        problem, _, path = redact(str(error)).partition(" - at `$")
+        problem = _short(problem).replace(" | null", "").replace("Expected", "expected")
         for jargon, plain in _PLAIN_TYPES.items():
             problem = problem.replace(jargon, plain)
         key = (at + path.rstrip("`")).lstrip(".")

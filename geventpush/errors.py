@@ -4,11 +4,16 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from geventpush.redaction import redact
+
 
 class GeventpushError(Exception):
     """Shown as one message, never as a traceback."""
 
     exit_code = 2
+
+    def __str__(self) -> str:
+        return redact(super().__str__())
 
 
 class InputError(GeventpushError):
@@ -51,5 +56,5 @@ def blaming(field: str) -> Iterator[None]:
 
 def first_line(error: object, limit: int = 300) -> str:
     """Shorten another library's message so that it fits inside one of ours."""
-    lines = str(error).strip().splitlines() or [type(error).__name__]
+    lines = redact(str(error)).strip().splitlines() or [type(error).__name__]
     return lines[0][:limit].rstrip(".")

@@ -15,7 +15,10 @@ import structlog
 from gevent.event import Event
 from gevent.threadpool import ThreadPool
 
+from geventpush.redaction import redact
+
 MAX_BUFFERED_LINES = 10_000
+_FIELDS_OF_PROSE = ("reason", "message", "exception")
 
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 
@@ -71,6 +74,13 @@ class _LibraryHandler(logging.Handler):
         log.warning("library.warning", logger=record.name, message=record.getMessage())
 
 
+def _redact(_logger: object, _level: str, fields: Any) -> Any:
+    for name in _FIELDS_OF_PROSE:
+        if isinstance(fields.get(name), str):
+            fields[name] = redact(fields[name])
+    return fields
+
+
 def _as_json(_logger: object, _level: str, fields: Any) -> str:
     return msgspec.json.encode({"event": fields.pop("event"), **fields}, enc_hook=str).decode()
 
@@ -84,6 +94,7 @@ def configure() -> Output:
             structlog.processors.TimeStamper(fmt="%H:%M:%S" if on_terminal else "iso"),
             # Not dict_tracebacks or Rich's: both print local variables, which hold keys.
             structlog.processors.format_exc_info,
+            _redact,
             structlog.dev.ConsoleRenderer(
                 colors=not os.environ.get("NO_COLOR"),
                 sort_keys=False,

@@ -38,10 +38,6 @@ class RedisSettings(Struct, frozen=True):
                 raise ValueError(f'`{key}` needs `sentinels`, like ["10.0.0.1:{SENTINEL_PORT}"]')
         if self.key_file and not self.cert_file:
             raise ValueError("`key_file` needs the `cert_file` that belongs to it")
-        for key in FILE_KEYS:
-            # Or the error for a missing file would quote the key.
-            if "-----BEGIN" in (getattr(self, key) or ""):
-                raise ValueError(f"`{key}` must be the path of the file, not its content")
         _ = self.node_addresses, self.sentinel_addresses
 
     @property

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from geventpush.documents import Table, check_keys, convert, read_document, suggest
 from geventpush.errors import InputError
 from geventpush.http_settings import HttpSettings
+from geventpush.redaction import NOT_SHOWN, is_file_name, looks_secret, register, shown_path
 from geventpush.redis_settings import FILE_KEYS, RedisSettings
 from geventpush.units import Duration, Size
 
@@ -23,7 +24,10 @@ DEFAULT_FILE = "geventpush.toml"
 # Names become parts of Redis keys, where braces, colons and spaces would mean something.
 NAME = re.compile(r"\w[\w.-]{0,99}")
 NAME_RULE = "up to 100 letters, digits, dots, dashes and underscores"
-_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_VARIABLE = re.compile(
+    r"\$\{(?P<name>[A-Za-z_][A-Za-z0-9_]*)(?:\}|:-(?:(?P<default>(?:[^{}]|\{[^{}]*\})*+)\})?)"
+)
+_SECRET_KEY = re.compile(r"(?:password|secret|api_keys)$")
 
 T = TypeVar("T")
 
@@ -54,6 +58,7 @@ class SenderSettings(Struct, frozen=True):
 class DatabaseSettings(Struct, frozen=True):
     url: str
     password: str | None = None
+    ca_file: str | None = None
     query_timeout: Duration = Duration(60)
 
     def __post_init__(self) -> None:
@@ -98,9 +103,13 @@ class Settings:
         self.path = choose_path(path)
         if not os.path.lexists(self.path):
             raise InputError(
-                f"There is no settings file at {self.path}. Write one with `geventpush init`,"
-                " or name yours with --config or GEVENTPUSH_CONFIG."
+                f"There is no settings file at {shown_path(self.path)}. Write one with"
+                " `geventpush init`, or name yours with --config or GEVENTPUSH_CONFIG."
             )
+        self._variables: dict[str, str] = {}
+        """Each value that has come from the environment, to the variables that it came from."""
+        self._file_keys: dict[str, str] = {}
+        """Each value that has been read for a `_file` key, to that key."""
         self._raw = read_document(self.path, "settings file")
         check_keys(self._raw, _Outline, self.path)
         self.apps = {app: self._tables("apps", app) for app in self._tables("apps")}
@@ -116,7 +125,10 @@ class Settings:
 
     @cached_property
     def data_dir(self) -> Path:
-        return self.resolve(self.section(str, "data_dir") if "data_dir" in self._raw else "var")
+        given = self.section(str, "data_dir") if "data_dir" in self._raw else "var"
+        if looks_secret(given) and not self._is_path(given):
+            raise InputError(f"{self.path}: `data_dir` looks like a secret. If not, create it.")
+        return self.resolve(given)
 
     @cached_property
     def redis(self) -> RedisSettings | None:
@@ -163,7 +175,18 @@ class Settings:
         return self._choose("database", name, self.databases)
 
     def resolve(self, path: str) -> Path:
-        return self.path.parent / os.path.expanduser(path)  # noqa: PTH111 (Path's can raise)
+        """Refuses a `_file` value that is no file, since errors would print a key as its path."""
+        resolved = self.path.parent / os.path.expanduser(path)  # noqa: PTH111 (Path's can raise)
+        key = self._file_keys.get(path)
+        if key and not is_file_name(path) and not os.path.lexists(resolved):
+            inline = key.rpartition(".")[2].removesuffix("_file")
+            raise InputError(
+                f"`{key}` must be the path of a file, not its content. There is no file at"
+                f" {self._variables.get(path, 'its value')}, which is not shown since it might be"
+                " a secret."
+                + (f" The content goes in `{inline}`." if key.startswith("apps.") else "")
+            )
+        return resolved
 
     def raw(self, *keys: str) -> Any:
         value: Any = self._raw
@@ -173,7 +196,14 @@ class Settings:
 
     def section(self, shape: type[T], *keys: str) -> T:
         at = ".".join(keys)
-        return convert(self._expand(self.raw(*keys), at), shape, self.path, at)
+        expanded = self._expand(self.raw(*keys), at)
+        try:
+            return convert(expanded, shape, self.path, at)
+        except InputError as error:
+            words = str(error)
+            for value, variables in self._variables.items():  # short ones too, unlike `redact`
+                words = words.replace(repr(value), variables)
+            raise InputError(words, error.field) from None
 
     def _tables(self, *keys: str) -> list[str]:
         """The names of the tables inside a section, which may hold nothing else."""
@@ -198,22 +228,53 @@ class Settings:
                 f"There are several {kind}s: {', '.join(known)}. Name the {kind}.", kind
             )
         if name is not None and name not in known:
-            raise InputError(f"{self.path} has no {kind} `{name}`. {suggest(name, known)}", kind)
+            said = self._variables.get(name, name)
+            raise InputError(f"{self.path} has no {kind} `{said}`. {suggest(name, known)}", kind)
         return name or known[0]
 
     def _expand(self, value: object, at: str) -> object:
-        def from_environment(match: re.Match[str]) -> str:
-            if match[1] not in os.environ:
-                raise InputError(
-                    f"{self.path}: `{at}` uses the environment variable {match[1]},"
-                    " which is not set. Export it, or write the value in the file."
-                )
-            return os.environ[match[1]]
-
         if isinstance(value, dict):
-            return {key: self._expand(item, f"{at}.{key}") for key, item in value.items()}
+            return {key: self._expand(item, f"{at[:200]}.{key}") for key, item in value.items()}
         if isinstance(value, list):
             return [self._expand(item, at) for item in value]
-        if isinstance(value, str) and "\0" in value:
+        if not isinstance(value, str):
+            return value
+        if "\0" in value:
             raise InputError(f"{self.path}: `{at}` holds a NUL character. Remove it.")
-        return _VARIABLE.sub(from_environment, value) if isinstance(value, str) else value
+        text = self._substitute(value, at)
+        if names := [match["name"] for match in _VARIABLE.finditer(value)]:
+            self._variables[text] = " and ".join(f"${{{name}}}" for name in names)
+        elif not at.endswith(".sql") and (_SECRET_KEY.search(at) or looks_secret(text)):
+            self._keep_secret(text, NOT_SHOWN)
+        if at.endswith("_file"):
+            self._file_keys[text] = at
+        return text
+
+    def _substitute(self, text: str, at: str) -> str:
+        def from_environment(match: re.Match[str]) -> str:
+            name, default = match["name"], match["default"]
+            if not match[0].endswith("}"):
+                raise InputError(
+                    f"{self.path}: in `{at}`, the default of {name} must end with }}, and may hold"
+                    " one level of further variables."
+                )
+            if default is not None and not os.environ.get(name):
+                return self._substitute(default, at)
+            if name not in os.environ:
+                raise InputError(
+                    f"{self.path}: `{at}` uses the environment variable {name},"
+                    " which is not set. Export it, or write the value in the file."
+                )
+            self._keep_secret(os.environ[name], f"${{{name}}}")
+            return os.environ[name]
+
+        return _VARIABLE.sub(from_environment, text)
+
+    def _keep_secret(self, value: str, stand_in: str) -> None:
+        if not (is_file_name(value) or self._is_path(value)):
+            register(value, stand_in)
+
+    def _is_path(self, value: str) -> bool:
+        """Whether it exists, or starts with a folder that does."""
+        start = re.match(r"~|\.\.?(?=/)|/?[^/]*", value)
+        return bool(start and os.path.lexists(self.path.parent / os.path.expanduser(start[0])))  # noqa: PTH111

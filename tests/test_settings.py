@@ -97,6 +97,29 @@ def test_a_variable_is_needed_only_by_the_section_that_uses_it(tmp_path, monkeyp
         settings.database("main")
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("${UNSET:-a b}", "a b"),
+        ("${EMPTY:-a}", "a"),
+        ("${FULL:-a}", "${FULL}"),
+        ("${FULL:-${UNSET}}", "${FULL}"),
+        ("${UNSET:-}|${EMPTY}|${UNSET:-redis://a:-1/0}", "||redis://a:-1/0"),
+        ("${UNSET:-${EMPTY:-b}-c}d}", "b-cd}"),
+        ("$FULL ${FULL-a} ${1:-a}", "$FULL ${FULL-a} ${1:-a}"),
+    ],
+)
+def test_a_default_serves_a_variable_that_is_unset_or_empty(tmp_path, monkeypatch, text, value):
+    monkeypatch.setenv("EMPTY", "")
+    monkeypatch.setenv("FULL", "${FULL}")
+    assert load(tmp_path, f'[segments.a]\nsql = "{text}"\n{APP}').segment("a").sql == value
+
+
+def test_a_default_without_its_end_is_named(tmp_path):
+    with pytest.raises(InputError, match="the default of DIR must end with }"):
+        _ = load(tmp_path, f'data_dir = "${{DIR:-var"\n{APP}').data_dir
+
+
 def test_the_file_is_found_through_the_environment_and_paths_start_there(tmp_path, monkeypatch):
     load(tmp_path, APP)
     monkeypatch.setenv("GEVENTPUSH_CONFIG", str(tmp_path / "geventpush.toml"))

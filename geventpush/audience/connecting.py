@@ -6,10 +6,9 @@ from geventpush.errors import InputError
 from geventpush.settings import Settings
 
 _DIALECTS = {
-    "mysql": "mysql",
-    "mariadb": "mysql",
-    "postgres": "postgresql",
-    "postgresql": "postgresql",
+    **dict.fromkeys(["mysql", "mariadb", "mysql2", "trilogy", "mysqlgis", "pdo-mysql"], "mysql"),
+    **dict.fromkeys(["postgresql", "postgres", "pgsql", "psql", "postgis"], "postgresql"),
+    **dict.fromkeys(["sqlite", "sqlite3"], "sqlite"),
 }
 
 
@@ -21,16 +20,16 @@ def open_database(settings: Settings, name: str) -> Database:
         return Sqlite(name, section.query_timeout, settings.resolve(path))
     from geventpush.audience.servers import Server  # noqa: PLC0415 (SQLAlchemy is slow to import)
 
-    return Server(name, dialect, section)
+    ca_file = settings.resolve(section.ca_file) if section.ca_file else None
+    return Server(name, dialect, section, ca_file)
 
 
 def dialect_of(settings: Settings, name: str) -> str:
     """Needs no password, unless that is in the URL."""
     scheme, _, rest = settings.section(str, "databases", name, "url").strip().partition("://")
-    scheme = scheme.partition("+")[0].lower()  # we pick the driver: most others block the loop
-    if scheme == "sqlite" and rest.startswith("/"):
-        return scheme
-    if scheme not in _DIALECTS:
+    # We pick the driver, since most others block the loop.
+    scheme = scheme.lower().removeprefix("jdbc:").partition("+")[0]
+    if scheme not in _DIALECTS or (_DIALECTS[scheme] == "sqlite" and not rest.startswith("/")):
         raise InputError(
             f"{settings.path}: `databases.{name}.url` must start with mysql://, postgresql://"
             " or sqlite:///."

@@ -1,5 +1,6 @@
 """SQLite, read on a real thread, because its driver would block the whole loop."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from gevent.threadpool import ThreadPool
 
 from geventpush.audience.database import Columns, Database, Reply
 from geventpush.errors import InputError, first_line
+from geventpush.redaction import shown_path
 
 _THREADS = 32
 _LOCK_WAIT_S = 5
@@ -46,10 +48,11 @@ class Sqlite(Database):
         """Each read has its own connection."""
 
     def execute(self, sql: str, values: Sequence[object], *, may_write: bool = False) -> Reply:
-        if not self._path.is_file():
+        if not os.path.isfile(self._path):  # noqa: PTH113 (Path's can raise)
             raise InputError(
-                f"The database `{self.name}` should be the SQLite file {self._path}, which does"
-                " not exist. Check its `url`: sqlite:///relative.db or sqlite:////absolute.db."
+                f"The database `{self.name}` should be the SQLite file {shown_path(self._path)},"
+                " which does not exist. Check its `url`:"
+                " sqlite:///relative.db or sqlite:////absolute.db."
             )
         work = partial(self._on_thread, sql, values, "rw" if may_write else "ro")
         # A program that uses the client without gevent has no loop to protect.

@@ -54,7 +54,9 @@ for command in (
 
 def run() -> None:
     try:
-        sys.exit(main(prog_name="geventpush", standalone_mode=False))
+        exit_code = main(prog_name="geventpush", standalone_mode=False)
+        sys.stdout.flush()  # here, where a full disk can still be reported
+        sys.exit(exit_code)
     except GeventpushError as error:
         notice(f"Error: {error}", "red")
         sys.exit(error.exit_code)

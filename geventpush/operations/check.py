@@ -1,10 +1,13 @@
 """Tries everything that the settings name, going on after a fault so as to show them all."""
 
+import os
+import shutil
 from collections.abc import Callable, Iterator
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from geventpush.audience.connecting import open_database
@@ -12,11 +15,15 @@ from geventpush.clock import describe_skew
 from geventpush.errors import GeventpushError
 from geventpush.providers import open_provider, provider_types
 from geventpush.providers.base import EXPIRY_WARNING_DAYS, Provider
+from geventpush.redaction import redact
 from geventpush.settings import Settings
 from geventpush.store import daemons, fitness, pushes
 from geventpush.store.opening import open_redis
 from geventpush.store.shard import Shard
 from geventpush.transport.tls import Dialer
+
+_FULL_BYTES = 2**20
+_LOW_BYTES = 2**30
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,13 +49,14 @@ def check(settings: Settings) -> Iterator[Finding]:
 
 def trying(subject: str, attempt: _Check) -> Iterator[Finding]:
     try:
-        yield from attempt()
+        for finding in attempt():
+            yield replace(finding, detail=redact(finding.detail))
     except GeventpushError as error:
         yield Finding(subject, "error", str(error), error.exit_code)
 
 
 def _check_sections(settings: Settings) -> Iterator[Finding]:
-    _ = settings.sender
+    _ = settings.sender, settings.platforms
     for name in settings.segments:
         settings.choose_database(settings.segment(name).database)
     yield Finding("settings", "ok", str(settings.path))
@@ -71,7 +79,22 @@ def _check_http(settings: Settings) -> Iterator[Finding]:
         yield Finding("http", "ok", detail)
 
 
+def _check_disk(folder: Path) -> Iterator[Finding]:
+    """Where the private Redis keeps its files."""
+    existing = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+    with suppress(OSError):  # opening Redis says what is wrong with the folder
+        free = shutil.disk_usage(existing).free
+        remedy = "Redis stops taking writes when it is full. Free some space, or move `data_dir`."
+        if free < _FULL_BYTES:
+            yield Finding("disk", "error", f"The disk of {existing} is full. {remedy}", 1)
+        elif free < _LOW_BYTES:
+            detail = f"The disk of {existing} has {free >> 20:,} MB left. {remedy}"
+            yield Finding("disk", "warning", detail)
+
+
 def _check_redis(settings: Settings) -> Iterator[Finding]:
+    if not settings.redis:
+        yield from _check_disk(settings.data_dir)
     with open_redis(settings) as (link, embedded):
         shards = [Shard(link, app) for app in settings.apps]
         servers: dict[str, list[Shard]] = {}
@@ -85,6 +108,7 @@ def _check_redis(settings: Settings) -> Iterator[Finding]:
                 detail += f" is the Cluster's shard for {', '.join(apps)}"
             elif address != link.address:
                 detail += f" is the primary of {link.address}"
+            fitness.check_writing(shard)
             yield Finding("redis", "ok", detail)
             yield from (Finding("redis", "warning", risk) for risk in fitness.risks(shard))
             if skew := describe_skew(shard.now_ms() / 1000):

@@ -4,6 +4,7 @@ Whoever needs it first starts it, be that the daemon or a command, and the last 
 File locks say who is in, and the kernel drops those of a process that is killed.
 """
 
+import errno
 import fcntl
 import hashlib
 import os
@@ -111,8 +112,10 @@ class EmbeddedRedis:
         try:
             yield
         except OSError as error:
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            remedy = "Free some space" if is_full else "Run as the daemon's user"
             raise InputError(
-                f"Cannot use {self._directory}: {error.strerror}. Run as the daemon's user,"
+                f"Cannot use {self._directory}: {error.strerror}. {remedy},"
                 " or set `data_dir` to a folder that you can write."
             ) from None
 

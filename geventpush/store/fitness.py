@@ -1,6 +1,6 @@
 """Whether the server that holds an app can do the job, and do it safely."""
 
-from geventpush.errors import InputError
+from geventpush.errors import InputError, UnreachableError
 from geventpush.store.link import NEEDS_CLUSTER
 from geventpush.store.shard import Shard
 
@@ -25,9 +25,20 @@ def describe(shard: Shard) -> str:
     return f"Redis {version or 'of unknown version'}"
 
 
+def check_writing(shard: Shard) -> None:
+    """Redis learns that its disk is full only when it writes, so this sets and drops a field."""
+    shard.pipeline([("hset", shard.keys.meta, "check", 1), ("hdel", shard.keys.meta, "check")])
+    files = shard.info("persistence")
+    if "err" in (files.get("aof_last_write_status"), files.get("aof_last_bgrewrite_status")):
+        raise UnreachableError(
+            f"Redis at {shard.address()} cannot write its append-only file. Free space on its"
+            " disk; its log has the cause."
+        )
+
+
 def risks(shard: Shard) -> list[str]:
-    """Settings of the server under which it may lose a campaign."""
-    found = []
+    """Settings of the server under which it may lose a campaign, and ours that have no effect."""
+    found = list(shard.link.topology.warnings)
     policy = shard.info("memory").get("maxmemory_policy", "noeviction")
     if policy != "noeviction":
         found.append(

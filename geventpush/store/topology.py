@@ -15,12 +15,21 @@ from redis.sentinel import (
 
 from geventpush.errors import InputError
 from geventpush.redis_settings import REDIS_PORT, RedisSettings
-from geventpush.store.connecting import TIMEOUT_S, Pool, connection_options, no_retry, uses_tls
+from geventpush.store.connecting import (
+    TIMEOUT_S,
+    Pool,
+    connection_options,
+    no_retry,
+    url_warnings,
+    uses_tls,
+)
 from geventpush.store.sentinels import Sentinels
 
 
 class Topology(ABC):
     address: str
+    warnings: list[str]
+    """Of options in the URL that have no effect."""
 
     @abstractmethod
     def client(self) -> Any: ...
@@ -43,7 +52,9 @@ def open_topology(settings: RedisSettings, connections: int, like: Topology | No
     """With connections of its own, and with what `like` has learnt of where the servers are."""
     kind = _Cluster if settings.cluster else _Watched if settings.sentinels else _Single
     pool = {"max_connections": connections, "timeout": TIMEOUT_S}
-    return kind(settings, pool | connection_options(settings), like)
+    topology = kind(settings, pool | connection_options(settings), like)
+    topology.warnings = url_warnings(settings)
+    return topology
 
 
 def _address_in(options: dict[str, Any]) -> tuple[str, int]:

@@ -5,7 +5,6 @@ from contextlib import closing
 import pytest
 
 from geventpush.audience.connecting import open_database
-from geventpush.audience.parameters import check_parameters
 from geventpush.audience.sql import SqlAudience
 from geventpush.errors import InputError
 from geventpush.model.run import Query
@@ -38,7 +37,6 @@ def count(database, tmp_path):
     with closing(open_database(Settings(tmp_path / "s.toml"), "main")) as opened:
 
         def count_rows(condition, **params):
-            check_parameters(opened, SELECT + condition, params)
             audience = SqlAudience(opened, Query("main", SELECT + condition, params), None)
             return sum(map(len, audience.pages()))
 

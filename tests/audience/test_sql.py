@@ -115,6 +115,21 @@ def test_ids_of_other_types(database, read):
         assert len(set(read(database.settings(), SELECT_ALL))) == 20
 
 
+@pytest.mark.parametrize("kind", ["mariadb", "mysql"])
+def test_a_bit_is_read_as_a_number(databases, read, kind):
+    fill_table(database := databases(kind), devices(2))
+    database.execute("ALTER TABLE devices ADD vip BIT(1)", "UPDATE devices SET vip = id - 1")
+    plain = "SELECT id, token, platform, vip FROM devices"
+    grouped = plain.replace("vip", "max(vip) AS vip") + " GROUP BY id"
+    for query in (
+        plain,
+        grouped,
+        f"{plain} UNION {plain}",
+        plain.replace("vip", "ifnull(vip, vip) vip"),
+    ):
+        assert read(database.settings(), query, "vip") == [0, 1], query
+
+
 def test_a_binary_token_stays_binary(database, read):
     row = next(devices(1)) | {"token": bytes(range(224, 256))}
     fill_table(database, [row], token_type="BYTEA" if database.dialect == "postgresql" else "BLOB")
@@ -165,7 +180,7 @@ def test_a_silent_server_has_a_deadline(database_server, read):
 
 def test_errors_never_show_the_password(database_server, read):
     wrong = database_server.settings().replace(PASSWORD, "hunter2")
-    in_url = database_server.settings().replace("push@", "push:hun@ter2@")
+    in_url = database_server.settings().replace("push@", "push:hun@ter2/x@")
     for section, kind in ((wrong, UnreachableError), (in_url, InputError)):
         with pytest.raises(kind) as error:
             read(section, SELECT_ALL)

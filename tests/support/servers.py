@@ -280,7 +280,7 @@ class PostgreSql(SqlServer):
         assert self.run([*initdb, "-A", "trust"]).wait(120) == 0, self.log()
         (self.folder / "data/pg_hba.conf").write_text(
             "host all admin 127.0.0.1/32 trust\n"
-            "host all push 127.0.0.1/32 scram-sha-256\n"
+            "host all all 127.0.0.1/32 scram-sha-256\n"
             "local all push scram-sha-256\n"
         )
         if pem := self.certificate:

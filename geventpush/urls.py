@@ -1,0 +1,74 @@
+"""Splits a database's or Redis's URL so that no part of a password lands in another part.
+
+The drivers' parsers cut an unescaped password at its first `@`, `/`, `?` or `#`, and then quote
+the rest in an error, as a host or a database.
+"""
+
+import re
+from collections.abc import Container
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, unquote
+
+_HOST = re.compile(r"(?:\[(?P<ip>[\w:.%]+)\]|(?P<name>%2[fF].*?|[\w.%~-]*))(?::(?P<port>\d{0,5}))?")
+_OPTION = re.compile(r"([?&])([\w.-]+)=([^&]*)")
+_MAY_BE_THE_REST = re.compile(r"@[^@/?]*[/?]|^\d+/[^?]*\?[^=]*=")
+"""A "password" that holds a host or a port with a path, so the last @ may be an option's."""
+_TRUE, _FALSE = ("true", "1", "yes", "on", "t", "y"), ("false", "0", "no", "off", "f", "n")
+
+
+@dataclass(frozen=True, slots=True)
+class Url:
+    """Its parts, unescaped. Those that it lacks are empty."""
+
+    scheme: str
+    user: str
+    password: str = field(repr=False)
+    hosts: list[tuple[str, int | None]]
+    path: str
+    options: list[tuple[str, str]] = field(repr=False)
+
+
+def plain_name(option: str) -> str:
+    """`sslMode`, `ssl-mode` and `ssl_mode` are all `sslmode`."""
+    return re.sub(r"[_-]", "", option.lower())
+
+
+def as_flag(value: str) -> bool | None:
+    return True if value.lower() in _TRUE else False if value.lower() in _FALSE else None
+
+
+def split_url(text: str, known_options: Container[str]) -> Url:
+    """Raises ValueError if it is malformed, or if it is unclear where its password ends."""
+
+    def escape(option: re.Match[str]) -> str:
+        is_known = plain_name(option[2]) in known_options
+        return option[0].replace("@", "%40") if is_known else option[0]
+
+    scheme, slashes, rest = text.strip().partition("://")
+    rest, login = _OPTION.sub(escape, rest), ""
+    if not rest.startswith("/"):  # a socket's path may hold an @
+        login, _, rest = rest.rpartition("@")
+    user, _, password = login.partition(":")
+    if not slashes or re.search(r"[/?]", user) or _MAY_BE_THE_REST.search(password):
+        raise ValueError
+    rest, _, query = rest.partition("?")
+    rest = rest.partition("#")[0]
+    hosts, slash, path = rest.partition("/")
+    return Url(
+        scheme.lower(),
+        unquote(user),
+        unquote(password),
+        [_split_host(host) for host in hosts.split(",")],
+        unquote(slash + path),
+        parse_qsl(query),
+    )
+
+
+def _split_host(text: str) -> tuple[str, int | None]:
+    match = _HOST.fullmatch(text)
+    if not match or int(match["port"] or 0) >= 2**16:
+        raise ValueError
+    host = unquote(match["ip"] or match["name"])
+    if not host.startswith("/"):
+        host.encode("idna")  # as the resolver will, which refuses an empty or overlong label
+    return host, int(match["port"]) if match["port"] else None
