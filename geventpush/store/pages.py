@@ -8,14 +8,13 @@ from msgspec.structs import replace
 
 from geventpush.model.devices import DIGEST_BYTES, DeadToken
 from geventpush.model.pages import SortedPage
-from geventpush.model.slices import count_outcomes, count_reasons
+from geventpush.model.slices import RETRY_MARK, count_outcomes, count_reasons
 from geventpush.model.urgent import URGENT_RUN
 from geventpush.store import dead_tokens, ledger
 from geventpush.store.shard import Shard
 
 PIECE_BYTES = 1250 * DIGEST_BYTES
 """How much of a page one script looks up or files."""
-_RETRY_MARK = "@retry"
 
 
 def look_up_rows(shard: Shard, run: str, digests: bytes) -> tuple[list[int], dict[int, DeadToken]]:
@@ -27,7 +26,7 @@ def look_up_rows(shard: Shard, run: str, digests: bytes) -> tuple[list[int], dic
     seen, records = _look_up(shard, run, digests)
     if run in ("", URGENT_RUN):
         return seen, {at: each for at, each in records.items() if each.until_ms is None}
-    if _RETRY_MARK in run:
+    if RETRY_MARK in run:
         records |= {at: replace(each, until_ms=0) for at, each in records.items() if each.until_ms}
     return seen, records
 

@@ -18,6 +18,7 @@ from geventpush.engine.sorting import JOB_BYTES
 from geventpush.errors import InputError
 from geventpush.model.devices import Page
 from geventpush.model.run import Query
+from geventpush.sandbox.apple import apns_error
 from geventpush.settings import Settings
 from geventpush.store import uploads
 from tests.support.audiences import devices, fill_table
@@ -130,3 +131,19 @@ def test_wide_rows_make_small_jobs_and_an_edit_can_still_use_their_columns(site,
     site.cli("resume", "sale")
     assert site.finish() == {"accepted": 700}
     assert sum(b"Hi N" in push.body for push in sandbox.pushes) == 699
+
+
+def test_a_retry_stages_wide_rows_in_small_pages_with_the_tables_spelling(site, sandbox):
+    rows = [row | {"note": "x" * 8000} for row in devices(700, ["apns"])]
+    rows[-1]["token"] = rows[-1]["token"].upper()
+    sandbox.script = lambda push: None if push.token < "02" else apns_error(413, "PayloadTooLarge")
+    daemon = site.start()
+    site.send(rows)
+    failed = site.finish()["failed"]
+    daemon.stop()
+    assert site.cli("retry", "sale").code == 0
+    staged = site.redis.client.hvals("geventpush:{shop}:run:sale@retry1:staged")
+    assert PAGE_BYTES / 2 < max(map(len, staged)) < 1.01 * PAGE_BYTES < sum(map(len, staged))
+    tokens = [t for page in staged for t in msgspec.msgpack.decode(page)["columns"]["token"]]
+    assert len(tokens) == failed
+    assert rows[-1]["token"] in tokens
