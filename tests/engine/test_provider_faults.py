@@ -128,7 +128,8 @@ def test_a_project_429_holds_fcm_back_on_every_daemon_and_not_apns(site, sandbox
     def script(push):
         if push.provider == "fcm":
             times.append(time.monotonic())
-            return fcm_error(429, "QUOTA_EXCEEDED", retry_after="5") if len(times) == 1 else None
+            over_quota = fcm_error(429, info="RATE_LIMIT_EXCEEDED", retry_after="5")
+            return over_quota if len(times) == 1 else None
         return None
 
     sandbox.script = script

@@ -65,4 +65,4 @@ def test_apples_waits_its_bad_tokens_and_its_goaway(site, sandbox):
     site.send(rows[3:100], id="held")
     status = site.wait_paused("held")
     assert status["pending"] == 97
-    assert status["holds"]["apns"].startswith("BadCertificateEnvironment: The certificate is for")
+    assert status["holds"]["apns"].startswith("BadCertificateEnvironment: The certificate in")

@@ -29,7 +29,9 @@ ABOUT_THE_CREDENTIAL = (Action.HOLD, Action.RESEND_THEN_HOLD, Action.REAUTH)
 SERVER_FAULT_WAIT_S = 15 * 60
 
 _WRONG_TOPIC = "`topic` must be the bundle id of the app that these tokens came from."
-_WRONG_KEY = "Check that `key_id` and `team_id` belong to the key, and that it is not revoked."
+_WRONG_KEY = (
+    "Check that `key_id` and `team_id` belong to `key_file` or `key`, and that it is not revoked."
+)
 ADVICE = {
     "BadDeviceToken": (
         "The likely cause is the wrong `environment`: builds from Xcode have"
@@ -40,12 +42,16 @@ ADVICE = {
     **dict.fromkeys(["InvalidProviderToken", "UnrelatedKeyIdInToken", "Forbidden"], _WRONG_KEY),
     "MissingProviderToken": "Apple saw no credential. Set `key_file`, or a valid `cert_file`.",
     "ExpiredProviderToken": "Apple calls a new token expired. Set the clock of Redis's host right.",
-    "BadCertificate": "Apple refuses the certificate. Make a new one, or use a .p8 key.",
-    "BadCertificateEnvironment": "The certificate is for the other `environment`. Change either.",
+    "BadCertificate": (
+        "Apple refuses `cert_file` or `cert`. Make a new push certificate, or use a .p8 key."
+    ),
+    "BadCertificateEnvironment": (
+        "The certificate in `cert_file` or `cert` is for the other `environment`. Change either."
+    ),
     # Apple's manual has the first spelling, and its servers send the second.
     **dict.fromkeys(
         ["BadEnvironmentKeyIdInToken", "BadEnvironmentKeyInToken"],
-        "The key is for the other `environment`. Change one of them.",
+        "The key in `key_file` or `key` is for the other `environment`. Change either.",
     ),
     CERTIFICATE_EXPIRED: "Replace it, or use a .p8 key, which never expires.",
 }

@@ -40,7 +40,8 @@ _APPLES_REFUSAL = (
 )
 ADVICE = {
     "SENDER_ID_MISMATCH": (
-        "The tokens belong to another Firebase project. Use that project's service account."
+        "The tokens belong to another Firebase project. Use that project's `service_account_file`"
+        " or `service_account`."
     ),
     "INVALID_ARGUMENT": (
         "Either the message is wrong, often in [message.fcm], or the column holds no FCM tokens."

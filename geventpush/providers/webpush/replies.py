@@ -20,7 +20,7 @@ _STATUSES = {
 _REASONS = {"IdleTimeout": Action.RESEND, "VapidPkHashMismatch": Action.SUSPECT}
 _VARYING = re.compile(r"\S*\d\d\S*|\S{30,}|[^ -~]+")  # numbers, tokens, and what is not plain text
 _MAX_EXPLANATION = 120
-_WRONG_KEY = "The VAPID key must be the one that these browsers subscribed with."
+_WRONG_KEY = "`vapid_key_file` or `vapid_key` must be the key that these browsers subscribed with."
 ADVICE = {
     **dict.fromkeys(["HTTP_401", "HTTP_403", "VapidPkHashMismatch"], _WRONG_KEY),
     "BadJwtToken": f"{_WRONG_KEY} Apple also refuses a `subject` that is not public.",

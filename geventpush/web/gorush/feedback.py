@@ -8,7 +8,8 @@ import gevent
 import msgspec
 from gevent.pool import Pool
 
-from geventpush.engine.guard import surviving
+from geventpush.engine.app_loop import AppLoop
+from geventpush.engine.runtime import App
 from geventpush.errors import InputError, UnreachableError, first_line
 from geventpush.http_settings import GorushSettings
 from geventpush.logs import Outage, log
@@ -22,6 +23,7 @@ from geventpush.web.desk import Desk
 from geventpush.web.gorush.failures import log_entry
 
 _AT_ONCE = 8
+_APPS_A_ROUND = 3
 _POLL_S = 0.25
 _MARGIN_S = 2
 _MAX_PAUSE_S = 30
@@ -45,13 +47,16 @@ class Hook:
         self._posts.kill(timeout=1)
 
     def _run(self) -> None:
+        apps = AppLoop(self._desk.runtime, "feedback", _APPS_A_ROUND, signs=["feedback"])
         while True:
-            settings, is_moving = self._desk.http.gorush, False
-            for app in list(self._desk.runtime.apps) if settings.feedback_hook_url else ():
-                with surviving("feedback", app=app), suppress(UnreachableError):
-                    is_moving |= self._post_some(app, settings)
-            if not is_moving:
+            if not (self._desk.http.gorush.feedback_hook_url and apps.run(self._visit)):
                 gevent.sleep(self._pause_s)
+
+    def _visit(self, app: App) -> bool:
+        """Post some of the app's failures. Return whether the hook took any."""
+        with suppress(UnreachableError):
+            return self._post_some(app.name, self._desk.http.gorush)
+        return False
 
     def _post_some(self, app: str, settings: GorushSettings) -> bool:
         shard, lease_ms = self._desk.shard(app), settings.feedback_timeout.ms + _MARGIN_S * 1000
