@@ -276,5 +276,5 @@ class Settings:
 
     def _is_path(self, value: str) -> bool:
         """Whether it exists, or starts with a folder that does."""
-        start = re.match(r"~|\.\.?(?=/)|/?[^/]*", value)
+        start = re.match(r"~|\.\.?(?=/)|/*[^/]*", value)
         return bool(start and os.path.lexists(self.path.parent / os.path.expanduser(start[0])))  # noqa: PTH111

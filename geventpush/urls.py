@@ -48,6 +48,8 @@ def split_url(text: str, known_options: Container[str]) -> Url:
     rest, login = _OPTION.sub(escape, rest), ""
     if not rest.startswith("/"):  # a socket's path may hold an @
         login, _, rest = rest.rpartition("@")
+    if "%00" in text:  # libpq would drop all that follows it
+        raise ValueError
     user, _, password = login.partition(":")
     if not slashes or re.search(r"[/?]", user) or _MAY_BE_THE_REST.search(password):
         raise ValueError

@@ -15,7 +15,7 @@ from tests.support.servers import PASSWORD, RedisServer
 
 LOGIN = f"push:{quote(PASSWORD, safe='')}"
 UNESCAPED = ["Xq@Zk", "Xq/Zk", "Xq#Zk", "Xq?Zk", "Xq:Zk", "12/Zk", "Xq?Zk=Wv", "Xq[Zk]", "Xq ä€Zk"]
-UNCLEAR = ["Xq@Zk/Wv", "Xq@Zk?Wv", "Xq@Zk?Wv=Jy", "12/Xq?Zk=Wv"]
+UNCLEAR = ["Xq@Zk/Wv", "Xq@Zk?Wv", "Xq@Zk?Wv=Jy", "12/Xq?Zk=Wv", "Xq%00Zk"]
 _IS_ENCRYPTED = {
     "mysql": "SHOW SESSION STATUS LIKE 'Ssl_cipher'",
     "postgresql": "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()",
@@ -139,7 +139,7 @@ def test_an_option_that_cannot_work_is_named(connect, dialect):
         *("colour=red", "sslmod=require", "sslmode=no-verify", "tls=skip-verify", "ssl=maybe"),
         *("sslaccept=accept_invalid_certs", 'ssl={"rejectUnauthorized":false}', "cursorclass=x"),
         *("ssl_verify_cert=false&ssl=true", "ssl_ca=/nowhere.pem", "serverTimezone=Asia/Tokyo"),
-        *(["charset=klingon", "port=x", "schema=a"] if dialect == "mysql" else []),
+        *(["charset=klingon", "port=x", "port=65536", "schema=a"] if dialect == "mysql" else []),
     ]:
         with pytest.raises(InputError, match=f"`{option.partition('=')[0]}`"):
             connect(f"{dialect}://push@127.0.0.1:1/shop?{option}")

@@ -13,7 +13,7 @@ from geventpush.redaction import NOT_SHOWN, looks_secret
 from geventpush.settings import DatabaseSettings
 from geventpush.urls import Url, as_flag, plain_name, split_url
 
-_NUMBERS = ("port", "client_flag", "max_allowed_packet")
+_NUMBERS = {"port": 2**16 - 1, "client_flag": 2**32 - 1, "max_allowed_packet": 2**30}
 _FLAGS = ("autocommit", "local_infile", "binary_prefix")
 _FOUND_ROWS = 2
 """MySQL's client flag that makes an UPDATE count the rows that it matched."""
@@ -116,7 +116,7 @@ def _listed_host(text: str, usual_port: int | None) -> tuple[str, int | None]:
 
 def _typed(name: str, value: str) -> object:
     if name in _NUMBERS:
-        if not value.isdecimal():
-            raise OptionError(f"`{name}` must be a whole number.")
+        if not value.isdecimal() or int(value) > _NUMBERS[name]:
+            raise OptionError(f"`{name}` must be a whole number, up to {_NUMBERS[name]:,}.")
         return int(value)
     return bool(as_flag(value)) if name in _FLAGS else value

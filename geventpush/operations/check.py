@@ -17,7 +17,7 @@ from geventpush.providers import open_provider, provider_types
 from geventpush.providers.base import EXPIRY_WARNING_DAYS, Provider
 from geventpush.redaction import redact
 from geventpush.settings import Settings
-from geventpush.store import daemons, fitness, pushes
+from geventpush.store import apps, daemons, fitness, pushes
 from geventpush.store.opening import open_redis
 from geventpush.store.shard import Shard
 from geventpush.transport.tls import Dialer
@@ -104,17 +104,21 @@ def _check_redis(settings: Settings) -> Iterator[Finding]:
             shard = held[0]
             detail = f"{'the private ' if embedded else ''}{fitness.describe(shard)} at {address}"
             if link.is_sharded:
-                apps = (f"`{each.app}`" for each in held)
-                detail += f" is the Cluster's shard for {', '.join(apps)}"
+                names = (f"`{each.app}`" for each in held)
+                detail += f" is the Cluster's shard for {', '.join(names)}"
             elif address != link.address:
                 detail += f" is the primary of {link.address}"
-            fitness.check_writing(shard)
+            if not embedded:  # whose disk has been looked at
+                fitness.check_writing(shard)
             yield Finding("redis", "ok", detail)
             yield from (Finding("redis", "warning", risk) for risk in fitness.risks(shard))
             if skew := describe_skew(shard.now_ms() / 1000):
                 yield Finding("redis", "warning", skew)
         for shard in shards:
             yield from _check_shard(shard)
+        for stranger in apps.strangers(link, settings.apps):
+            if reason := apps.describe_if_stranded(stranger):
+                yield Finding("redis", "warning", reason)
 
 
 def _check_shard(shard: Shard) -> Iterator[Finding]:
@@ -122,13 +126,9 @@ def _check_shard(shard: Shard) -> Iterator[Finding]:
     shard.check_format()
     yield Finding("redis", "ok", f"results of `{app}` are in the sorted set {shard.keys.results}")
     keys = shard.keys
-    lists = (keys.push_list, keys.push_list_without_braces, keys.rejected)
-    waiting, misplaced, rejected = (pushes.length(shard, name) for name in lists)
-    yield Finding(
-        "redis",
-        "ok",
-        f"urgent pushes for `{app}` go in the list {keys.push_list} ({waiting:,} waiting)",
-    )
+    lists = (keys.push_list_without_braces, keys.rejected)
+    misplaced, rejected = (pushes.length(shard, name) for name in lists)
+    yield from trying("redis", partial(_check_push_list, shard))
     if misplaced:
         detail = (
             f"{misplaced:,} pushes wait in {keys.push_list_without_braces}, which nothing reads."
@@ -145,6 +145,14 @@ def _check_shard(shard: Shard) -> Iterator[Finding]:
         yield Finding(
             "daemon", "warning", f"None is alive for `{app}`. Start one: geventpush --pool 16"
         )
+
+
+def _check_push_list(shard: Shard) -> Iterator[Finding]:
+    pushes.check_list(shard)
+    key = shard.keys.push_list
+    waiting = pushes.length(shard, key)
+    detail = f"urgent pushes for `{shard.app}` go in the list {key} ({waiting:,} waiting)"
+    yield Finding("redis", "ok", detail)
 
 
 def _check_database(settings: Settings, name: str) -> Iterator[Finding]:

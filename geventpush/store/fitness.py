@@ -5,6 +5,8 @@ from geventpush.store.link import NEEDS_CLUSTER
 from geventpush.store.shard import Shard
 
 OLDEST_VERSION = 7
+_OVER_A_BLOCK = 2**14
+"""Fewer bytes might still fit in the last block of a file on a full disk."""
 
 
 def describe(shard: Shard) -> str:
@@ -26,8 +28,10 @@ def describe(shard: Shard) -> str:
 
 
 def check_writing(shard: Shard) -> None:
-    """Redis learns that its disk is full only when it writes, so this sets and drops a field."""
-    shard.pipeline([("hset", shard.keys.meta, "check", 1), ("hdel", shard.keys.meta, "check")])
+    """Redis learns that its disk is full only when it writes, so this sets and drops a key."""
+    key = shard.keys.upload("check")
+    shard.command("set", key, bytes(_OVER_A_BLOCK), ex=60)
+    shard.command("delete", key)
     files = shard.info("persistence")
     if "err" in (files.get("aof_last_write_status"), files.get("aof_last_bgrewrite_status")):
         raise UnreachableError(

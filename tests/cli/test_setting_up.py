@@ -37,6 +37,18 @@ def test_check_tries_everything_and_sends_nothing(site, sandbox, database):
     assert (sandbox.google.grants, sandbox.statuses, site.stored_keys()) == (1, {}, [])
 
 
+def test_check_finds_a_push_list_of_another_type_and_a_renamed_app(site):
+    site.redis.client.set("geventpush:{shop}:push_list", "{}")
+    site.redis.client.rpush("geventpush:{old}:push_list", "{}")
+    report = site.cli("check", "--json").json
+    found = dict.fromkeys(("ok", "warning", "error"), "")
+    for finding in report["checks"]:
+        found[finding["level"]] += finding["detail"]
+    assert "geventpush:{shop}:push_list" in found["error"]
+    assert "unfinished work of the app `old`" in found["warning"]
+    assert "malformed ones" in found["ok"]
+
+
 def test_check_lists_every_fault_at_once(site, sandbox):
     site.configure(
         '[databases.main]\nurl = "mysql://127.0.0.1:1/shop"', redis_url="redis://127.0.0.1:1"
