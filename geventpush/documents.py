@@ -40,6 +40,12 @@ _DOTTED = re.compile(
     re.VERBOSE,
 )
 
+_SLIPS = {
+    "[=:] *[“”„]": 'Use straight quotes (") around text.',
+    r"\A\s*```": "Remove the lines with ``` around it.",
+    "\r(?!\n)": "Save it with LF or CRLF line ends.",
+    "(?m)(?:^|[=:] ?)\xa0|\xa0=": "Replace its no-break spaces with plain ones.",
+}
 _PLAIN_TYPES = {
     "`str`": "text in quotes",
     "`int`": "a whole number",
@@ -86,7 +92,7 @@ def parse_document(content: bytes, source: object, *, is_json: bool) -> Table:
     except RecursionError:
         raise InputError(f"{source} nests deeper than {MAX_DEPTH} levels. Flatten it.") from None
     except ValueError as error:
-        hint = ' Use straight quotes (") around text.' if re.search("[=:] *[“”„]", text) else ""
+        hint = next((f" {advice}" for sign, advice in _SLIPS.items() if re.search(sign, text)), "")
         syntax = "JSON" if is_json else "TOML"
         raise InputError(f"{source} is not valid {syntax}: {_short(str(error))}.{hint}") from None
     if not isinstance(document, dict):

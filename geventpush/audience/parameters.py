@@ -18,7 +18,8 @@ from geventpush.audience.sql_text import Expression, as_subquery, placeholder
 from geventpush.errors import InputError
 
 MAX_COUNTED_ROWS = 50_000
-_EXACT_AS_FLOAT = 2**53
+_EQUALS = r"(?:(?<![<>])=|<>|<=>|\bIN\s*\((?:[^()]{0,2000},)?)"
+_JSON_VALUE = r"(?:->\s*'[^']*'|json_extract\s*\([^()]*\))"
 _ORDERS = re.compile(r"<(?!>)|(?<![<>-])>|\bbetween\b", re.IGNORECASE)
 _NO_NUMBER = "is not the number or date that the SQL compares it with, so wrong rows would match."
 _NO_TEXT = "is not text, but the SQL compares it with text, so wrong rows would match."
@@ -54,6 +55,13 @@ class _Query:
         """Whether the SQL gives this text a meaning, as in `:max = 'any' OR points < :max`."""
         test = rf":{re.escape(name)}\s*(?:=|<>|!=|,)\s*'{re.escape(text)}'"
         return bool(re.search(test, self.sql))
+
+    def equates(self, name: str) -> bool:
+        """Whether the SQL tests it for equality, other than with JSON, which has its own types."""
+        slot = rf":{re.escape(name)}\b"
+        with_json = rf"{_JSON_VALUE}\s*(?:!|NOT\s+)?{_EQUALS}\s*{slot}"
+        rest = re.sub(with_json, "", self.sql, flags=re.IGNORECASE)
+        return bool(re.search(rf"{_EQUALS}\s*{slot}|{slot}\s*!?{_EQUALS}", rest, re.IGNORECASE))
 
 
 def check_parameters(database: Database, sql: str, params: Params) -> None:
@@ -100,40 +108,32 @@ def _is_a_time(text: str) -> bool:
 
 
 def _check_mysql_numbers(query: _Query, params: Params, given: _Count) -> None:
-    """Beside a numeric column, a number selects the same rows as it does in quotes."""
+    """Beside a numeric column, a number selects the same rows as it does in quotes.
+
+    Beside text it does not: the server warns of words, but takes an empty cell for 0, an ENUM for
+    its position, and a long id for its neighbours, with no warning.
+    """
     names = []
     for name, value in params.items():
-        if not isinstance(value, int | float):
+        if not isinstance(value, int | float) or not (given.warnings or query.equates(name)):
             continue
-        is_rounded = abs(value) >= _EXACT_AS_FLOAT
-        if not (given.warnings or is_rounded or value == 0):
-            continue
-        in_quotes = {**params, name: str(value + 0)}
+        in_quotes = {**params, name: (text := str(value + 0))}
         if not (quoted := query.try_count(in_quotes)):
             continue
-        read_text_as_numbers = given.warnings != quoted.warnings
+        read_words_as_numbers = given.warnings != quoted.warnings
         if given.rows == quoted.rows:
-            if read_text_as_numbers and given.rows == MAX_COUNTED_ROWS:
+            if read_words_as_numbers and given.rows == MAX_COUNTED_ROWS:
                 names.append(name)
             params = in_quotes  # or in `IN (:a, :b)`, each number would hide the other
-        elif (
-            read_text_as_numbers
-            or (is_rounded and given.rows > quoted.rows)
-            or (value == 0 and _takes_empty_text_for_zero(query, params, name))
-        ):
+        elif read_words_as_numbers:
             names.append(name)
+        elif query.equates(name):
+            # RAND() keeps the server off an index, where a BIT column takes text for its bytes.
+            unindexed = Expression(f"IF(RAND() < 2, '{text}', '')")
+            if (query.try_count({**params, name: unindexed}) or given).rows != given.rows:
+                names.append(name)
     if names:
         raise _misfit(names, _NO_TEXT)
-
-
-def _takes_empty_text_for_zero(query: _Query, params: Params, name: str) -> bool:
-    """MySQL does so with no warning. Beside a numeric column, '' and '0' select the same rows."""
-    # RAND() keeps the server off an index, where a BIT column would take text for its bytes.
-    empty, zero = (
-        query.try_count({**params, name: Expression(f"IF(RAND() < 2, '{text}', '')")})
-        for text in ("", "0")
-    )
-    return bool(empty and zero and empty.rows not in (0, zero.rows))
 
 
 def _check_sqlite(query: _Query, params: Params) -> None:

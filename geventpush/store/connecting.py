@@ -118,10 +118,9 @@ def _skips_verification(option: str, value: str) -> bool:
 def _split(settings: RedisSettings) -> Url:
     try:
         url = split_url(settings.url, _KNOWN)
-    except ValueError:
+        _parse(url, [])
+    except (ValueError, KeyError):  # the latter for an unknown scheme
         raise InputError(_BAD_URL) from None
-    if url.scheme not in _SCHEMES or len(url.hosts) > 1:
-        raise InputError(_BAD_URL)
     return url
 
 

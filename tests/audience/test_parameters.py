@@ -19,17 +19,19 @@ def count(database, tmp_path):
     """The rows that a condition selects of 60, of which 20 are in DE."""
     is_mysql = database.dialect == "mysql"
     flag, bit = ("TINYINT", "BIT(1)") if is_mysql else ("BOOLEAN", "BOOLEAN")
+    choice = "ENUM('N', 'Y')" if is_mysql else "TEXT"
     rows = (
         f"({n}, '{['DE', 'FR', 'US'][n % 3]}', '{['', '10115'][n % 2]}',"
         f" '{n if n % 2 else 'guest'}', {n}, {n % 4 == 0}, {n % 20 == 0}, {BIG + n}, '{BIG + n}',"
-        f" '{n % 3}.1', '2020-01-{n % 20 + 1:02}', '{{\"n\": {n % 2}}}')"
+        f" '{n % 3}.1', '2020-01-{n % 20 + 1:02}', '{{\"n\": {n % 2}}}', '{'NY'[n > 50]}')"
         for n in range(1, 61)
     )
     database.execute(
         "DROP TABLE IF EXISTS people",
         "CREATE TABLE people (id INTEGER PRIMARY KEY, country VARCHAR(2), zip VARCHAR(5),"
         f" login VARCHAR(9), points INTEGER, vip {flag}, staff {bit}, big BIGINT,"
-        " big_text VARCHAR(20), version VARCHAR(9), joined DATE, extra JSON)",
+        " big_text VARCHAR(20), version VARCHAR(9), joined DATE, extra JSON,"
+        f" opted_in {choice})",
         "CREATE INDEX by_staff ON people (staff)",
         f"INSERT INTO people VALUES {', '.join(rows)}",
     )
@@ -57,6 +59,9 @@ def test_a_value_of_the_wrong_type_never_widens_the_audience(count):
         ("country BETWEEN :x AND :x", 0, 0),
         ("points BETWEEN 1 AND :x", "many", 0),
         ("version = :x", 1, 0),
+        ("opted_in = :x", True, 0),
+        ("opted_in IN ('?', :x)", 1, 0),
+        ("zip IN (:x)", 0, 0),
         ("joined > :x", 1_900_000_000, 0),
         *(("joined > :x", text, 0) for text in ("soon", "2030-13-45")),
         ("big_text = :x", BIG + 1, 1),
@@ -94,6 +99,9 @@ def test_values_of_the_right_type_work(database, count):
         ("points < :x", 1000, 60),
         ("points > 70 - :x", 1000, 60),
         ("points = :x", None, 0),
+        ("points IN (1, :x)", 2, 2),
+        ("points <> :x", 2.0, 59),
+        ("opted_in = :x", "Y", 10),
         ("country < :x", "ZZ", 60),
         ("country > :x", "A", 60),
         ("big = :x", BIG + 1, 1),
@@ -111,11 +119,13 @@ def test_values_of_the_right_type_work(database, count):
             ("(:x = '' OR points < :x)", "", 60),
             ("login = :x", 7, 1),
             ("zip = :x", 10115, 30),
+            ("(:x = 0 OR points = :x)", 0, 60),
             ("json_extract(extra, '$.n') = :x", 0, 30),
         ]
     if database.dialect == "mysql":
         cases += [
             ("joined < now() - INTERVAL :x DAY", 0, 60),
+            ("concat(points) >= :x", 9, 52),
             ("joined < now() - INTERVAL :x DAY", 30, 60),
             ("CAST(version AS UNSIGNED) >= :x", 1, 40),
             ("CAST(version AS UNSIGNED) = 1 AND country = :x", "FR", 20),
