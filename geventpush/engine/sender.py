@@ -28,8 +28,8 @@ from geventpush.model.campaign import OnDoubt
 from geventpush.model.devices import Devices, Ending, Job
 from geventpush.model.outcome import UNSENT, Action, Outcome, Verdict
 from geventpush.model.reports import report_on
-from geventpush.model.run import Plan
-from geventpush.model.slices import RETRY_MARK, Lease, Settlement
+from geventpush.model.run import RETRY_MARK, Plan
+from geventpush.model.slices import Lease, Settlement
 from geventpush.settings import SenderSettings
 from geventpush.store import lanes
 from geventpush.store.lanes import Claim

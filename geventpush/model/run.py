@@ -9,6 +9,9 @@ from geventpush.model.campaign import OnDoubt, digest_of
 from geventpush.model.message import Message, is_collapse_id
 from geventpush.model.schedule import Timing
 
+RETRY_MARK = "@retry"
+"""In the name of a run that `retry` started."""
+
 
 class Query(Struct, frozen=True, omit_defaults=True):
     database: str

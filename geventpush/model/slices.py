@@ -11,9 +11,6 @@ from geventpush.model.outcome import Outcome
 from geventpush.model.reports import Report
 from geventpush.model.urgent import URGENT_RUN
 
-RETRY_MARK = "@retry"
-"""In the name of a run that `retry` started."""
-
 
 class LaneCounts(Struct, frozen=True):
     """Replies seen while a lane proves its settings."""

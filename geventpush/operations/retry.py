@@ -9,7 +9,7 @@ from geventpush.audience.columns import named_rows_in_pages
 from geventpush.errors import ConflictError
 from geventpush.model.devices import Page
 from geventpush.model.outcome import Outcome
-from geventpush.model.slices import RETRY_MARK
+from geventpush.model.run import RETRY_MARK
 from geventpush.model.status import RunStatus
 from geventpush.operations.workspace import Workspace
 from geventpush.store import ledger, runs, uploads
@@ -34,8 +34,11 @@ def retry(workspace: Workspace, wanted: str, app: str | None) -> RunStatus:
     staged = uploads.upload(shard, _pages(_rows(shard, source.id, outcomes)))
     if not staged.rows:
         raise ConflictError(f"`{source.id}` has no failed devices to retry.")
+    timing = None
+    if plan.timing and plan.timing.local:  # Otherwise it would wake some in the night.
+        timing = replace(plan.timing, repeats_from_ms=shard.now_ms())
     runs.create(
-        shard, run, replace(plan, query=None, timing=None, canary=None, staged_by=None), staged
+        shard, run, replace(plan, query=None, timing=timing, canary=None, staged_by=None), staged
     )
     return workspace.latest(run, source.app)
 

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from geventpush.model.devices import DIGEST_BYTES, DeadToken
 from geventpush.model.pages import SortedPage
-from geventpush.model.slices import RETRY_MARK, count_outcomes, count_reasons
+from geventpush.model.run import RETRY_MARK
+from geventpush.model.slices import count_outcomes, count_reasons
 from geventpush.model.urgent import URGENT_RUN
 from geventpush.store import dead_tokens, ledger
 from geventpush.store.shard import Shard

@@ -8,9 +8,8 @@ import msgspec
 
 from geventpush.errors import InputError, UnreachableError
 from geventpush.model.campaign import OnDoubt
-from geventpush.model.run import Plan, campaign_of
+from geventpush.model.run import RETRY_MARK, Plan, campaign_of
 from geventpush.model.schedule import Timing
-from geventpush.model.slices import RETRY_MARK
 from geventpush.model.urgent import URGENT_RUN
 from geventpush.store.keys import FORMAT
 from geventpush.store.shard import Shard, new_token

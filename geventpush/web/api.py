@@ -172,8 +172,8 @@ def _latest(call: Call[Any]) -> Status:
 def push(call: Call[InApp]) -> Stored:
     """Queue an urgent push. One with the `id` of another in the last 24 hours is not sent."""
     desk, shard = call.desk, call.desk.shard(call.query.app)
-    checked = call.compute(lambda: read_push(call.body))
     app = desk.runtime.apps[shard.app]
+    checked = call.compute(lambda: read_push(call.body, app.token_rules))
     check_sendable(checked.message, [type(provider) for provider in app.providers.values()])
     warnings = list(islice(_doomed(checked, app), _MOST_WARNINGS))
     count, entry = len(checked.devices), CheckedPush(checked).pack()

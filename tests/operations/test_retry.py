@@ -1,9 +1,12 @@
 """Which rows `retry` takes."""
 
+from datetime import datetime, timedelta
+
 import pytest
 
 from geventpush.sandbox.apple import apns_error
 from geventpush.store.shard import Shard
+from tests.engine.test_schedules import from_now
 from tests.support.audiences import devices
 from tests.support.site import once_each
 
@@ -54,3 +57,26 @@ def test_those_that_the_campaign_itself_never_reached_have_not_failed(site):
     for outcome in outcomes:
         assert site.finish(outcome) == {outcome: 3}
         assert "no failed devices" in site.cli("retry", outcome).err
+
+
+def test_a_retry_of_a_local_time_run_waits_for_that_time_in_each_zone(site, sandbox):
+    site.configure(max_attempts=1)
+    sandbox.script = lambda _: apns_error(429, "TooManyRequests")
+    rows = [
+        {**row, "timezone": zone}
+        for row, zone in zip(devices(2, ["apns"]), ["UTC", "Etc/GMT-3"], strict=True)
+    ]
+    at = from_now(minutes=-1).replace(second=0, microsecond=0)
+    site.start()
+    site.send(rows, schedule={"at": f"{at:%F %R}", "timezone": "UTC", "local": True, "grace": "4h"})
+    assert site.finish() == {"failed": 2}
+
+    # With two hours' grace, the time is over three hours east, as it would be two hours later.
+    key = Shard(site.link, "shop").keys_of("sale").run
+    plan = site.redis.client.hget(key, "plan").replace(b":14400000", b":7200000")
+    site.redis.client.hset(key, "plan", plan)
+    sandbox.script = None
+    assert site.cli("retry", "sale").code == 0
+    status = site.wait_until(lambda status: status["accepted"], "sale@retry1")
+    assert sandbox.accepted == once_each(rows[:1])
+    assert datetime.fromisoformat(status["waiting_until"]) == at + timedelta(hours=21)
