@@ -22,7 +22,9 @@ _SCRIPTS = {script.lower(): script for script in ALL_SCRIPTS} | {
 }
 _REGION = re.compile(r"r?([a-z]{2})|([0-9]{3})")  # Android's resources write zh-rTW
 
-_SAME_REGION, _WIDER_REGION, _NO_REGION, _OTHER_REGION = range(4)
+_SAME_REGION, _WIDER_REGION, _NO_REGION, _OTHER_REGION, _OTHER_SCRIPT = range(5)
+_READABLE_DISTANCE = 25
+"""CLDR puts Serbian's two scripts 5 apart, and those of Chinese over 50."""
 
 
 class _Locale(NamedTuple):
@@ -50,7 +52,7 @@ class Languages:
         tag = language_tag(cell)
         if modifier := re.search("@(latin|cyrillic)", str(cell)[:100].lower()):
             tag += f"-{modifier[1]}"
-        return next(iter(self._matches(tag, _OTHER_REGION)), "")
+        return next(iter(self._matches(tag, _OTHER_SCRIPT)), "")
 
     def fallbacks(self, tag: str) -> list[str]:
         """A translation's own tag, and then those that fill in what it leaves out."""
@@ -73,8 +75,10 @@ class Languages:
 
 def _fit(reader: _Locale, text: _Locale) -> int | None:
     """How well a text in the reader's language suits the reader, or None if it does not."""
-    if text.script != reader.script or text.variants != reader.variants[: len(text.variants)]:
+    if text.variants != reader.variants[: len(text.variants)]:
         return None
+    if text.script != reader.script:
+        return _OTHER_SCRIPT if reader.distance(text) <= _READABLE_DISTANCE else None
     if text.region is None:
         return _NO_REGION
     if text.region == reader.region:

@@ -15,6 +15,7 @@ from jinja2 import Undefined
 
 NULL = Undefined()
 """It prints as nothing, is false, and takes a `default`."""
+_NOTHING = (NULL, None, "")
 
 Number = int | float | Decimal
 
@@ -35,15 +36,19 @@ _amount_in = re.compile(
     rf"(?P<digits>\d(?:[\d.,{_SPACES}]*\d)?)"
     rf"(?:[eE][+-]?\d+)?{_SIGNS}(?:(?<=\s)[^\W\d]{{1,3}}\.?)?"
 ).fullmatch
+_is_iso_date = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:.*)?").fullmatch
+_starts_as_date = re.compile(
+    r"\d\d?([./-])\d\d?\1\d{4}|\d\d?/\d\d?/\d\d|\d{4}([./-])\d\d?\2\d\d?(?![\d.])"
+).match
 _MISSING = {
     *("NaN", "nan", "NaT", "None", "<NA>", "N/A", "n/a", "undefined"),
     *("NULL", "null", "(NULL)", "(null)", "\\N", "inf", "-inf", "Infinity", "-Infinity"),
     *("#N/A", "#NV", "#ERROR!", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"),
 }
 
-# With MySQL's spellings of a BIT(1), and FALSE as Excel writes it in other languages.
+# With MySQL's spellings of a BIT(1) and of no date, and Excel's FALSE in other languages.
 _FALSE = {
-    *("false", "\0", "\\0", "0x00", "b'0'"),
+    *("false", "\0", "\\0", "0x00", "b'0'", "0000-00-00", "0000-00-00 00:00:00"),
     *("falsch", "faux", "falso", "onwaar", "falsk", "falskt", "fałsz", "ложь"),
 }
 _NO = {"f", "n", "no", "off", "nein", "non", "否", "-"}
@@ -124,6 +129,8 @@ def compare(left: object, op: str, right: object, columns: tuple[str, str]) -> b
         return _contains(left, right, columns) is (op == "in")
     if is_null(left, columns[0]) or is_null(right, columns[1]):
         return False  # as in SQL, NULL is neither more nor less than anything
+    if any(isinstance(side, str) and _starts_as_date(side) for side in (left, right)):
+        return _OPERATORS[op](*_as_dates(str(left), str(right), columns))
     # Between two cells, one number is enough. A constant in quotes may be a date or a version.
     enough = any if all(columns) else all
     if isinstance(left, str) and isinstance(right, str) and not enough(map(_amount, (left, right))):
@@ -131,8 +138,21 @@ def compare(left: object, op: str, right: object, columns: tuple[str, str]) -> b
     return _compare_numbers(left, _OPERATORS[op], right, columns)
 
 
+def _as_dates(left: str, right: str, columns: tuple[str, str]) -> tuple[str, str]:
+    """Texts that sort as their dates do. Only those written year first, with zeros, can."""
+    for text, column in zip((left, right), columns, strict=True):
+        if not (_is_iso_date(text) or re.fullmatch(r"(\d{4}(-\d\d)?)?", text)):
+            raise unfit(column, "is not a date like 2026-03-01, so it cannot be put in order")
+    return left.replace(" ", "T", 1), right.replace(" ", "T", 1)
+
+
 def _equals(left: object, right: object, columns: tuple[str, str]) -> bool:
+    if left is NULL or right is NULL:  # a CSV's empty cell is NULL, and must still equal ''
+        return left in _NOTHING and right in _NOTHING
     if isinstance(left, str) and isinstance(right, str):
+        if not columns[1] and right.lower() in ("true", "false"):
+            word = left.strip().lower()
+            return word in _YES if right.lower() == "true" else word in _FALSE or word in _NO
         are_amounts = all(columns) and left != right and _amount(left) and _amount(right)
         if not are_amounts or _read_number(left) is _read_number(right) is None:
             return left == right

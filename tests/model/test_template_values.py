@@ -82,6 +82,12 @@ def test_what_might_be_a_number_is_never_called_unequal(cell):
         ("x == 1", "TRUE", None, True),
         ("x == false", "no", None, True),
         ("x == 'true'", True, None, True),
+        ("x == 'true' and y == 'TRUE'", "TRUE", "t", True),
+        ("x == 'false' and y != 'false'", "f", "maybe", True),
+        ("x == '' and x == none and x in ['', 'a']", None, None, True),
+        ("x != '' or x == 0 or x == 'a'", None, None, False),
+        ("x > '2026-01-09 12:00'", "2026-01-09T09:00:00", None, False),
+        ("x >= '2026' and x < '2026-02'", "2026-01-09", None, True),
         ("x == 'NO'", "NO", None, True),
         ("'5' in x", 5, None, True),
         ("1 < x < y", "1,5", 2, True),
@@ -99,6 +105,14 @@ def test_two_amounts_are_never_ordered_as_text():
     assert_fails("{{ y < x }}", x="1,250", y="900")
 
 
+@pytest.mark.parametrize(
+    "cell", ["31.12.2025", "03/01/2026", "1/2/26", "2026/3/1", "2026-3-1", 46023]
+)
+def test_a_date_that_would_sort_wrongly_as_text_fails(cell):
+    assert_fails("{{ x > '2026-01-01' }}", x=cell)
+    assert_fails("{{ y <= x }}", x=cell, y="2026-01-01 09:00:00")
+
+
 @pytest.mark.parametrize("cell", [None, ""])
 def test_null_and_blank_are_no_number(cell):
     body = "{{ x | int }} {{ x | int(3) }} {{ x | float }} {{ x > 0 }} {{ x <= 0 }} {{ x | round }}"
@@ -110,6 +124,7 @@ def test_null_and_blank_are_no_number(cell):
     [
         (["f", "F", "FALSE", "false", "False", "FALSCH", "no", "N", "off", False, None, ""], "no"),
         ([0, 0.0, "0", "0.00", "0,00", "-0", "$0.00", "0%", "0E-8", "00", "\0", "\\0"], "no"),
+        (["0000-00-00", "0000-00-00 00:00:00"], "no"),
         (["t", "TRUE", "yes", "Y", True, 1, "01", "\1", "1,250", "$5", "Ada", "00:00"], "yes"),
     ],
 )
