@@ -24,6 +24,7 @@ _MOST_VALUES_KEPT = 100
 _MOST_VALUES_SHOWN = 10
 _SHOWN_LENGTH = 40
 _FCM_TOKEN = re.compile(r"([\w-]+:)?APA91")
+_APNS_TOKEN = re.compile(r"[0-9a-fA-F]{64}")
 _POINT_OR_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _EXPO_STARTS = ("ExponentPushToken[", "ExpoPushToken[")
 
@@ -93,7 +94,7 @@ class Survey:
         self._plan = plan
         self._used = {*KNOWN, "language", "timezone", *columns_used(plan.message)}
         self._unused_bytes: Counter[str] = Counter()
-        self._fcm_tokens = self._expo_tokens = 0
+        self._fcm_tokens = self._apns_tokens = self._expo_tokens = 0
         self._ids = DigestSet()
         self._shared_id: Cell = None
 
@@ -112,6 +113,7 @@ class Survey:
         for provider, job, _, _ in sorted_page.jobs:
             if provider == "fcm":  # which takes any word for a token
                 self._count_expo_tokens(job.devices.tokens)
+                self._apns_tokens += sum(map(bool, map(_APNS_TOKEN.fullmatch, job.devices.tokens)))
         if self._shared_id is None:
             self._look_for_shared_id(sorted_page)
 
@@ -121,6 +123,11 @@ class Survey:
                 f"{self._fcm_tokens:,} skipped rows have what look like FCM tokens under another"
                 " platform. An iPhone or a browser that registered through Firebase is sent to by"
                 " FCM: select `'fcm' AS platform`, or write `fcm` in those rows."
+            )
+        if self._apns_tokens:
+            yield (
+                f"{self._apns_tokens:,} rows for FCM have what look like APNs tokens, which FCM"
+                " refuses. Give those rows the platform `apns`."
             )
         if self._expo_tokens:
             yield (

@@ -254,9 +254,13 @@ class Provider(ABC):
 
 def require_one(options: Options, *settings: str) -> None:
     """Raise ValueError unless exactly one of the settings has a value."""
-    if sum(bool(getattr(options, setting)) for setting in settings) != 1:
-        names = " or ".join(f"`{setting}`" for setting in settings)
-        raise ValueError(f"give either {names}, and only one of them")
+    given = [f"`{setting}`" for setting in settings if getattr(options, setting)]
+    if len(given) > 1:
+        raise ValueError(f"{' and '.join(given)} cannot go together. Keep only one of them")
+    if not given:
+        if empty := [setting for setting in settings if getattr(options, setting) == ""]:
+            raise ValueError(f"`{empty[0]}` is empty. Fill it in, or the variable that it names")
+        raise ValueError("give either " + " or ".join(f"`{setting}`" for setting in settings))
 
 
 def _ca_pem(options: Options) -> str | None:

@@ -7,7 +7,7 @@ import hashlib
 import os
 import traceback
 from abc import abstractmethod
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -48,6 +48,9 @@ _CUT_SHORT = Verdict(
 )
 _OURS_ALONE = (Action.UNSENT, Action.WAIT)
 _ENDS_THE_SLICE = (Action.UNREACHABLE, Action.THROTTLE, Action.HOLD)
+_FINAL = (Action.DEAD, Action.FAIL, Action.SUSPECT, Action.UNCLEAR)
+_MAX_FINAL_REASONS = 20
+_MAX_RETRY_REASONS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,7 +157,8 @@ class PostingProvider(Provider):
             return bool(waiting) and goes_on()
 
         self._workers.run(len(waiting), has_more, send_next, give_up, is_urgent=batch.is_urgent)
-        return verdicts | {at: rest for positions in waiting for at in positions}
+        unsent = {at: rest for positions in waiting for at in positions}
+        return _with_few_reasons(verdicts) | unsent
 
     def check(self) -> str:
         if not self._credential:
@@ -312,3 +316,21 @@ def _checked_each(verdicts: Verdicts, reply: Reply, count: int) -> Verdicts:
         raise ValueError
     checked = {each: _checked(each, reply) for each in set(verdicts.values())}
     return {at: checked[each] for at, each in verdicts.items()}
+
+
+def _with_few_reasons(verdicts: Verdicts) -> Verdicts:
+    """Keep each action's commonest reasons, since devices that wait make one job for each."""
+    counts: dict[Action, Counter[str]] = defaultdict(Counter)
+    for verdict in verdicts.values():
+        counts[verdict.action][verdict.reason] += 1
+    kept = {
+        (action, reason)
+        for action, reasons in counts.items()
+        for reason, _ in reasons.most_common(
+            _MAX_FINAL_REASONS if action in _FINAL else _MAX_RETRY_REASONS
+        )
+    }
+    return {
+        at: each if (each.action, each.reason) in kept else replace(each, reason="OtherReason")
+        for at, each in verdicts.items()
+    }

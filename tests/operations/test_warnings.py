@@ -54,6 +54,18 @@ def test_fcm_tokens_under_the_devices_own_platform_are_named(site, sandbox, prov
         assert "`'fcm' AS platform`" in notices
 
 
+def test_apns_tokens_under_fcm_are_named(site):
+    rows = [{"token": token_of(1, kind), "platform": "fcm"} for kind in ("apns", "fcm")]
+    for notices in both(site, rows):
+        assert "1 rows for FCM have what look like APNs tokens" in notices
+
+
+def test_a_background_push_at_priority_10_gets_a_warning(site):
+    message = {"silent": True, "apns": {"headers": {"apns-priority": 10}}}
+    for notices in both(site, list(devices(2)), message=message):
+        assert "refuses a background push at `apns-priority` 10" in notices
+
+
 def test_expo_tokens_are_named(site):
     rows = [
         {"token": f"ExponentPushToken[{kind}]", "platform": kind} for kind in ("ios", "android")

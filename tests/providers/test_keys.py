@@ -131,7 +131,7 @@ def test_a_certificate_as_a_value(provider, sandbox, tmp_path, kind):
     ("name", "old", "new", "value", "words"),
     [
         ("apns", "key_file", "key", "AuthKey.p8", "its path in `key_file`"),
-        ("apns", "key_file", "key", "", "give either `key_file` or `key`"),
+        ("apns", "key_file", "key", "", "`key` is empty"),
         ("apns", "endpoint", "key", "x", "only one"),
         ("apns", "ca_file", "ca", "ca.pem", "A path goes in `ca_file`"),
         ("apns", "ca_file", "ca", "-----BEGIN CERTIFICATE-----AAAA-----END", "damaged"),

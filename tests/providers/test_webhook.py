@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections import Counter
 
 import pytest
 from standardwebhooks import Webhook
@@ -68,6 +69,22 @@ def test_the_reply_may_judge_each_device(provider, sandbox):
         2: (Action.DELAY, "RelayRetry", 3600),
         4: (Action.UNCLEAR, "BadVerdict", None),
     }
+
+
+@pytest.mark.parametrize(("outcome", "kept"), [("retry", 3), ("failed", 20)])
+def test_a_slice_keeps_only_its_commonest_reasons(provider, sandbox, outcome, kept):
+    def script(push):
+        results = [
+            {"key": to["key"], "outcome": outcome, "reason": f"E{min(int(to['token']), 240)}"}
+            for to in json.loads(push.sealed)["data"]["devices"]
+        ]
+        return Answer(200, json.dumps({"results": results}).encode())
+
+    sandbox.script = script
+    verdicts = send(provider("webhook"), [str(number) for number in range(250)])
+    reasons = Counter(each.reason for each in verdicts.values())
+    assert len(reasons) == kept + 1
+    assert reasons.most_common(2) == [("OtherReason", 241 - kept), ("E240", 10)]
 
 
 @pytest.mark.parametrize(

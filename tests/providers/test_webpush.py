@@ -278,6 +278,12 @@ def mozilla_error(status, errno, message):
             Action.FAIL,
             "HTTP_413: errno 104, Converted buffer is too long by ... bytes",
         ),
+        (Answer(201, headers={"x-wns-status": "dropped"}), Action.FAIL, "Dropped"),
+        (
+            Answer(201, headers={"x-wns-notificationstatus": "channelThrottled"}),
+            Action.DELAY,
+            "ChannelThrottled",
+        ),
         (mozilla_error(400, 110, None), Action.FAIL, "HTTP_400: errno 110"),
         (mozilla_error(410, 106, "No such subscription"), Action.DEAD, "HTTP_410"),
     ],

@@ -150,7 +150,10 @@ class Apns(StreamingProvider):
 
     @classmethod
     def message_warnings(cls, message: Message) -> list[str]:
-        push_type = _own_headers(message).get("apns-push-type", "alert")
+        headers = _headers(Letter(message, ""), "")
+        push_type = headers.get("apns-push-type", "alert")
+        if push_type == "background" and headers.get("apns-priority") == "10":
+            return ["Apple refuses a background push at `apns-priority` 10. Remove that header."]
         if push_type in TOPIC_SUFFIXES:
             return []
         return [

@@ -18,6 +18,11 @@ _STATUSES = {
     429: Action.DELAY,
 }
 _REASONS = {"IdleTimeout": Action.RESEND, "VapidPkHashMismatch": Action.SUSPECT}
+_NOT_TAKEN = {
+    "dropped": Verdict(Action.FAIL, "Dropped"),
+    "channelthrottled": Verdict(Action.DELAY, "ChannelThrottled"),
+}
+"""By `X-WNS-Status`, with which Microsoft qualifies a 201."""
 _VARYING = re.compile(r"\S*\d\d\S*|\S{30,}|[^ -~]+")  # numbers, tokens, and what is not plain text
 _MAX_EXPLANATION = 120
 _WRONG_KEY = "`vapid_key_file` or `vapid_key` must be the key that these browsers subscribed with."
@@ -25,6 +30,7 @@ ADVICE = {
     **dict.fromkeys(["HTTP_401", "HTTP_403", "VapidPkHashMismatch"], _WRONG_KEY),
     "BadJwtToken": f"{_WRONG_KEY} Apple also refuses a `subject` that is not public.",
     "HTTP_413": "Shorten the text or the data. Firefox on Android takes about 2,900 bytes.",
+    "Dropped": "Microsoft drops a push for an offline device if `ttl` is 0, or if it is blocked.",
     "HostNotAllowed": "Add the push service to `allowed_hosts`, if you trust it.",
 }
 
@@ -42,7 +48,8 @@ _decode = msgspec.json.Decoder(_Body).decode
 
 def judge(reply: Reply) -> Verdict | None:
     if 200 <= reply.status < 300:
-        return None
+        status = reply.header("x-wns-status") or reply.header("x-wns-notificationstatus") or ""
+        return _NOT_TAKEN.get(status.lower())
     body = _Body()
     with suppress(msgspec.DecodeError, UnicodeDecodeError):
         body = _decode(reply.body)
