@@ -2,20 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-engine test-rest lint bench chaos install redis
+.PHONY: demo test lint bench chaos install redis
 
 demo: install
 	$(BIN)/geventpush demo
 
-# In two halves, since most of the time goes to waiting, and pytest-xdist cannot run under gevent.
+# More workers than two cores, since much of the time goes to waiting.
+WORKERS ?= 4
 test: .venv/tools redis
-	@$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync test-engine test-rest
-
-test-engine:
-	$(BIN)/pytest tests/engine tests/scaling tests/test_chaos.py
-
-test-rest:
-	$(BIN)/pytest --ignore tests/engine --ignore tests/scaling --ignore tests/test_chaos.py
+	@$(BIN)/python -m tests.support.workers $(WORKERS) $(ARGS)
 
 lint: .venv/tools
 	$(BIN)/ruff check .

@@ -5,12 +5,15 @@ monkey.patch_all()
 import os
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from geventpush.clock import clock
 from geventpush.sandbox.keyring import Keyring
+from tests.support import workers
+from tests.support.forking import Forker
 from tests.support.servers import (
     MariaDb,
     MissingServerError,
@@ -36,6 +39,14 @@ def skipping_if_missing():
 
 pytest_runtest_setup = pytest.hookimpl(wrapper=True)(skipping_if_missing)
 pytest_runtest_call = pytest_runtest_setup
+
+
+def pytest_runtestloop(session):
+    """As one of `make test`'s workers. Errors in collection are left to pytest's own loop."""
+    if session.testsfailed or not (claims := os.environ.pop(workers.CLAIMS, None)):
+        return None
+    workers.run_share(session, Path(claims))
+    return True
 
 
 @pytest.fixture(autouse=True)
@@ -93,7 +104,13 @@ def database_server(request, databases):
     return databases(request.param)
 
 
+@pytest.fixture(scope="session")
+def forker():
+    with Forker() as warm:
+        yield warm
+
+
 @pytest.fixture
-def site(tmp_path, sandbox, redis_server, capsys, monkeypatch):
-    with Site(tmp_path, sandbox, redis_server, capsys, monkeypatch) as installed:
+def site(tmp_path, sandbox, redis_server, capsys, monkeypatch, forker):
+    with Site(tmp_path, sandbox, redis_server, capsys, monkeypatch, forker) as installed:
         yield installed

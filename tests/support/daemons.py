@@ -14,13 +14,17 @@ _numbers = count()
 
 
 class Daemon:
-    def __init__(self, config, pool=16, *, command=GEVENTPUSH, stdout=None, env=None):
+    def __init__(self, config, pool=16, *, command=GEVENTPUSH, stdout=None, env=None, forker=None):
         self.log_file = config.parent / f"daemon-{next(_numbers)}.log"
         self.errors_file = self.log_file.with_suffix(".err")
         self._events, self._read_to = [], 0
+        arguments = ["--pool", str(pool), "--config", str(config)]
         with self.log_file.open("wb") as log, self.errors_file.open("wb") as errors:
+            if forker:
+                self.process = forker.start(arguments, self.log_file, self.errors_file)
+                return
             self.process = subprocess.Popen(
-                [*command, "--pool", str(pool), "--config", str(config)],
+                [*command, *arguments],
                 stdout=stdout or log,
                 stderr=errors,
                 env={**os.environ, **(env or {})},
