@@ -104,12 +104,12 @@ class Dispatcher:
         except MustRunAloneError:
             if not lane.is_urgent:
                 quarantine.make_way(patience_s)
-            return lane.is_urgent  # The suspect has stepped back, so the next push may be due.
+            return False
         lease, provider = held[0].lease, app.providers.get(lane.provider)
         is_suspect = lease.crashes >= RUN_ALONE_AFTER_CRASHES and lease.may_request
-        if is_suspect:
-            quarantine.begin(patience_s, is_urgent=lane.is_urgent)
-        self._fairness.begin(app.name, lane, lease.count, provider.rate.limit if provider else None)
+        quarantine.begin(patience_s, is_suspect=is_suspect, is_urgent=lane.is_urgent)
+        rate = provider.rate.limit if provider else None
+        self._fairness.begin(app.name, lane, lease.count if lease.may_request else 0, rate)
 
         def work() -> None:
             try:

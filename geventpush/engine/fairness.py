@@ -37,12 +37,14 @@ class _Account:
     """What one share's runs have had. It outlasts their waits for a rate."""
 
     served_at: float = 0
+    clock: float = 0
+    """What a new run counts as having had."""
     floor: float = 0
-    """Where a run starts that is new or has rested, so that it cannot make up for all that time."""
+    """The least that any run counts as having had, so that none makes up for a long pause."""
     used: dict[str, float] = field(default_factory=dict)
 
     def used_by(self, run: str) -> float:
-        return max(self.used.get(run, 0), self.floor)
+        return max(self.used.get(run, self.clock), self.floor)
 
 
 class Fairness:
@@ -78,6 +80,7 @@ class Fairness:
         before = account.used_by(lane.run)
         account.used.pop(lane.run, None)  # The run served longest ago then stands first.
         account.used[lane.run] = before + cost
+        account.clock = max(account.clock, before)
         account.floor = max(account.floor, before - _TURNS_MADE_GOOD * cost)
         account.served_at = time.monotonic()
         if len(account.used) > MAX_OPEN_RUNS:

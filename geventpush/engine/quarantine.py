@@ -27,10 +27,12 @@ class Quarantine:
         if not self._is_awaited:
             self._is_awaited, self._closed_until = True, time.monotonic() + patience_s
 
-    def begin(self, patience_s: float, *, is_urgent: bool) -> None:
-        self._has_suspect = True
+    def begin(self, patience_s: float, *, is_suspect: bool, is_urgent: bool) -> None:
+        """Any campaign's slice ends the wait, since the suspect may be gone by now."""
+        self._has_suspect |= is_suspect
         if not is_urgent:
-            self._is_awaited, self._closed_until = False, time.monotonic() + patience_s
+            self._is_awaited = False
+            self._closed_until = time.monotonic() + patience_s if is_suspect else 0
 
     def end(self) -> None:
         self._has_suspect = False

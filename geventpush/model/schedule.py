@@ -44,7 +44,7 @@ class Timing(Struct, frozen=True, omit_defaults=True):
     moment: int = 0
     """Epoch milliseconds; with `local`, those at which a clock in UTC shows the chosen time."""
     repeats_from_ms: int = 0
-    """When a local-time run was retried. Waves whose grace was over by then move on by days."""
+    """When a local-time run was retried. Waves within their grace go then, the rest days later."""
 
     def instant_in(self, zone: str | tzinfo) -> int:
         """A time that a clock change skips comes an hour later; a repeated one counts once."""
@@ -54,7 +54,7 @@ class Timing(Struct, frozen=True, omit_defaults=True):
         wall = wall.replace(tzinfo=ZoneInfo(zone) if isinstance(zone, str) else zone)
         while self.repeats_from_ms and epoch_ms(wall) + self.grace_ms < self.repeats_from_ms:
             wall += timedelta(days=1)
-        return epoch_ms(wall)
+        return max(epoch_ms(wall), self.repeats_from_ms)
 
     @property
     def at_ms(self) -> int:

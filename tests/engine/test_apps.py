@@ -184,3 +184,11 @@ def test_a_reload_that_drops_the_api_keys_says_that_the_port_is_open(site):
     site.configure("[http]\nlisten = 0")
     api.daemon.signal(signal.SIGHUP)
     assert "api_keys" in api.daemon.wait_for("http.open")["reason"]
+
+
+def test_a_results_key_of_another_type_strands_no_run(site):
+    site.redis.client.set("geventpush:{shop}:results", "by mistake")
+    daemon = site.start()
+    site.send(devices(10))
+    assert site.finish() == {"accepted": 10}
+    assert "WRONGTYPE" in daemon.wait_for("task.failed", task="sweep")["reason"]

@@ -11,6 +11,7 @@ from geventpush.sandbox.wire import Fault
 from geventpush.store import runs
 from geventpush.store.lanes import Lane
 from geventpush.store.shard import Shard
+from tests.engine.test_feeding_faults import feed
 from tests.engine.test_urgent import drained, entry, push
 from tests.support.audiences import devices, token_of
 from tests.support.waiting import eventually
@@ -78,12 +79,37 @@ def test_a_run_that_others_starve_is_a_stall_and_the_run_that_starves_it_is_none
     assert len(daemon.events("stall", run="sale")) == earlier
 
 
-def crash_twice(site, run, provider):
-    """Marks the lane's first job as one that was in flight at two crashes."""
+def test_a_campaigns_own_rate_reaches_the_provider_that_another_keeps_busy(site, sandbox):
+    site.configure(apps=with_fcm_rate(sandbox, "500/s"))
+    site.start()
+    site.send(devices(20_000, ["fcm"], start=1001), id="busy")
+    sandbox.wait_for(200)
+    site.send(devices(1000), rate="20/s")
+    site.wait_until(lambda status: status["accepted"] >= 60)
+    assert Counter(row["platform"] for row in site.results("sale"))["fcm"] >= 10
+
+
+def test_a_slice_that_is_only_written_off_costs_its_campaign_no_share(site, sandbox):
+    site.configure(apps=with_fcm_rate(sandbox, "10/s"))
+    site.send(devices(1000, ["fcm"], start=5001), id="other")
+    site.send(devices(2000, ["fcm"]), on_doubt="skip")
+    feed(site)
+    crash_twice(site, "sale", "fcm")
+    site.start()
+    assert site.wait_until(lambda status: status["accepted"] == 5)["unknown"] == 1000
+    assert site.status("other")["accepted"] < 100
+
+
+def crash_twice(site, run, provider, jobs=1):
+    """Marks the lane's first jobs as having been in flight at two crashes."""
     lane = f"geventpush:{{shop}}:run:{run}:lane:{provider}"
-    ((first, due),) = site.redis.client.zpopmin(lane)
-    job, offset, count, _, ends = first.split(b":")
-    site.redis.client.zadd(lane, {b":".join([job, offset, count, b"2", ends]): due})
+    with site.redis.client.pipeline() as together:
+        for first, due in site.redis.client.zrange(lane, 0, jobs - 1, withscores=True):
+            job, offset, count, _, ends = first.split(b":")
+            together.zrem(lane, first).zadd(
+                lane, {b":".join([job, offset, count, b"2", ends]): due}
+            )
+        together.execute()
 
 
 NEVER_TIMES_OUT = """
@@ -137,10 +163,37 @@ def test_a_slice_that_never_ends_does_not_keep_a_suspect_waiting_for_good(site, 
     assert site.finish() == {"accepted": 3}
 
 
+def test_an_urgent_suspect_that_hangs_keeps_neither_pushes_nor_campaigns_waiting(site, sandbox):
+    site.configure(request_timeout="1h", batch_size=1)
+    provider = "geventpush:{shop}:provider:apns"
+    site.redis.client.hset(provider, mapping={"failures": 1, "blocked_until": 9 * 10**12})
+    site.start()
+    push(site, *map(entry, range(300)))
+    site.wait_until(lambda status: status["pending"] == 300, "@urgent")
+    crash_twice(site, "@urgent", "apns", 300)
+    asked = []
+    sandbox.script = lambda request: asked.append(request) or (Fault.IGNORE, None)[len(asked) > 1]
+    site.redis.client.delete(provider)
+    eventually(lambda: asked)
+    push(site, entry(300))
+    site.send(devices(20, ["fcm"]))
+    assert site.finish() == {"accepted": 20}
+    assert site.wait_until(lambda status: status["accepted"], "@urgent")["pending"] == 300
+
+
+def test_campaigns_stop_making_way_for_a_suspect_that_is_gone():
+    quarantine = Quarantine()
+    quarantine.make_way(3600)
+    assert (quarantine.admits_campaigns(1), quarantine.admits_campaigns(0)) == (False, True)
+    quarantine.begin(3600, is_suspect=False, is_urgent=False)
+    assert quarantine.admits_campaigns(1)
+    assert not quarantine.admits_suspect(1, is_urgent=False)
+
+
 def test_two_suspects_never_run_together():
     quarantine = Quarantine()
     assert quarantine.admits_suspect(14, is_urgent=True)
-    quarantine.begin(0, is_urgent=True)
+    quarantine.begin(0, is_suspect=True, is_urgent=True)
     quarantine.make_way(-1)
     assert not quarantine.admits_suspect(0, is_urgent=True)
     assert not quarantine.admits_suspect(0, is_urgent=False)

@@ -71,9 +71,10 @@ def test_a_retry_of_a_local_time_run_waits_for_that_time_in_each_zone(site, sand
     site.send(rows, schedule={"at": f"{at:%F %R}", "timezone": "UTC", "local": True, "grace": "4h"})
     assert site.finish() == {"failed": 2}
 
-    # With two hours' grace, the time is over three hours east, as it would be two hours later.
+    # As if it were later: both waves have expired, and the eastern one is past its grace too.
     key = Shard(site.link, "shop").keys_of("sale").run
     plan = site.redis.client.hget(key, "plan").replace(b":14400000", b":7200000")
+    plan = plan.replace(b'"expires_after_ms":86400000', b'"expires_after_ms":50000')
     site.redis.client.hset(key, "plan", plan)
     sandbox.script = None
     assert site.cli("retry", "sale").code == 0

@@ -22,6 +22,16 @@ if not entry or not run.state then
   redis.call('ZREM', key.lanes, name)
   return false
 end
+
+local function is_suspect(some_entry) return tonumber(string.match(some_entry, '(%d+):%d+$')) >= args.alone_after end
+
+-- While an urgent slice waits to run alone, the pushes behind it pass.
+if run.is_urgent and not args.is_idle and is_suspect(entry) then
+  local waiting = redis.call('ZRANGE', key.lane, '-inf', now, 'BYSCORE', 'LIMIT', 0, 1000, 'WITHSCORES')
+  for at = #waiting - 1, 1, -2 do
+    if not is_suspect(waiting[at]) then entry, due = waiting[at], waiting[at + 1] end
+  end
+end
 local job, offset, whole, crashes, ends = string.match(entry, '(%d+):(%d+):(%d+):(%d+):(%d+)')
 local lease = {
   token = args.token, run = args.run, provider = provider, job = job, due = tonumber(due), ends = tonumber(ends),
@@ -85,7 +95,7 @@ if not (lease.drain or lease.is_screening) then
   end
 
   -- Waiting for the run's own rate is no stall. Waiting while others use the provider's may become one.
-  if number(run.next_at) > now then
+  if number(run.next_at) > now and not is_owed_a_turn(run) then
     note_move(field_of_lane('moved_at'), tonumber(run.next_at))
     return not_before(tonumber(run.next_at))
   elseif args.rate and number(shared.next_at) > now and not run.is_urgent then
@@ -93,11 +103,7 @@ if not (lease.drain or lease.is_screening) then
     return not_before(tonumber(shared.next_at))
   end
 
-  if lease.crashes >= args.alone_after and not args.is_idle then
-    -- Other urgent pushes may pass it meanwhile.
-    if run.is_urgent then redis.call('ZADD', key.lane, math.min(now + LOOK_AGAIN_MS, lease.ends), entry) end
-    return 'alone'
-  end
+  if is_suspect(entry) and not args.is_idle then return 'alone' end
 
   if not run.is_urgent then
     local next_at = keep_pace(lease, run, shared)

@@ -29,11 +29,11 @@ local function record(outcomes, reasons)
 end
 
 -- Takes the next blob as a job.
-local function enqueue(lane, provider, count, due, ends)
+local function enqueue(lane, provider, count, due, ends, crashes)
   local job, blob = string.format('%09d', add_to('jobs_made', 1)), next_blob()
   redis.call('HSET', key.jobs, job, blob, job .. '.left', count)
   redis.call('HINCRBY', key.meta, 'queued_bytes', #blob)
-  redis.call('ZADD', lane, math.min(due, ends), lane_entry(job, 0, count, 0, ends))
+  redis.call('ZADD', lane, math.min(due, ends), lane_entry(job, 0, count, crashes or 0, ends))
   -- Now, and not when it is due, since a cancelled run drains at once.
   redis.call('ZADD', key.lanes, 'LT', now, lane_name(provider))
   add_pending(provider, count)

@@ -19,6 +19,20 @@ local function ramped(shared, rate)
   return math.min(rate, math.max(rate * (now - ramp_from) / args.ramp_ms, rate / 100, 10))
 end
 
+-- A run's lanes share its rate. One whose provider is busy whenever that rate is free would never
+-- get a turn, so after it has been passed over a few times it may go a window early.
+local function is_owed_a_turn(run)
+  local _, other_providers = string.gsub(run.providers, ',', '')
+  return number(run[args.provider .. '.passed_over']) > other_providers
+end
+
+local function take_turn(run)
+  for provider in string.gmatch(run.providers, '[^,]+') do
+    if number(run[provider .. '.pending']) > 0 then redis.call('HINCRBY', key.run, provider .. '.passed_over', 1) end
+  end
+  redis.call('HDEL', key.run, args.provider .. '.passed_over')
+end
+
 -- Cuts a campaign's slice to one window of each rate, and charges it. Returns when the next may start.
 local function keep_pace(lease, run, shared)
   local run_rate, provider_rate = number(run.rate), args.rate and ramped(shared, args.rate) or 0
@@ -28,6 +42,7 @@ local function keep_pace(lease, run, shared)
   local run_next_at, provider_next_at = 0, 0
   if run_rate > 0 then
     run_next_at, lease.run_ms_each = charge(key.run, number(run.next_at), lease.count, run_rate)
+    take_turn(run)
   end
   if provider_rate > 0 then
     provider_next_at, lease.provider_ms_each = charge(key.provider, number(shared.next_at), lease.count, provider_rate)

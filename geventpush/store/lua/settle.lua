@@ -24,8 +24,8 @@ end
 add_pending(provider, -lease.count)
 record(args.outcomes, args.reasons)
 for _, job in ipairs(args.requeues) do
-  local goes_first = args.keeps_place and job.delay_ms == 0
-  enqueue(key.lane, provider, job.count, goes_first and lease.due - 1 or now + job.delay_ms, lease.ends)
+  local due = args.keeps_place and job.delay_ms == 0 and lease.due - 1 or now + job.delay_ms
+  enqueue(key.lane, provider, job.count, due, lease.ends, lease.is_screening and lease.crashes)
 end
 if lease.is_canary then end_canary_slice(lease, args.reached, args.trouble) end
 
@@ -47,15 +47,17 @@ if args.retired > 0 then
   redis.call('HSET', key.dead, unpack(ARGV, first))
   redis.call('ZADD', key.dead_since, unpack(since))
 end
-redis.call('ZADD', key.results, now, member)
+
 local run = read_hash(key.run)
+-- Another program may have made this public key something else, which must not strand the run.
+local is_in_results = type(redis.pcall('ZADD', key.results, now, member)) == 'number'
 -- Urgent slices are many and small, so they have a limit of their own and push no campaign out.
-if run.is_urgent then
+if is_in_results and run.is_urgent then
   redis.call('ZADD', key.urgent_results, now, member)
   if redis.call('ZCARD', key.urgent_results) > MAX_RESULTS then
     redis.call('ZREM', key.results, redis.call('ZPOPMIN', key.urgent_results)[1])
   end
-else
+elseif is_in_results then
   redis.call('ZREMRANGEBYRANK', key.results, 0, -MAX_RESULTS - redis.call('ZCARD', key.urgent_results) - 1)
 end
 
