@@ -12,6 +12,11 @@ from geventpush.store.apps import with_work
 
 T = TypeVar("T")
 
+_KEYS_A_SECOND = 4000
+"""How many keys a loop may ask about. Naming hundreds at every poll costs too much CPU."""
+_JUST_NOW_S = 0.5
+_LATELY_S = 5
+
 
 class AppLoop:
     """With up to `per_round` apps, each round visits them all. With more, one script finds those
@@ -27,6 +32,7 @@ class AppLoop:
         self._per_round = per_round
         self._signs = () if runtime.link.is_sharded else signs
         self._next = 0
+        self._next_look_at = 0.0
         self._paused_until: dict[str, float] = {}
 
     def run(self, work: Callable[[App], T], also: Collection[str] = ()) -> list[T]:
@@ -57,6 +63,9 @@ class AppLoop:
         self._paused_until[app.name] = time.monotonic() + PAUSE_AFTER_ERROR_S
 
     def _with_work(self, apps: list[App]) -> set[str]:
+        if time.monotonic() < self._next_look_at:
+            return self._runtime.apps_with_work_within(_JUST_NOW_S)
+        self._next_look_at = time.monotonic() + len(apps) * len(self._signs) / _KEYS_A_SECOND
         try:
             return with_work([app.shard for app in apps], self._signs)
         except InputError:  # A proxy hides shards behind one address.
@@ -66,4 +75,4 @@ class AppLoop:
     def _busy_or_next(self, apps: list[App]) -> set[str]:
         start, self._next = self._next, (self._next + self._per_round) % len(apps)
         in_turn = {apps[at % len(apps)].name for at in range(start, start + self._per_round)}
-        return in_turn | self._runtime.busy_apps()
+        return in_turn | self._runtime.apps_with_work_within(_LATELY_S)

@@ -7,6 +7,7 @@ from geventpush.audience.connecting import open_database
 from geventpush.audience.database import Database
 from geventpush.engine.meters import Meters
 from geventpush.logs import Outage
+from geventpush.model.turns import give_way
 from geventpush.providers import CleanToken, installed, open_provider, provider_types, token_rules
 from geventpush.providers.base import Provider
 from geventpush.settings import Settings
@@ -15,7 +16,6 @@ from geventpush.store.link import Link
 from geventpush.store.shard import Shard
 
 NOT_CONFIGURED = "NotConfigured"
-_BUSY_FOR_S = 5
 _OTHERS_KNOWN_FOR_S = 1
 
 
@@ -43,6 +43,7 @@ class Runtime:
         sender = settings.sender
         apps = {}
         for name in settings.apps:
+            give_way()  # Reading an app's keys takes a while, and a reload must not stop sending.
             shard = Shard(self.link, name)
             meters = self.apps[name].meters if name in self.apps else Meters()
             providers = {
@@ -59,9 +60,8 @@ class Runtime:
     def note_work(self, app: App) -> None:
         self._worked_at[app.name] = time.monotonic()
 
-    def busy_apps(self) -> set[str]:
-        """The apps that have had work in the last few seconds."""
-        long_ago = time.monotonic() - _BUSY_FOR_S
+    def apps_with_work_within(self, seconds: float) -> set[str]:
+        long_ago = time.monotonic() - seconds
         return {name for name, at in self._worked_at.items() if at > long_ago}
 
     def providers_elsewhere(self, app: App) -> set[str]:
