@@ -88,7 +88,8 @@ def parse_document(content: bytes, source: object, *, is_json: bool) -> Table:
     try:
         document = _read_json(text) if is_json else _read_toml(text)
         check_values(document)
-        msgspec.json.encode(document)  # refuses half a surrogate pair, which JSON can spell
+        if not is_json or re.search(r"\\u[dD]", text):  # the copy is spared where it cannot fail
+            msgspec.json.encode(document)  # refuses half a surrogate pair, or an endless number
     except RecursionError:
         raise InputError(f"{source} nests deeper than {MAX_DEPTH} levels. Flatten it.") from None
     except ValueError as error:

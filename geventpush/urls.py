@@ -9,6 +9,8 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote
 
+from geventpush.redaction import NOT_SHOWN, looks_secret
+
 _HOST = re.compile(r"(?:\[(?P<ip>[\w:.%]+)\]|(?P<name>%2[fF].*?|[\w.%~-]*))(?::(?P<port>\d{0,5}))?")
 _OPTION = re.compile(r"([?&])([\w.-]+)=([^&]*)")
 _MAY_BE_THE_REST = re.compile(r"@[^@/?]*[/?]|^\d+/[^?]*\?[^=]*=")
@@ -26,6 +28,14 @@ class Url:
     hosts: list[tuple[str, int | None]]
     path: str
     options: list[tuple[str, str]] = field(repr=False)
+
+    def describe_unknown(self, option: str) -> str:
+        """How an error may call an option, whose name may be the rest of a password with an &."""
+        names = [name for name, _ in self.options]
+        before = names[: names.index(option)]
+        if before and plain_name(before[-1]).endswith(("password", "passwd")):
+            return f"after `{before[-1]}` (in which an & must be written %26)"
+        return f"`{NOT_SHOWN if looks_secret(option) else option}`"
 
 
 def plain_name(option: str) -> str:

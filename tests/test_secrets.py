@@ -157,3 +157,15 @@ def test_nor_does_an_error_in_the_file_or_its_name(site):
             assert output.code == 2
             assert_unsaid(secret, output.err, text)
         assert_unsaid(secret, site.cli("check", "--config", value).err, "--config")
+
+
+@pytest.mark.parametrize("url", ["mysql://u@127.0.0.1:1/db", "redis://127.0.0.1:1/0"])
+def test_the_rest_of_a_password_option_is_not_named_as_an_option(site, url):
+    url += "?password=hun&ter2=x"
+    if url.startswith("redis"):
+        site.configure(redis_url=url)
+    else:
+        site.configure(f'[databases.main]\nurl = "{url}"')
+    output = site.cli("check")
+    assert "option after `password`" in output.out
+    assert "ter2" not in output.out + output.err

@@ -18,6 +18,7 @@ PAGE_BYTES = 4 * 2**20
 """A page of wide rows ends at about this size, with fewer rows."""
 KNOWN = ("id", "token", "platform", "user_id", "registered_at")
 MAX_COLUMNS = 200
+MAX_NAME_LENGTH = 1000
 MAX_CELL_LENGTH = 8192
 """Longer text is cut, which still leaves it too long for any token or payload."""
 
@@ -74,6 +75,11 @@ def locate(names: Sequence[object], required: Sequence[str], source: str) -> dic
     if len(usable) > MAX_COLUMNS:
         raise InputError(
             f"{source} has over {MAX_COLUMNS} columns. Keep those that the message needs."
+        )
+    if long := next((name for name in usable if len(name) > MAX_NAME_LENGTH), None):
+        raise InputError(
+            f"{source} has a column whose name, `{long[:40]}...`, is over {MAX_NAME_LENGTH:,}"
+            " characters. Shorten it."
         )
     return {name: normal.index(name) for name in usable}
 

@@ -21,6 +21,9 @@ MAX_COUNTED_ROWS = 50_000
 _EQUALS = r"(?:(?<![<>])=|<>|<=>|\bIN\s*\((?:[^()]{0,2000},)?)"
 _JSON_VALUE = r"(?:->\s*'[^']*'|json_extract\s*\([^()]*\))"
 _ORDERS = re.compile(r"<(?!>)|(?<![<>-])>|\bbetween\b", re.IGNORECASE)
+_EXCLUDES = re.compile(r"<>|!=|\bnot\b", re.IGNORECASE)
+_LOCAL_DATE = re.compile(r"\d\d?([./-])\d\d?\1\d{4}\b")
+_ALL_ROWS = 2**62
 _NO_NUMBER = "is not the number or date that the SQL compares it with, so wrong rows would match."
 _NO_TEXT = "is not text, but the SQL compares it with text, so wrong rows would match."
 
@@ -78,12 +81,27 @@ def check_parameters(database: Database, sql: str, params: Params) -> None:
                 words = str(error).removesuffix(" Mend the SQL.")
                 raise _misfit([name], f"does not fit where the SQL uses it. {words}") from None
         raise
+    if database.dialect != "postgresql":  # which reads such dates by its own DateStyle
+        _check_dates(sql, params)
     if database.dialect == "mysql":
         given = query.count(params)
         _check_mysql_warnings(query, params, given)
         _check_mysql_numbers(query, params, given)
-    elif database.dialect == "sqlite" and _ORDERS.search(sql):
-        _check_sqlite(query, params)
+        if _ORDERS.search(sql):
+            _check_mysql_flags(query, params)
+    elif database.dialect == "sqlite":
+        if _ORDERS.search(sql):
+            _check_sqlite(query, params)
+        if _EXCLUDES.search(sql):
+            _check_sqlite_flags(query, params)
+
+
+def _check_dates(sql: str, params: Params) -> None:
+    """SQLite would sort 15.01.2020 by its day, and MySQL may take the day for the year."""
+    for name, value in params.items():
+        is_ordered = re.search(rf"(?i)(?:<=?|(?<!<)>=?|between)\s*:{re.escape(name)}\b", sql)
+        if is_ordered and _LOCAL_DATE.match(str(value)):
+            raise _misfit([name], _NO_NUMBER)
 
 
 def _check_mysql_warnings(query: _Query, params: Params, given: _Count) -> None:
@@ -134,6 +152,27 @@ def _check_mysql_numbers(query: _Query, params: Params, given: _Count) -> None:
                 names.append(name)
     if names:
         raise _misfit(names, _NO_TEXT)
+
+
+def _check_mysql_flags(query: _Query, params: Params) -> None:
+    """Beside a date, false is the day before all others. A word in its place shows the type."""
+    for name, value in params.items():
+        if isinstance(value, bool):
+            count = query.try_count({**params, name: "blank"}, limit=1)
+            if not count or any(
+                re.search(r"(?i)date\w* value: 'blank'", w) for w in count.warnings
+            ):
+                raise _misfit([name], _NO_NUMBER)
+
+
+def _check_sqlite_flags(query: _Query, params: Params) -> None:
+    """Text such as 'false' is unequal to both true and false, so `<>` would exclude nobody."""
+    for name, value in params.items():
+        if isinstance(value, bool):
+            counts = (query.count({**params, name: each}, _ALL_ROWS) for each in (0, 1, 2, None))
+            false, true, neither, null = (count.rows for count in counts)
+            if false == true == neither > null:
+                raise _misfit([name], _NO_TEXT)
 
 
 def _check_sqlite(query: _Query, params: Params) -> None:

@@ -9,7 +9,6 @@ from geventpush.audience import url_options
 from geventpush.audience.server_tls import OptionError, read_tls
 from geventpush.documents import suggest
 from geventpush.errors import InputError
-from geventpush.redaction import NOT_SHOWN, looks_secret
 from geventpush.settings import DatabaseSettings
 from geventpush.urls import Url, as_flag, plain_name, split_url
 
@@ -69,7 +68,7 @@ def _driver_options(dialect: str, url: Url) -> dict[str, list[str]]:
                 )
         elif plain not in url_options.IGNORED and plain not in url_options.TLS:
             hint = suggest(name, [*own.values(), "sslmode"], "Remove it from `url`.")
-            raise OptionError(f"`{NOT_SHOWN if looks_secret(name) else name}` is unknown. {hint}")
+            raise OptionError(f"{url.describe_unknown(name)} is unknown. {hint}")
     return options
 
 

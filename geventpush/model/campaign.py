@@ -182,7 +182,13 @@ def _prepared(raw: Table, source: object) -> Table:
     if params == []:
         raw["audience"] = raw["audience"] | {"params": {}}
     for name, value in params.items() if isinstance(params, dict) else ():
-        check_number(value, ("audience", "params", name), source)
+        check_number(value, path := ("audience", "params", name), source)
+        if isinstance(value, list | dict):
+            raise InputError(
+                f"{source}: `{dotted(path)}` must be one value. For a list, give each item a"
+                " parameter, as in `IN (:a, :b)`.",
+                dotted(path),
+            )
     return raw
 
 

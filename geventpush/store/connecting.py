@@ -11,7 +11,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from geventpush.errors import InputError, first_line
-from geventpush.redaction import NOT_SHOWN, looks_secret, shown_path
+from geventpush.redaction import shown_path
 from geventpush.redis_settings import RedisSettings
 from geventpush.urls import Url, as_flag, plain_name, split_url
 
@@ -136,8 +136,8 @@ def _read_option(url: Url, name: str, value: str, options: dict[str, Any]) -> di
     """An option as redis-py takes it, or nothing if it is not for redis-py."""
     plain = plain_name(name)
     if plain not in _KNOWN:
-        said = NOT_SHOWN if looks_secret(name) else name
-        raise InputError(f"The option `{said}` of `redis.url` is unknown. Remove it.")
+        said = url.describe_unknown(name)
+        raise InputError(f"The option {said} of `redis.url` is unknown. Remove it.")
     if plain not in _FOR_REDIS_PY or plain in _SKIPPING_VERIFICATION:
         return {}
     own = _FOR_REDIS_PY[plain]

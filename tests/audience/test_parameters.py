@@ -64,6 +64,8 @@ def test_a_value_of_the_wrong_type_never_widens_the_audience(count):
         ("zip IN (:x)", 0, 0),
         ("joined > :x", 1_900_000_000, 0),
         *(("joined > :x", text, 0) for text in ("soon", "2030-13-45")),
+        *(("joined > :x", value, 0) for value in (False, True, "15.01.2020", "15/01/2020")),
+        *((f"country {test}", False, 0) for test in ("<> :x", "!= :x", "NOT IN (:x)")),
         ("big_text = :x", BIG + 1, 1),
         ("login = :x", 7, 1),
     ]
@@ -91,6 +93,9 @@ def test_values_of_the_right_type_work(database, count):
         ("zip = :x", "", 30),
         ("vip = :x", True, 15),
         ("vip = :x", False, 45),
+        ("vip <> :x", False, 15),
+        ("vip >= :x AND joined > '2020-01-01'", False, 57),
+        ("(:x OR country <> 'DE')", False, 40),
         ("staff = :x", True, 3),
         ("staff = :x", False, 57),
         ("points > :x", 0, 60),
@@ -132,3 +137,8 @@ def test_values_of_the_right_type_work(database, count):
         ]
     for condition, value, right in cases:
         assert count(condition, x=value) == right, (condition, value)
+
+
+def test_a_list_is_refused_by_name(site):
+    output = site.try_send({"sql": SELECT + "country IN (:codes)", "params": {"codes": ["DE"]}})
+    assert "`audience.params.codes` must be one value" in output.err

@@ -147,3 +147,9 @@ def test_a_retry_stages_wide_rows_in_small_pages_with_the_tables_spelling(site, 
     tokens = [t for page in staged for t in msgspec.msgpack.decode(page)["columns"]["token"]]
     assert len(tokens) == failed
     assert rows[-1]["token"] in tokens
+
+
+def test_a_column_with_an_endless_name_is_refused(site):
+    output = site.try_send([{"token": "aa", "platform": "fcm", "k" * 800_000: 1}])
+    assert output.code == 2
+    assert "is over 1,000 characters" in output.err

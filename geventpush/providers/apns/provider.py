@@ -141,12 +141,14 @@ class Apns(StreamingProvider):
         for name, value in headers.items():
             if name not in NAMES:
                 raise InputError(
-                    f"Unknown key `message.apns.headers.{name}`. {suggest(name, NAMES)}"
+                    f"Unknown key `message.apns.headers.{name[:100]}`. {suggest(name, NAMES)}"
                 )
             if not (
                 is_collapse_id(value) if name == "apns-collapse-id" else is_header_value(value)
             ):
-                raise InputError(f"`message.apns.headers.{name}` must be one short line of text.")
+                raise InputError(
+                    f"`message.apns.headers.{name[:100]}` must be one short line of text."
+                )
 
     @classmethod
     def message_warnings(cls, message: Message) -> list[str]:
