@@ -54,7 +54,8 @@ def test_each_device_gets_the_text_once(provider, sandbox, name):
 
 
 def test_a_silent_message_is_taken(provider, sandbox, name, tokens):
-    assert send(provider(name), tokens, silent=True, data={"sync": "inbox"}) == {}
+    own = {"webpush": {"icon": "/sync.png"}} if name == "webpush" else {}  # or browsers are skipped
+    assert send(provider(name), tokens, silent=True, data={"sync": "inbox"}, **own) == {}
     assert b"inbox" in sandbox.pushes[0].body
 
 
