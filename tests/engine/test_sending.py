@@ -185,6 +185,7 @@ def test_feeders_wait_for_room_and_a_paused_campaign_starves_no_other(site):
 def test_ten_campaigns_leave_the_daemon_and_redis_level(site, sandbox):
     site.configure(
         retention="3s",
+        dead_token_retention="3s",
         heartbeat="200ms",
         apps=sandbox.settings().replace("endpoint", "max_connections = 1\nendpoint"),
     )
@@ -194,7 +195,7 @@ def test_ten_campaigns_leave_the_daemon_and_redis_level(site, sandbox):
     for number in range(10):
         rows = [
             row | {"token": "bad" + row["token"][3:]} if row["id"] % 10 == 0 else row
-            for row in devices(2000)
+            for row in devices(2000, start=2000 * number)
         ]
         site.send(rows, id=f"sale{number}")
         assert daemon.wait_for("run.done", run=f"sale{number}")["failed"] == 200

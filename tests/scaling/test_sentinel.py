@@ -23,7 +23,6 @@ def test_a_campaign_outlives_the_primary_and_what_its_replica_had_not_heard(site
     daemon = site.start()
     site.send(rows := list(devices(4000)), rate="1000/s")
     sandbox.wait_for(500)
-    heard = set(sandbox.accepted)
     replicated = site.status()["accepted"]
     group.primary.client.execute_command("PUBLISH", "mark", "")
     assert group.primary.client.wait(1, 60_000) == 1
@@ -31,7 +30,7 @@ def test_a_campaign_outlives_the_primary_and_what_its_replica_had_not_heard(site
     # The primary goes on alone for a while, and takes that with it.
     group.replica.client.config_set("masterauth", "wrong")
     group.primary.client.client_kill_filter(_type="replica")
-    sandbox.wait_for(len(heard) + 500)
+    sandbox.wait_for(len(sandbox.pushes) + 500)
     group.primary.stop(signal.SIGKILL)
     daemon.wait_for("dependency.down", dependency="redis")
     group.notice_deaths()

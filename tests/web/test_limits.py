@@ -112,7 +112,7 @@ def test_a_trickle_does_not_put_a_deadline_off(monkeypatch, start, ending):
             gevent.sleep(0.05)
             connection.sendall(b"x")
 
-    listener = server.Server(Address("127.0.0.1", 0), read_body, Pace(), lambda: 5)
+    listener = server.Server(Address("127.0.0.1", 0), read_body, Pace(), lambda: 5, files=100)
     listener.start()
     with Api(None, url=listener.url).connect() as connection:
         connection.sendall(start)
