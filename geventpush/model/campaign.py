@@ -17,6 +17,7 @@ from geventpush.model.message_input import (
     check_number,
     dotted,
     walk,
+    with_empty_tables,
     with_normal_message,
 )
 from geventpush.model.schedule import Schedule
@@ -111,7 +112,7 @@ class Changes(Struct, frozen=True):
 
     def applied_to(self, message: Message) -> Message:
         """Keys that it does not name stay, in nested tables too."""
-        merged = _merged(msgspec.to_builtins(message), self.message or {})
+        merged = _merged(msgspec.to_builtins(message), with_empty_tables(self.message or {}))
         check_limits(merged, "the edited campaign")
         return convert(merged, Message, "the edited campaign", "message")
 

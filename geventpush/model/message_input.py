@@ -45,7 +45,10 @@ _TABLES: Table = {
 
 
 def with_normal_message(raw: Table, source: object) -> Table:
-    """Check the limits of `raw["message"]`, and give its `ttl` and empty tables one spelling."""
+    """Check the limits of `raw["message"]`, and give its `ttl` and empty tables one spelling.
+
+    The insides of providers' sections stay as written, since stored fingerprints cover them.
+    """
     if (message := raw.get("message")) == []:
         message = {}
     if not isinstance(message, dict):
@@ -55,10 +58,15 @@ def with_normal_message(raw: Table, source: object) -> Table:
     message = {key: value for key, value in message.items() if value != []}
     languages = message.get("languages")
     translations: Table = {tag: {} for tag in languages} if isinstance(languages, dict) else {}
-    message = _with_tables(message, _TABLES | {"languages": translations})
+    message = _with_tables(message, {"languages": translations})
     if "ttl" in message:
         message["ttl"] = _seconds(message["ttl"], source)
     return {**raw, "message": message}
+
+
+def with_empty_tables(message: Table) -> Table:
+    """Read PHP's [] as an empty table wherever a provider's section holds a table."""
+    return dict(_with_tables(message, _TABLES))
 
 
 def check_limits(message: Table, source: object) -> None:

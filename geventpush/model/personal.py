@@ -14,7 +14,7 @@ import msgspec
 
 from geventpush.errors import InputError
 from geventpush.model.message import Message, is_template, language_tag
-from geventpush.model.message_input import KeyPath, dotted
+from geventpush.model.message_input import KeyPath, dotted, with_empty_tables
 from geventpush.model.template_filters import MAX_TEXT_LENGTH
 from geventpush.model.template_values import NULL, UnfitError
 from geventpush.model.templates import Row, Template, check_parts
@@ -56,7 +56,7 @@ class PersonalMessage:
         """The default text of each mark, in the order of the marks."""
         self._templates: dict[str, Template] = {}
         self._parts = 0
-        fields = msgspec.to_builtins(message)
+        fields = with_empty_tables(msgspec.to_builtins(message))
         fields.pop("languages", None)
         for key in ("title", "body"):
             if any(getattr(text, key) is not None for text in self._translations.values()):

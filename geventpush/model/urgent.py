@@ -11,7 +11,7 @@ from geventpush.documents import convert, parse_document
 from geventpush.errors import InputError
 from geventpush.model.devices import Relay
 from geventpush.model.message import Message
-from geventpush.model.message_input import check_limits, with_normal_message
+from geventpush.model.message_input import check_limits, with_empty_tables, with_normal_message
 from geventpush.model.moments import epoch_ms, read_moment
 
 URGENT_RUN = "@urgent"
@@ -87,7 +87,10 @@ def parse_push(entry: bytes) -> UrgentPush:
     for device in raw["devices"] if isinstance(raw.get("devices"), list) else ():
         if isinstance(device, dict) and isinstance(device.get("token"), dict):  # a subscription
             device["token"] = msgspec.json.encode(device["token"]).decode()
-    return convert(with_normal_message(raw, _SOURCE), UrgentPush, _SOURCE)
+    raw = with_normal_message(raw, _SOURCE)
+    if isinstance(raw.get("message"), dict):
+        raw["message"] = with_empty_tables(raw["message"])
+    return convert(raw, UrgentPush, _SOURCE)
 
 
 _decode_checked = msgspec.json.Decoder(CheckedPush).decode

@@ -10,6 +10,7 @@ from geventpush.errors import InputError
 from geventpush.model.campaign import parse_campaign, parse_changes, read_campaign_file
 from geventpush.model.devices import Relay
 from geventpush.model.message import Message
+from geventpush.model.personal import personal_message
 from geventpush.model.run import Plan
 from geventpush.model.urgent import CheckedPush, Device, UrgentPush, parse_push
 from geventpush.units import Rate, Size
@@ -106,6 +107,8 @@ def test_php_s_empty_tables_pass_and_its_empty_lists_stay(read):
         apns={"headers": [], "aps": {"url-args": []}},
         fcm={"data": [], "android": {"notification": []}},
     )
+    if read is in_campaign:  # which is stored as written, and sent with tables
+        nested = personal_message(nested).blank
     assert (nested.data, nested.apns, nested.fcm) == (
         {"items": []},
         {"headers": {}, "aps": {"url-args": []}},

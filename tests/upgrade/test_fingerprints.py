@@ -89,6 +89,12 @@ SECTIONS = {
     "huawei": {"android": {"category": "MARKETING"}},
     "webhook": {"channel": "offers"},
 }
+EMPTY_TABLES = {
+    "apns": {"aps": {"content-state": []}},
+    "fcm": {"android": {"notification": []}},
+    "webpush": {"data": []},
+    "webhook": {"data": []},
+}
 LIMITS = {"rate": "600/min", "canary": 5, "on_doubt": "skip", "expires_after": "3h"}
 LOCAL = {"at": "8 Jan 2097 9am", "timezone": "asia/shanghai", "local": True, "grace": "30m"}
 SINGLE_KEYS = {
@@ -97,6 +103,7 @@ SINGLE_KEYS = {
     "rate": ({"rate": "2000/s"}, {"rate": "200/s"}),
     "canary": ({"canary": 5}, {"canary": 6}),
     "sections": ({"message": SECTIONS}, {"message": SECTIONS | {"apns": {"aps": {"badge": 1}}}}),
+    "php-empty-tables": ({"message": MESSAGE | EMPTY_TABLES}, {"message": MESSAGE}),
 }
 """Keys of a campaign, and the same keys with other content."""
 

@@ -45,7 +45,8 @@ def test_a_segment_is_sent_once_however_often_it_is_submitted(site, sandbox, dat
     assert (sum(timeline["accepted"]), timeline["start"]) == (200, site.status()["started_at"])
 
     body = campaign([], id="b", audience={"segment": "first", "params": {"most": "1 OR 1=1"}})
-    assert api.post("/v1/campaigns", body, 201)["id"] == "b"  # a value, and never SQL
+    # It is a value and never SQL, and as a value it is no number.
+    assert api.post("/v1/campaigns", body, 400)["field"] == "audience.params.most"
     assert (
         api.post("/v1/campaigns", {**body, "audience": {"segment": "first"}}, 400)["field"]
         == "audience.params"
