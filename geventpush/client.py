@@ -12,13 +12,13 @@ from typing import Any, Self
 import msgspec
 
 from geventpush.documents import parse_document
-from geventpush.engine.composing import check_sendable
 from geventpush.engine.intake import read_push
 from geventpush.errors import InputError, first_line
 from geventpush.model.campaign import parse_campaign, read_campaign_file
 from geventpush.model.status import Status
 from geventpush.operations.submit import submit
 from geventpush.operations.workspace import Workspace
+from geventpush.pipeline.render import check_sendable
 from geventpush.providers import working_types
 from geventpush.settings import Settings
 from geventpush.store import pushes

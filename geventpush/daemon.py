@@ -28,7 +28,7 @@ from geventpush.errors import GeventpushError, InputError
 from geventpush.logs import Outage, log
 from geventpush.model.status import State
 from geventpush.settings import Settings
-from geventpush.store import fitness
+from geventpush.store import server_checks
 from geventpush.store.embedded import EmbeddedRedis, compact
 from geventpush.store.link import Link
 from geventpush.store.opening import open_redis
@@ -130,9 +130,11 @@ class Daemon:
         shards = [app.shard for app in self._runtime.apps.values()]
         try:
             for shard in shards:
-                fitness.describe(shard)
+                server_checks.describe(shard)
                 shard.check_format()
-            for risk in dict.fromkeys(risk for shard in shards for risk in fitness.risks(shard)):
+            for risk in dict.fromkeys(
+                risk for shard in shards for risk in server_checks.risks(shard)
+            ):
                 log.warning("redis.unsafe", reason=risk)
             self._heartbeat.start()
         except GeventpushError as error:

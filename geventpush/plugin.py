@@ -2,8 +2,8 @@
 
 from geventpush.model.outcome import Action, Verdict
 from geventpush.providers.base import InvalidTokenError, Options
+from geventpush.providers.batch_provider import Push, Request
 from geventpush.providers.plugins import Provider
-from geventpush.providers.posting import Push, Request
 from geventpush.transport.exchange import Reply
 
 __all__ = [

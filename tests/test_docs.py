@@ -13,10 +13,10 @@ import pytest
 from msgspec.structs import fields
 
 from geventpush import cli
-from geventpush.http_settings import GorushSettings, HttpSettings
 from geventpush.providers import provider_types
-from geventpush.redis_settings import RedisSettings
 from geventpush.settings import BackofficeSettings, DatabaseSettings, SenderSettings, Settings
+from geventpush.settings.http import GorushSettings, HttpSettings
+from geventpush.settings.redis import RedisSettings
 from tests.support.api import KEY
 from tests.support.audiences import token_of
 from tests.support.docs import PAGES, ROOT, examples
@@ -101,8 +101,8 @@ def test_the_readme_and_the_campaign_commands(site, sandbox, shop, monkeypatch):
     monkeypatch.chdir(site.folder)
     site.configure(shop.settings())
     (site.folder / "campaign.toml").write_text(examples(README, "toml")[1])
-    rehearse, edit = examples("campaigns.md", "sh")
-    run_commands(site, rehearse)
+    run_dry, edit = examples("campaigns.md", "sh")
+    run_commands(site, run_dry)
     assert len(sandbox.pushes) == 1
     assert site.cli("send", "campaign.toml").code == 0
     assert "at revision 1" in run_commands(site, edit)[0].out

@@ -12,15 +12,15 @@ import pytest
 from msgspec.structs import fields
 
 from geventpush import redaction
-from geventpush.http_settings import GorushSettings, HttpSettings
 from geventpush.providers import installed, provider_type
-from geventpush.redis_settings import RedisSettings
 from geventpush.settings import (
     BackofficeSettings,
     DatabaseSettings,
     SegmentSettings,
     SenderSettings,
 )
+from geventpush.settings.http import GorushSettings, HttpSettings
+from geventpush.settings.redis import RedisSettings
 from tests.support.daemons import Daemon
 
 PIECE = 6

@@ -6,10 +6,10 @@ from urllib.parse import quote
 
 import pytest
 
-from geventpush.audience.connecting import open_database
 from geventpush.errors import GeventpushError, InputError
 from geventpush.sandbox.keyring import Keyring
 from geventpush.settings import Settings
+from geventpush.sql.connecting import open_database
 from geventpush.store.link import Link
 from tests.support.servers import PASSWORD, RedisServer
 

@@ -14,7 +14,7 @@ from geventpush.audience.columns import (
     typed_cell,
     typed_label,
 )
-from geventpush.audience.packing import open_unpacked
+from geventpush.audience.compression import open_unpacked
 from geventpush.documents import unreadable
 from geventpush.errors import InputError
 from geventpush.model.devices import CELL_BYTES, Cell, Page

@@ -10,15 +10,15 @@ from contextlib import closing
 
 from gevent.pool import Pool
 
-from geventpush.audience.connecting import open_database
-from geventpush.backoffice.entry import Entry
-from geventpush.backoffice.table import Table
+from geventpush.backoffice.row_sync import RowSync
+from geventpush.backoffice.table import CampaignTable
 from geventpush.engine.guard import surviving
 from geventpush.errors import GeventpushError, UnreachableError
 from geventpush.logs import Outage
 from geventpush.operations.check import Finding
 from geventpush.operations.workspace import Workspace
 from geventpush.settings import Settings
+from geventpush.sql.connecting import open_database
 from geventpush.store.link import Link
 
 POLL_S = 0.5
@@ -28,10 +28,12 @@ _SLEEPERS_A_SECOND = 50
 """How many rows that only wait for their time are compared with Redis."""
 
 
-def open_table(settings: Settings) -> Table | None:
+def open_table(settings: Settings) -> CampaignTable | None:
     if (section := settings.backoffice) is None:
         return None
-    return Table(open_database(settings, settings.choose_database(section.database)), section.table)
+    return CampaignTable(
+        open_database(settings, settings.choose_database(section.database)), section.table
+    )
 
 
 def check_table(settings: Settings) -> Iterator[Finding]:
@@ -67,7 +69,7 @@ class Poller:
         for at, row in enumerate(sorted(watched, key=lambda row: self._retry_at[row["id"]])):
             with surviving("backoffice", row=str(row["id"])):
                 try:
-                    entry = Entry(self._workspace, self._table, row)
+                    entry = RowSync(self._workspace, self._table, row)
                     is_resting = entry.is_asleep() and (at + self._polls) % turns
                     if not (is_resting or entry.id in self._busy_rows):
                         self._look_at(entry)
@@ -83,7 +85,7 @@ class Poller:
         if self._table:
             self._table.database.close()
 
-    def _look_at(self, entry: Entry) -> None:
+    def _look_at(self, entry: RowSync) -> None:
         if not entry.is_new():
             entry.follow()
         # A new row's query may be slow, and must not keep another row's pause waiting.
@@ -91,7 +93,7 @@ class Poller:
             self._busy_rows.add(entry.id)
             self._starting.spawn(self._start, entry)
 
-    def _start(self, entry: Entry) -> None:
+    def _start(self, entry: RowSync) -> None:
         try:
             with surviving("backoffice", row=str(entry.id)):
                 try:

@@ -7,16 +7,16 @@ from geventpush.documents import Table, parse_document
 from geventpush.errors import InputError
 from geventpush.model.campaign import Campaign, digest_of, parse_campaign
 from geventpush.model.message_input import MAX_BYTES
-from geventpush.model.moments import iso
 from geventpush.model.run import Plan
 from geventpush.model.status import RunStatus, State
+from geventpush.model.timestamps import iso
 from geventpush.units import UNLIMITED, Rate
 
 _SOURCE = "the row"
 _MAX_JSON_VALUES = 100_000
 
 
-class Claim(msgspec.Struct, frozen=True):
+class RowClaim(msgspec.Struct, frozen=True):
     """Written in `taken` before the campaign is queued."""
 
     row: str
@@ -35,9 +35,9 @@ class Claim(msgspec.Struct, frozen=True):
         return msgspec.json.encode(self).decode()
 
 
-def claim_of(row: Row) -> Claim | None:
+def claim_of(row: Row) -> RowClaim | None:
     try:
-        claim = msgspec.json.decode(row["taken"] or "", type=Claim)
+        claim = msgspec.json.decode(row["taken"] or "", type=RowClaim)
     except msgspec.DecodeError:
         return None
     return claim if claim.row == str(row["id"]) else None

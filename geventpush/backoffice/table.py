@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from geventpush.audience.database import Database, Reply
-from geventpush.audience.sql_text import placeholder, quote
 from geventpush.errors import InputError
 from geventpush.model.outcome import Outcome
+from geventpush.sql.database import Database, QueryResult
+from geventpush.sql.text import placeholder, quote
 
 DIALECTS = ("mysql", "postgresql", "sqlite")
 MAX_ROWS = 20_000
@@ -86,7 +86,7 @@ def _quote_table(dialect: str, name: str) -> str:
     return ".".join(quote(dialect, part) for part in name.split("."))
 
 
-class Table:
+class CampaignTable:
     """Staff may add columns of their own."""
 
     def __init__(self, database: Database, name: str) -> None:
@@ -134,7 +134,7 @@ class Table:
         statement = f"UPDATE {self._quoted} SET state = state, taken = taken WHERE 0 = {self._slot}"
         self._execute(statement, [1], may_write=True)
 
-    def _execute(self, sql: str, values: list[object], *, may_write: bool = False) -> Reply:
+    def _execute(self, sql: str, values: list[object], *, may_write: bool = False) -> QueryResult:
         try:
             return self.database.execute(sql, values, may_write=may_write)
         except InputError as error:

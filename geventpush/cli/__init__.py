@@ -5,7 +5,7 @@ import sys
 import click
 
 from geventpush import __version__
-from geventpush.cli import backoffice, campaigns, demo, records, sandbox, setting_up
+from geventpush.cli import backoffice, campaigns, demo, results, sandbox, setup
 from geventpush.cli.common import config_option, config_path, notice
 from geventpush.errors import GeventpushError
 
@@ -45,9 +45,9 @@ for command in (
     demo.demo,
     sandbox.sandbox,
     backoffice.backoffice,
-    *setting_up.COMMANDS,
+    *setup.COMMANDS,
     *campaigns.COMMANDS,
-    *records.COMMANDS,
+    *results.COMMANDS,
 ):
     main.add_command(command)
 

@@ -2,10 +2,10 @@
 
 import click
 
-from geventpush.audience.connecting import dialect_of
 from geventpush.backoffice.table import DIALECTS, schema
 from geventpush.cli.common import config_option, config_path, notice, say
 from geventpush.settings import BackofficeSettings, Settings, choose_path
+from geventpush.sql.connecting import dialect_of
 
 _ALIASES = {"mariadb": "mysql", "postgres": "postgresql"}
 

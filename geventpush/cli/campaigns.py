@@ -17,16 +17,16 @@ from geventpush.cli.common import (
     wait_option,
 )
 from geventpush.cli.display import show_daemons, show_run, show_runs, waiting_lines
-from geventpush.cli.rehearsing import show_answers, show_rehearsal
-from geventpush.cli.waiting import exit_code, no_daemon_notice, wait_for
+from geventpush.cli.dry_run import show_answers, show_dry_run
+from geventpush.cli.wait import exit_code, no_daemon_notice, wait_for
 from geventpush.errors import InputError
 from geventpush.model.campaign import parse_campaign, parse_edit, read_campaign_file
 from geventpush.model.status import RunStatus
 from geventpush.operations import control
-from geventpush.operations.rehearsal import rehearse
+from geventpush.operations.dry_run import run_dry
 from geventpush.operations.retry import retry as start_retry
+from geventpush.operations.send_to_user import send_to_user
 from geventpush.operations.submit import submit
-from geventpush.operations.trial import send_to_user
 from geventpush.operations.workspace import Workspace
 
 
@@ -53,7 +53,7 @@ def send(
     campaign = parse_campaign(read_campaign_file(file), file, app)
     with open_workspace() as workspace:
         if dry_run:
-            show_rehearsal(rehearse(workspace, campaign, file.parent), as_json=as_json)
+            show_dry_run(run_dry(workspace, campaign, file.parent), as_json=as_json)
             return 0
         if to_user is not None:
             return show_answers(

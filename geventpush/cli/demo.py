@@ -16,7 +16,7 @@ import gevent
 from geventpush.cli.common import notice, say
 from geventpush.cli.display import show_run
 from geventpush.cli.sandbox import running_sandbox
-from geventpush.cli.waiting import exit_code, wait_for
+from geventpush.cli.wait import exit_code, wait_for
 from geventpush.errors import UnreachableError
 from geventpush.model.campaign import parse_campaign
 from geventpush.operations.submit import submit

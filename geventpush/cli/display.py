@@ -1,9 +1,9 @@
 """Runs, as a person reads them."""
 
 from geventpush.cli.common import say
-from geventpush.model.moments import iso
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import LATE_AFTER_S, DaemonFacts, RunStatus, State
+from geventpush.model.timestamps import iso
 from geventpush.providers import working_types
 
 _MOST_REASONS = 10

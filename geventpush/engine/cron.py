@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from geventpush.logs import log
-from geventpush.model.moments import iso
 from geventpush.model.run import default_collapse_id
 from geventpush.model.schedule import Timing
+from geventpush.model.timestamps import iso
 from geventpush.store import feeds, progress, runs
 from geventpush.store.feeds import Feed
 from geventpush.store.shard import Shard

@@ -6,18 +6,18 @@ from functools import partial
 import gevent
 from msgspec.structs import replace
 
-from geventpush.audience.ahead import ReadAhead
-from geventpush.audience.sql import SqlAudience
-from geventpush.engine.composing import Composer
+from geventpush.audience.prefetch import Prefetcher
+from geventpush.audience.query import SqlAudience
 from geventpush.engine.cron import start_occurrence
 from geventpush.engine.runtime import Runtime
-from geventpush.engine.sorting import log_skipped, sort_page
 from geventpush.errors import InputError, UnreachableError
 from geventpush.logs import Outage, alert, log
 from geventpush.model.devices import Page
 from geventpush.model.personal import columns_used
 from geventpush.model.run import Plan
-from geventpush.providers import token_rules
+from geventpush.pipeline.render import Renderer
+from geventpush.pipeline.validate import log_skipped, sort_page
+from geventpush.providers import token_cleaners
 from geventpush.store import feeds, runs
 from geventpush.store.feeds import Feed
 from geventpush.store.link import RedisFullError
@@ -38,7 +38,7 @@ class Feeder:
         self._shard = runtime.apps[app].shard
         self._app = app
         self._run = run
-        self._audience: ReadAhead | None = None
+        self._audience: Prefetcher | None = None
         self._retry_s = _FIRST_RETRY_S
         self._redis_full = Outage("redis_memory", app=app, run=run)
 
@@ -99,7 +99,7 @@ class Feeder:
         added = []
         for name in sorted(app.providers.keys() - set(plan.providers)):
             try:
-                Composer(plan.message, type(app.providers[name]))
+                Renderer(plan.message, type(app.providers[name]))
                 added.append(name)
             except InputError as error:
                 about = {"app": self._app, "run": self._run, "provider": name}
@@ -114,13 +114,13 @@ class Feeder:
             _check_columns(feed.plan, page)
         look_up = partial(look_up_rows, self._shard, self._run)
         batch_size = self._runtime.sender.batch_size
-        rules = token_rules(self._runtime.settings, self._app, feed.plan.providers)
-        sorted_page = sort_page(page, feed.plan, rules, batch_size, look_up, feed.position.now_ms)
-        if not feeds.commit(self._shard, feed, sorted_page, next_cursor):
+        rules = token_cleaners(self._runtime.settings, self._app, feed.plan.providers)
+        fed_page = sort_page(page, feed.plan, rules, batch_size, look_up, feed.position.now_ms)
+        if not feeds.commit(self._shard, feed, fed_page, next_cursor):
             return False
         if app := self._runtime.apps.get(self._app):
-            app.meters.count_endings(sorted_page.endings)
-        log_skipped(self._app, self._run, sorted_page.endings)
+            app.meters.count_endings(fed_page.endings)
+        log_skipped(self._app, self._run, fed_page.endings)
         return True
 
     def _read(self, feed: Feed) -> tuple[Page, bytes | None] | None:
@@ -135,7 +135,7 @@ class Feeder:
             )
         if self._audience is None or self._audience.database is not database:
             self._forget_rows_read_ahead()
-            self._audience = ReadAhead(SqlAudience(database, query, feed.plan.default_platform))
+            self._audience = Prefetcher(SqlAudience(database, query, feed.plan.default_platform))
         read = self._audience.read(feed.cursor)
         self._runtime.database_outage(query.database).end()
         return read

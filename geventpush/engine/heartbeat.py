@@ -16,9 +16,9 @@ from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.guard import surviving, unless_down
 from geventpush.engine.runtime import App, Runtime
 from geventpush.logs import log
-from geventpush.model.moments import iso
 from geventpush.model.slices import Lease
 from geventpush.model.status import DaemonFacts
+from geventpush.model.timestamps import iso
 from geventpush.store import daemons
 from geventpush.store.daemons import Notice
 

@@ -12,13 +12,12 @@ from msgspec.structs import replace
 from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.guard import surviving
 from geventpush.engine.runtime import App, Runtime
-from geventpush.engine.sorting import Rules, log_skipped, platform_name, sort_pushes
 from geventpush.errors import InputError, blaming
 from geventpush.logs import alert, log
-from geventpush.model.devices import Carried, Page
+from geventpush.model.devices import Page, UrgentMessage
+from geventpush.model.gorush import report_on
 from geventpush.model.message import Message
 from geventpush.model.pages import Queued
-from geventpush.model.reports import report_on
 from geventpush.model.urgent import (
     CHECKED_MARK,
     URGENT_RUN,
@@ -28,7 +27,8 @@ from geventpush.model.urgent import (
     parse_push,
     unpack_checked,
 )
-from geventpush.providers import installed, provider_type, token_rules
+from geventpush.pipeline.validate import Rules, log_skipped, platform_name, sort_pushes
+from geventpush.providers import installed, provider_type, token_cleaners
 from geventpush.providers.base import Provider
 from geventpush.store import pushes
 from geventpush.store.pages import look_up_rows
@@ -82,9 +82,9 @@ class Intake:
         return bool(taken and taken.is_full)
 
     def _queue(self, app: App, taken: Taken) -> None:
-        rules = app.token_rules
+        rules = app.token_cleaners
         if elsewhere := self._runtime.providers_elsewhere(app) - app.providers.keys():
-            rules = token_rules(self._runtime.settings, app.name, [*app.providers, *elsewhere])
+            rules = token_cleaners(self._runtime.settings, app.name, [*app.providers, *elsewhere])
         sound, rejections = _read_all(taken.entries, rules)
         named = [str(each.push.id) for each in sound if each.push.id is not None]
         used = pushes.used_ids(app.shard, named, taken.now_ms)
@@ -147,12 +147,12 @@ def _as_page(fresh: Sequence[UrgentPush]) -> Page:
     return Page({name: [row[at] for row in rows] for at, name in enumerate(_COLUMNS)})
 
 
-def _carried(checked: CheckedPush, now_ms: int) -> Carried:
+def _carried(checked: CheckedPush, now_ms: int) -> UrgentMessage:
     message, ends_ms = encode_message(checked.push.message), checked.push.ends_ms(now_ms)
-    return Carried(message, secrets.token_hex(8), ends_ms, checked.relay)
+    return UrgentMessage(message, secrets.token_hex(8), ends_ms, checked.relay)
 
 
-def _with_messages(queued: Queued, carried: Sequence[Carried]) -> Queued:
+def _with_messages(queued: Queued, carried: Sequence[UrgentMessage]) -> Queued:
     own = {number: carried[number] for number in queued.job.devices.others["push"]}
     ends_ms = max(each.ends_ms for each in own.values())
     return queued._replace(job=replace(queued.job, pushes=own), ends_ms=ends_ms)

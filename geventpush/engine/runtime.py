@@ -3,14 +3,20 @@
 import time
 from dataclasses import dataclass
 
-from geventpush.audience.connecting import open_database
-from geventpush.audience.database import Database
 from geventpush.engine.meters import Meters
 from geventpush.logs import Outage
-from geventpush.model.turns import give_way
-from geventpush.providers import CleanToken, installed, open_provider, provider_types, token_rules
+from geventpush.model.cooperative import give_way
+from geventpush.providers import (
+    CleanToken,
+    installed,
+    open_provider,
+    provider_types,
+    token_cleaners,
+)
 from geventpush.providers.base import Provider
 from geventpush.settings import Settings
+from geventpush.sql.connecting import open_database
+from geventpush.sql.database import Database
 from geventpush.store import daemons
 from geventpush.store.link import Link
 from geventpush.store.shard import Shard
@@ -24,7 +30,7 @@ class App:
     name: str
     shard: Shard
     providers: dict[str, Provider]
-    token_rules: dict[str, CleanToken]
+    token_cleaners: dict[str, CleanToken]
     meters: Meters
 
 
@@ -52,7 +58,9 @@ class Runtime:
                 )
                 for kind in provider_types(settings, name)
             }
-            apps[name] = App(name, shard, providers, token_rules(settings, name, providers), meters)
+            apps[name] = App(
+                name, shard, providers, token_cleaners(settings, name, providers), meters
+            )
         databases = {name: open_database(settings, name) for name in settings.databases}
         self.close()
         self.settings, self.sender, self.apps, self.databases = settings, sender, apps, databases

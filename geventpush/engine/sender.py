@@ -19,17 +19,17 @@ from collections import Counter
 import msgspec
 from msgspec.structs import replace
 
-from geventpush.engine.batching import prepare
 from geventpush.engine.heartbeat import Permit
-from geventpush.engine.judging import Judge
+from geventpush.engine.judge import Judge
 from geventpush.engine.runtime import NOT_CONFIGURED, App
 from geventpush.logs import alert, log
 from geventpush.model.campaign import OnDoubt
 from geventpush.model.devices import Devices, Ending, Job
+from geventpush.model.gorush import report_on
 from geventpush.model.outcome import UNSENT, Action, Outcome, Verdict
-from geventpush.model.reports import report_on
 from geventpush.model.run import RETRY_MARK, Plan
 from geventpush.model.slices import Lease, Settlement
+from geventpush.pipeline.send import prepare
 from geventpush.settings import SenderSettings
 from geventpush.store import lanes
 from geventpush.store.lanes import Claim

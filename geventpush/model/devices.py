@@ -119,7 +119,7 @@ class Devices(Struct, omit_defaults=True):
         return DeadToken(platform, token, row, user_id, reason, run, since_ms, spelling=spelling)
 
 
-class Relay(Struct, frozen=True, omit_defaults=True):
+class GorushMeta(Struct, frozen=True, omit_defaults=True):
     """What a push that came through gorush's API has beyond any other."""
 
     notif_id: str = ""
@@ -132,14 +132,14 @@ class Relay(Struct, frozen=True, omit_defaults=True):
     """By token: as the caller wrote it, where that differs."""
 
 
-class Carried(Struct, array_like=True):
+class UrgentMessage(Struct, array_like=True):
     """What an urgent push has in place of a plan."""
 
     message: bytes
     """As JSON, whose numbers may not fit MessagePack."""
     collapse_id: str
     ends_ms: int
-    relay: Relay | None = None
+    relay: GorushMeta | None = None
 
 
 class Job(Struct, omit_defaults=True):
@@ -153,7 +153,7 @@ class Job(Struct, omit_defaults=True):
     """When they were caught in what looked like an outage."""
     refused_in_round: int | None = None
     """They were refused before their lane had proved its settings, after so many resumes."""
-    pushes: dict[int, Carried] = {}
+    pushes: dict[int, UrgentMessage] = {}
     """Of urgent devices, by their `push` column."""
 
 

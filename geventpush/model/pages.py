@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from geventpush.model.devices import Ending, Job
-from geventpush.model.reports import Report
+from geventpush.model.gorush import GorushReport
 
 
 class Queued(NamedTuple):
@@ -18,7 +18,7 @@ class Queued(NamedTuple):
 
 
 @dataclass(slots=True)
-class SortedPage:
+class FedPage:
     """Every row of a page is in one job or one ending."""
 
     jobs: list[Queued] = field(default_factory=list)
@@ -27,7 +27,7 @@ class SortedPage:
     revived: bytes = b""
     unread_zones: Counter[str] = field(default_factory=Counter)
     """The `timezone` cells that are empty or no zone, with how many devices have each."""
-    report: Report | None = None
+    report: GorushReport | None = None
 
     @property
     def fallback_zone(self) -> int:

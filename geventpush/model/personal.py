@@ -13,12 +13,12 @@ from typing import Any
 import msgspec
 
 from geventpush.errors import InputError
+from geventpush.model.cooperative import computed_once, give_way
 from geventpush.model.message import Message, is_template, language_tag
 from geventpush.model.message_input import KeyPath, dotted, with_empty_tables
 from geventpush.model.template_filters import MAX_TEXT_LENGTH
 from geventpush.model.template_values import NULL, UnfitError
 from geventpush.model.templates import Row, Template, check_parts
-from geventpush.model.turns import computed_once, give_way
 
 CACHED_MESSAGES = 256
 
@@ -32,7 +32,7 @@ _TRANSLATED = (("message", "title"), ("message", "body"))
 _encode = msgspec.json.Encoder().encode
 
 
-class Stencil:
+class PayloadTemplate:
     def __init__(self, encoded: bytes) -> None:
         marks = _MARK.findall(encoded)
         self._holes = [(int(number), len(slashes) > 1) for slashes, number in marks]

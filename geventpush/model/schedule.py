@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from geventpush.documents import suggest
-from geventpush.model.moments import epoch_ms
+from geventpush.model.timestamps import epoch_ms
 from geventpush.model.zones import device_zone, iana_names, zone_name
 from geventpush.units import Duration
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from geventpush.model.devices import DeadToken, Ending, Job
+from geventpush.model.gorush import GorushReport
 from geventpush.model.outcome import Outcome
-from geventpush.model.reports import Report
 from geventpush.model.urgent import URGENT_RUN
 
 
@@ -103,7 +103,7 @@ class Settlement:
     backoff: Backoff | None = None
     provider_answered: bool = False
     undecodable_job: bytes | None = None
-    report: Report | None = None
+    report: GorushReport | None = None
 
     @property
     def retrying(self) -> int:

@@ -5,8 +5,8 @@ from typing import TypedDict, cast
 
 from msgspec import Struct
 
-from geventpush.model.moments import iso
 from geventpush.model.outcome import Outcome
+from geventpush.model.timestamps import iso
 from geventpush.model.urgent import URGENT_RUN
 
 LATE_AFTER_S = 5

@@ -9,6 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, Undefined, filters
 
+from geventpush.model.cooperative import give_way
 from geventpush.model.template_values import (
     NULL,
     UnfitError,
@@ -18,7 +19,6 @@ from geventpush.model.template_values import (
     is_null,
     unfit,
 )
-from geventpush.model.turns import give_way
 
 MAX_TEXT_LENGTH = 8192
 """The limit on the text that a filter is given, and on all the texts that one device gets."""

@@ -15,9 +15,9 @@ from jinja2.lexer import Token, TokenStream
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from geventpush.errors import InputError, first_line
+from geventpush.model.cooperative import give_way
 from geventpush.model.template_filters import FILTERS, OPERATORS, TESTS
 from geventpush.model.template_tree import ROW, rewrite
-from geventpush.model.turns import give_way
 
 MAX_LENGTH = 16_384
 MAX_PARTS = 500

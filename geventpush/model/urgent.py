@@ -9,10 +9,10 @@ from msgspec import Meta, Struct
 
 from geventpush.documents import convert, parse_document
 from geventpush.errors import InputError
-from geventpush.model.devices import Relay
+from geventpush.model.devices import GorushMeta
 from geventpush.model.message import Message
 from geventpush.model.message_input import check_limits, with_empty_tables, with_normal_message
-from geventpush.model.moments import epoch_ms, read_moment
+from geventpush.model.timestamps import epoch_ms, read_moment
 
 URGENT_RUN = "@urgent"
 MAX_ENTRY_BYTES = 2**20
@@ -62,7 +62,7 @@ class CheckedPush(Struct, frozen=True, array_like=True):
     """An entry that a daemon has checked on its way in, which spares the intake doing so again."""
 
     push: UrgentPush
-    relay: Relay | None = None
+    relay: GorushMeta | None = None
 
     def pack(self) -> bytes:
         if self.relay:  # a push from gorush's API has not been through `parse_push`

@@ -10,14 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from geventpush.audience.connecting import open_database
 from geventpush.clock import describe_skew
 from geventpush.errors import GeventpushError
 from geventpush.providers import open_provider, provider_types
 from geventpush.providers.base import EXPIRY_WARNING_DAYS, Provider
 from geventpush.redaction import redact
 from geventpush.settings import Settings
-from geventpush.store import apps, daemons, fitness, pushes
+from geventpush.sql.connecting import open_database
+from geventpush.store import apps, daemons, pushes, server_checks
 from geventpush.store.opening import open_redis
 from geventpush.store.shard import Shard
 from geventpush.transport.tls import Dialer
@@ -102,16 +102,18 @@ def _check_redis(settings: Settings) -> Iterator[Finding]:
             servers.setdefault(shard.address(), []).append(shard)
         for address, held in servers.items():
             shard = held[0]
-            detail = f"{'the private ' if embedded else ''}{fitness.describe(shard)} at {address}"
+            detail = (
+                f"{'the private ' if embedded else ''}{server_checks.describe(shard)} at {address}"
+            )
             if link.is_sharded:
                 names = (f"`{each.app}`" for each in held)
                 detail += f" is the Cluster's shard for {', '.join(names)}"
             elif address != link.address:
                 detail += f" is the primary of {link.address}"
             if not embedded:  # whose disk has been looked at
-                fitness.check_writing(shard)
+                server_checks.check_writing(shard)
             yield Finding("redis", "ok", detail)
-            yield from (Finding("redis", "warning", risk) for risk in fitness.risks(shard))
+            yield from (Finding("redis", "warning", risk) for risk in server_checks.risks(shard))
             if skew := describe_skew(shard.now_ms() / 1000):
                 yield Finding("redis", "warning", skew)
         for shard in shards:

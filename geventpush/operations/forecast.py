@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from geventpush.model.moments import iso
 from geventpush.model.run import Plan
+from geventpush.model.timestamps import iso
 from geventpush.providers import provider_type
 from geventpush.settings import Settings
 

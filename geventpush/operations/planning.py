@@ -8,22 +8,22 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from geventpush.audience.connecting import open_database
 from geventpush.audience.csv_file import read_csv
 from geventpush.audience.inline import read_inline
-from geventpush.audience.sql import SqlAudience
+from geventpush.audience.query import SqlAudience
 from geventpush.documents import suggest
-from geventpush.engine.composing import Composer, check_sendable
-from geventpush.engine.sorting import Rules, platform_name
 from geventpush.errors import InputError, blaming
 from geventpush.model.campaign import Audience, Campaign
 from geventpush.model.devices import Page
-from geventpush.model.moments import iso
 from geventpush.model.personal import personal_message
 from geventpush.model.run import Plan, Query, default_collapse_id
 from geventpush.model.schedule import Timing
-from geventpush.providers import provider_type, provider_types, token_rules
+from geventpush.model.timestamps import iso
+from geventpush.pipeline.render import Renderer, check_sendable
+from geventpush.pipeline.validate import Rules, platform_name
+from geventpush.providers import provider_type, provider_types, token_cleaners
 from geventpush.settings import Settings
+from geventpush.sql.connecting import open_database
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,7 @@ def draft(settings: Settings, campaign: Campaign, folder: Path) -> Draft:
     if first:
         plan = replace(plan, columns=list(dict.fromkeys([*first[0].columns, "platform"])))
         _check_columns(used, plan.columns)
-    return Draft(campaign, app, plan, token_rules(settings, app, plan.providers), first, rows)
+    return Draft(campaign, app, plan, token_cleaners(settings, app, plan.providers), first, rows)
 
 
 def check_message(plan: Plan) -> None:
@@ -68,8 +68,8 @@ def _columns_used(plan: Plan) -> list[str]:
     kinds = list(map(provider_type, plan.providers))
     with blaming("message"):
         check_sendable(personal_message(plan.message).blank, kinds)
-        composers = [Composer(plan.message, kind) for kind in kinds]
-    return sorted({column for composer in composers for column in composer.columns})
+        renderers = [Renderer(plan.message, kind) for kind in kinds]
+    return sorted({column for renderer in renderers for column in renderer.columns})
 
 
 def _check_columns(used: list[str], known: list[str]) -> None:
@@ -93,7 +93,7 @@ def _make_plan(settings: Settings, app: str, campaign: Campaign) -> Plan:
     providers = [kind.name for kind in provider_types(settings, app)]
     platform = None
     if (word := campaign.audience.platform) is not None:
-        platform = platform_name(word, token_rules(settings, app, ()))
+        platform = platform_name(word, token_cleaners(settings, app, ()))
         if platform not in providers:
             raise InputError(
                 f"`audience.platform` is {word!r}, which the app `{app}` has no provider for."

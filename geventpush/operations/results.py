@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from geventpush.audience.columns import spellings_of
 from geventpush.model.devices import Cell, Ending, LedgerEntry, digest_tokens
-from geventpush.model.moments import iso
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import RunStatus
+from geventpush.model.timestamps import iso
 from geventpush.operations.workspace import Workspace
 from geventpush.providers import working_types
 from geventpush.providers.base import InvalidTokenError

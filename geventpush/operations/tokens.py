@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from geventpush.model.devices import Cell, DeadToken
-from geventpush.model.moments import iso
 from geventpush.model.run import campaign_of
+from geventpush.model.timestamps import iso
 from geventpush.operations.results import digests_of
 from geventpush.operations.workspace import Workspace
 from geventpush.store import dead_tokens

@@ -9,14 +9,14 @@ import msgspec
 from xxhash import xxh3_64_digest
 
 from geventpush.audience.columns import KNOWN, PAGE_ROWS
-from geventpush.engine.sorting import RECENTLY_REFUSED, RETIRED, UNKNOWN_PLATFORM, sort_page
 from geventpush.model.devices import Cell, DigestSet, Page
-from geventpush.model.moments import read_moment
-from geventpush.model.pages import SortedPage
+from geventpush.model.pages import FedPage
 from geventpush.model.personal import columns_used, personal_message
 from geventpush.model.run import Plan
 from geventpush.model.slices import count_reasons
+from geventpush.model.timestamps import read_moment
 from geventpush.operations.planning import Draft
+from geventpush.pipeline.validate import RECENTLY_REFUSED, RETIRED, UNKNOWN_PLATFORM, sort_page
 from geventpush.providers import provider_type
 
 _WIDE_ROW_BYTES = 1000
@@ -34,10 +34,10 @@ def warnings_at_first(drafted: Draft) -> list[str]:
     plan, survey = drafted.plan, Survey(drafted.plan)
     reasons, providers = Counter[str](), set[str]()
     for page in drafted.first:
-        sorted_page = sort_page(page, plan, drafted.rules, PAGE_ROWS, lambda _: ([], {}), 0)
-        survey.add(page, sorted_page)
-        reasons += count_reasons(sorted_page.endings)
-        for provider, job, _, _ in sorted_page.jobs:
+        fed_page = sort_page(page, plan, drafted.rules, PAGE_ROWS, lambda _: ([], {}), 0)
+        survey.add(page, fed_page)
+        reasons += count_reasons(fed_page.endings)
+        for provider, job, _, _ in fed_page.jobs:
             providers.add(provider)
             if reason := provider_type(provider).skip_reason(personal_message(plan.message).blank):
                 reasons[reason] += len(job.devices)
@@ -98,24 +98,24 @@ class Survey:
         self._ids = DigestSet()
         self._shared_id: Cell = None
 
-    def add(self, page: Page, sorted_page: SortedPage) -> None:
+    def add(self, page: Page, fed_page: FedPage) -> None:
         self.rows += len(page)
         for name in page.columns.keys() - self._used:
             self._unused_bytes[name] += len(msgspec.msgpack.encode(page.columns[name]))
-        for zone, count in sorted_page.unread_zones.items():
+        for zone, count in fed_page.unread_zones.items():
             _count(self.unknown_zones, zone, count)
-        for ending in sorted_page.endings:
+        for ending in fed_page.endings:
             if ending.reason == UNKNOWN_PLATFORM:
                 _count(self.unknown_platforms, ending.platform or "", len(ending.devices))
             if ending.platform != "fcm":
                 self._fcm_tokens += sum(map(bool, map(_FCM_TOKEN.match, ending.devices.tokens)))
             self._count_expo_tokens(ending.devices.tokens)
-        for provider, job, _, _ in sorted_page.jobs:
+        for provider, job, _, _ in fed_page.jobs:
             if provider == "fcm":  # which takes any word for a token
                 self._count_expo_tokens(job.devices.tokens)
                 self._apns_tokens += sum(map(bool, map(_APNS_TOKEN.fullmatch, job.devices.tokens)))
         if self._shared_id is None:
-            self._look_for_shared_id(sorted_page)
+            self._look_for_shared_id(fed_page)
 
     def warnings(self) -> Iterator[str]:
         if self._fcm_tokens:
@@ -165,10 +165,10 @@ class Survey:
                 " unless an edit may need them."
             )
 
-    def _look_for_shared_id(self, sorted_page: SortedPage) -> None:
+    def _look_for_shared_id(self, fed_page: FedPage) -> None:
         """Duplicates are left out, since a row that a join repeats is still one device."""
-        barred = (e for e in sorted_page.endings if e.reason in (RETIRED, RECENTLY_REFUSED))
-        groups = [q.job.devices for q in sorted_page.jobs] + [e.devices for e in barred]
+        barred = (e for e in fed_page.endings if e.reason in (RETIRED, RECENTLY_REFUSED))
+        groups = [q.job.devices for q in fed_page.jobs] + [e.devices for e in barred]
         ids = [row for devices in groups for row in devices.ids]
         if len(set(ids)) < len(ids):
             self._shared_id = Counter(ids).most_common(1)[0][0]

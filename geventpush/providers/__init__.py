@@ -10,7 +10,7 @@ from importlib.metadata import EntryPoint, entry_points
 from geventpush.documents import suggest
 from geventpush.errors import InputError, first_line
 from geventpush.providers import platforms, plugins
-from geventpush.providers.base import Provider, ShareCredential, Surroundings
+from geventpush.providers.base import Provider, ProviderContext, ShareCredential
 from geventpush.settings import Settings
 from geventpush.transport.traffic import Traffic
 
@@ -22,7 +22,7 @@ CleanToken = Callable[[str | bytes], str]
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,31}")
 
 
-class TokenRules(dict[str, CleanToken]):
+class TokenCleaners(dict[str, CleanToken]):
     """How to read an app's rows: the rule for the tokens of each provider, and [platforms]."""
 
     def __init__(self, rules: Mapping[str, CleanToken], mapped: Mapping[str, str]) -> None:
@@ -88,9 +88,9 @@ def provider_types(settings: Settings, app: str) -> list[type[Provider]]:
     return list(map(provider_type, settings.apps[app]))
 
 
-def token_rules(settings: Settings, app: str, names: Iterable[str]) -> TokenRules:
-    rules = {name: provider_type(name).token_rule(settings, app) for name in names}
-    return TokenRules(rules, platforms.read_section(settings, installed()))
+def token_cleaners(settings: Settings, app: str, names: Iterable[str]) -> TokenCleaners:
+    rules = {name: provider_type(name).token_cleaner(settings, app) for name in names}
+    return TokenCleaners(rules, platforms.read_section(settings, installed()))
 
 
 def open_provider(
@@ -103,8 +103,8 @@ def open_provider(
     """Reads and checks its keys. Connections open on demand."""
     options = settings.section(kind.options_type, "apps", app, kind.name)
     timeout = settings.sender.request_timeout
-    surroundings = Surroundings(app, settings.resolve, timeout, share, traffic or Traffic())
+    provider_context = ProviderContext(app, settings.resolve, timeout, share, traffic or Traffic())
     try:
-        return kind(options, surroundings)
+        return kind(options, provider_context)
     except InputError as error:
         raise InputError(f"{settings.path}: [apps.{app}.{kind.name}]: {error}") from None

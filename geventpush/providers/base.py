@@ -16,7 +16,7 @@ from geventpush.errors import GeventpushError, InputError, UnreachableError
 from geventpush.model.devices import Cell, Target
 from geventpush.model.message import Message
 from geventpush.model.outcome import Action, Verdict, Verdicts
-from geventpush.model.personal import Fills, Stencil
+from geventpush.model.personal import Fills, PayloadTemplate
 from geventpush.providers.keys import KeyMaterial, clean_pem
 from geventpush.settings import Settings
 from geventpush.transport.proxy import choose_proxy
@@ -84,7 +84,7 @@ class HostedOptions(Options, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Surroundings:
+class ProviderContext:
     app: str
     resolve: Callable[[str], Path]
     request_timeout: float
@@ -93,7 +93,7 @@ class Surroundings:
 
 
 @dataclass(frozen=True, slots=True)
-class Letter:
+class Envelope:
     message: Message
     collapse_id: str
     """Applies if the message has none."""
@@ -103,7 +103,7 @@ class Letter:
 @dataclass(frozen=True, slots=True)
 class Batch:
     tokens: list[str]
-    letters: list[Letter]
+    envelopes: list[Envelope]
     """One for all, or one for each."""
     fills: list[Fills] | None = None
     """Each device's personal texts, for the marks in the one letter."""
@@ -137,10 +137,10 @@ class Provider(ABC):
     probe_size = 1
     """Devices that try it when it is first backed off. Later, one does."""
 
-    def __init__(self, options: Any, surroundings: Surroundings) -> None:
+    def __init__(self, options: Any, provider_context: ProviderContext) -> None:
         self.rate: Rate = options.rate
         self.ramp: Duration = options.ramp
-        ca_file = surroundings.resolve(options.ca_file) if options.ca_file else None
+        ca_file = provider_context.resolve(options.ca_file) if options.ca_file else None
         self.dialer = Dialer(ca_file, options.proxy, options.proxy_password, _ca_pem(options))
         self.credential_file = ""
         """The path of its key or certificate, or the setting that holds it. It is safe to log."""
@@ -169,7 +169,7 @@ class Provider(ABC):
         """The one spelling of a token, which is safe to put in a request as it is."""
 
     @classmethod
-    def token_rule(cls, settings: Settings, app: str) -> Callable[[str | bytes], str]:
+    def token_cleaner(cls, settings: Settings, app: str) -> Callable[[str | bytes], str]:
         """`clean_token`, with whatever the app's settings bar besides."""
         return cls.clean_token
 
@@ -202,13 +202,13 @@ class Provider(ABC):
         return None
 
     @classmethod
-    def sample_headers(cls, settings: Settings, app: str, letter: Letter) -> dict[str, str]:
+    def sample_headers(cls, settings: Settings, app: str, envelope: Envelope) -> dict[str, str]:
         """The request headers that the dry run shows. It needs no secret and returns none."""
         return {}
 
     @classmethod
     @abstractmethod
-    def payload(cls, letter: Letter) -> bytes:
+    def payload(cls, envelope: Envelope) -> bytes:
         """The JSON that a device is sent, without its token."""
 
     @classmethod
@@ -225,10 +225,10 @@ class Provider(ABC):
             )
 
     def payloads(self, batch: Batch) -> list[bytes]:
-        payloads = [self.payload(letter) for letter in batch.letters]
+        payloads = [self.payload(envelope) for envelope in batch.envelopes]
         if batch.fills is None:
             return batch.for_each(payloads)
-        return list(map(Stencil(payloads[0]).fill, batch.fills))
+        return list(map(PayloadTemplate(payloads[0]).fill, batch.fills))
 
     def as_error(self, verdict: Verdict) -> GeventpushError:
         """For `check`."""

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 
 from geventpush.errors import InputError
 from geventpush.model.outcome import Verdict, Verdicts
-from geventpush.providers.base import InvalidTokenError, Options, Surroundings
-from geventpush.providers.posting import (
+from geventpush.providers.base import InvalidTokenError, Options, ProviderContext
+from geventpush.providers.batch_provider import (
     PROVIDER_FAULT,
-    PostingProvider,
+    BatchProvider,
     Push,
     Request,
     what_raised,
@@ -46,11 +46,11 @@ class Provider(ABC):
 
     @staticmethod
     def clean_token(cell: str | bytes) -> str:
-        return PostingProvider.clean_token(cell)
+        return BatchProvider.clean_token(cell)
 
 
-def wrap(plugin: type[Provider]) -> type[PostingProvider]:
-    class Wrapped(PostingProvider):
+def wrap(plugin: type[Provider]) -> type[BatchProvider]:
+    class Wrapped(BatchProvider):
         name = plugin.name
         title = plugin.title or plugin.name
         options_type = plugin.options_type
@@ -61,8 +61,8 @@ def wrap(plugin: type[Provider]) -> type[PostingProvider]:
         signs_in = plugin.sign_in is not Provider.sign_in
         assumed_per_s = 1000
 
-        def __init__(self, options: Options, surroundings: Surroundings) -> None:
-            super().__init__(options, surroundings)
+        def __init__(self, options: Options, provider_context: ProviderContext) -> None:
+            super().__init__(options, provider_context)
             try:
                 self._own = own = plugin()
                 own.options, own.app, own.post = options, self.app, self.post
@@ -81,7 +81,7 @@ def wrap(plugin: type[Provider]) -> type[PostingProvider]:
         @staticmethod
         def clean_token(cell: str | bytes) -> str:
             try:
-                return PostingProvider.clean_token(plugin.clean_token(cell))
+                return BatchProvider.clean_token(plugin.clean_token(cell))
             except InvalidTokenError:
                 raise
             except Exception as error:  # noqa: BLE001

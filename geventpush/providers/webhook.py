@@ -13,18 +13,18 @@ from msgspec import Meta, Raw, Struct
 from geventpush.clock import clock
 from geventpush.documents import Table
 from geventpush.model.message import merged
-from geventpush.model.moments import iso
 from geventpush.model.outcome import Action, Verdict, Verdicts
-from geventpush.providers.base import Letter, Options, Surroundings
-from geventpush.providers.credential import CredentialError
-from geventpush.providers.posting import (
+from geventpush.model.timestamps import iso
+from geventpush.providers.base import Envelope, Options, ProviderContext
+from geventpush.providers.batch_provider import (
     CUT_SHORT,
-    PostingProvider,
+    BatchProvider,
     Push,
     Request,
     digest,
     plain_message,
 )
+from geventpush.providers.credential import CredentialError
 from geventpush.providers.replies import is_code
 from geventpush.transport.exchange import Reply
 
@@ -96,24 +96,24 @@ class _Result(Struct):
 _decode = msgspec.json.Decoder(_Body).decode
 
 
-class Webhook(PostingProvider):
+class Webhook(BatchProvider):
     name = "webhook"
     title = "Webhook"
     options_type = WebhookOptions
     advice = ADVICE
-    content_keys = (*PostingProvider.content_keys, "webhook")
+    content_keys = (*BatchProvider.content_keys, "webhook")
     max_message_bytes = 16_384
     assumed_per_s = 10_000
 
-    def __init__(self, options: WebhookOptions, surroundings: Surroundings) -> None:
-        super().__init__(options, surroundings)
+    def __init__(self, options: WebhookOptions, provider_context: ProviderContext) -> None:
+        super().__init__(options, provider_context)
         self._keys = options.keys
         # The first probe is a whole request, so that one which is tried again keeps its id.
         self.devices_per_request = self.probe_size = options.devices_per_request
 
     @classmethod
-    def payload(cls, letter: Letter) -> bytes:
-        return msgspec.json.encode(merged(plain_message(letter), letter.message.webhook))
+    def payload(cls, envelope: Envelope) -> bytes:
+        return msgspec.json.encode(merged(plain_message(envelope), envelope.message.webhook))
 
     def request(self, pushes: list[Push], bearer: str | None) -> Request:
         devices = [

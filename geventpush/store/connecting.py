@@ -12,7 +12,7 @@ from redis.retry import Retry
 
 from geventpush.errors import InputError, first_line
 from geventpush.redaction import shown_path
-from geventpush.redis_settings import RedisSettings
+from geventpush.settings.redis import RedisSettings
 from geventpush.urls import Url, as_flag, plain_name, split_url
 
 TIMEOUT_S = 5

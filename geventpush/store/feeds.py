@@ -7,7 +7,7 @@ import msgspec
 
 from geventpush.errors import InputError
 from geventpush.model.devices import Page
-from geventpush.model.pages import SortedPage
+from geventpush.model.pages import FedPage
 from geventpush.model.run import Plan
 from geventpush.model.schedule import Timing
 from geventpush.store import runs
@@ -78,7 +78,7 @@ def read_staged(shard: Shard, feed: Feed) -> tuple[Page, bytes | None] | None:
     )
 
 
-def commit(shard: Shard, feed: Feed, page: SortedPage, next_cursor: bytes | None) -> bool:
+def commit(shard: Shard, feed: Feed, page: FedPage, next_cursor: bytes | None) -> bool:
     plan, position = feed.plan, feed.position
     rows = pack_rows(shard, feed.run, page, position.now_ms, plan.revision)
     args = {

@@ -7,7 +7,7 @@ import msgspec
 
 from geventpush.model.slices import Lease, Settlement, count_outcomes, count_reasons
 from geventpush.model.urgent import URGENT_RUN
-from geventpush.store import ledger, reports
+from geventpush.store import gorush, ledger
 from geventpush.store.shard import Shard
 
 RUN_ALONE_AFTER_CRASHES = 2
@@ -113,7 +113,7 @@ def settle(shard: Shard, lease: Lease, settlement: Settlement, took_ms: int) -> 
         "waits_for": settlement.waits_for,
         "backoff": settlement.backoff,
         "provider_answered": settlement.provider_answered,
-        "report": reports.pack(settlement.report),
+        "report": gorush.pack(settlement.report),
     }
     blobs = [
         msgspec.json.encode(member),

@@ -12,7 +12,7 @@ from redis import exceptions
 
 from geventpush.errors import GeventpushError, InputError, UnreachableError, first_line
 from geventpush.logs import Outage
-from geventpush.redis_settings import RedisSettings
+from geventpush.settings.redis import RedisSettings
 from geventpush.store.sentinels import SentinelRefusesError
 from geventpush.store.topology import Topology, open_topology
 

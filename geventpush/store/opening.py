@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from urllib.parse import quote
 
-from geventpush.redis_settings import RedisSettings
 from geventpush.settings import Settings
+from geventpush.settings.redis import RedisSettings
 from geventpush.store.embedded import EmbeddedRedis
 from geventpush.store.link import Link
 

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from geventpush.model.devices import DIGEST_BYTES, DeadToken
-from geventpush.model.pages import SortedPage
+from geventpush.model.pages import FedPage
 from geventpush.model.run import RETRY_MARK
 from geventpush.model.slices import count_outcomes, count_reasons
 from geventpush.model.urgent import URGENT_RUN
@@ -64,7 +64,7 @@ class PackedRows(NamedTuple):
     lanes: list[str]
 
 
-def pack_rows(shard: Shard, run: str, page: SortedPage, now_ms: int, revision: int) -> PackedRows:
+def pack_rows(shard: Shard, run: str, page: FedPage, now_ms: int, revision: int) -> PackedRows:
     providers = list({queued.provider for queued in page.jobs})
     jobs = [
         {"provider": name, "lane": providers.index(name) + 1, "count": len(job.devices)}

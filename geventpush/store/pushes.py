@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import msgspec
 
 from geventpush.errors import BacklogError, UnreachableError
-from geventpush.model.moments import iso
-from geventpush.model.pages import SortedPage
-from geventpush.model.reports import Report
+from geventpush.model.gorush import GorushReport
+from geventpush.model.pages import FedPage
+from geventpush.model.timestamps import iso
 from geventpush.model.urgent import MAX_ENTRY_BYTES, URGENT_RUN
-from geventpush.store import reports
+from geventpush.store import gorush
 from geventpush.store.pages import pack_rows
 from geventpush.store.shard import Shard, new_token
 
@@ -59,7 +59,7 @@ def add(
     devices: int,
     *,
     max_backlog: int | None = None,
-    report: Report | None = None,
+    report: GorushReport | None = None,
 ) -> int:
     """All or none. Returns the backlog: how many urgent devices wait, these included."""
     args = {
@@ -67,7 +67,7 @@ def add(
         "devices": devices,
         "max_entries": MAX_WAITING,
         "max_backlog": max_backlog,
-        "report": reports.pack(report),
+        "report": gorush.pack(report),
     }
     marker = shard.keys.pushed(new_token())
     answer, backlog = shard.script("push", args, blobs=entries, more_keys=[marker])
@@ -101,7 +101,7 @@ def used_ids(shard: Shard, ids: list[str], now_ms: int) -> set[str]:
 def commit(
     shard: Shard,
     taken: Taken,
-    page: SortedPage,
+    page: FedPage,
     ids: Sequence[str],
     rejections: Sequence[Rejection],
     retention_ms: int,
@@ -117,7 +117,7 @@ def commit(
         "rejected": len(rejections),
         "max_rejected": MAX_REJECTED,
         "retention_ms": retention_ms,
-        "report": reports.pack(page.report),
+        "report": gorush.pack(page.report),
     }
     set_aside = (
         {

@@ -8,7 +8,7 @@ from typing import Any
 import redis
 
 from geventpush.errors import first_line
-from geventpush.redis_settings import RedisSettings
+from geventpush.settings.redis import RedisSettings
 from geventpush.store.connecting import no_retry, uses_tls
 
 Address = tuple[str, int]

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from geventpush.model.moments import iso
 from geventpush.model.status import RunStatus
+from geventpush.model.timestamps import iso
 from geventpush.store.shard import Shard
 
 FINEST_STEP_MS = 250

@@ -14,7 +14,7 @@ from redis.sentinel import (
 )
 
 from geventpush.errors import InputError
-from geventpush.redis_settings import REDIS_PORT, RedisSettings
+from geventpush.settings.redis import REDIS_PORT, RedisSettings
 from geventpush.store.connecting import (
     TIMEOUT_S,
     Pool,

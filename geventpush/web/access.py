@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import falcon
 
-from geventpush.http_settings import HttpSettings
+from geventpush.settings.http import HttpSettings
 from geventpush.web.problems import RefusalError
 
 WITHOUT_KEY = ("/healthz", "/readyz")

@@ -6,10 +6,8 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 
 from geventpush.documents import Table, convert
-from geventpush.engine.composing import check_sendable
 from geventpush.engine.intake import read_push
 from geventpush.engine.runtime import App
-from geventpush.engine.sorting import platform_name
 from geventpush.errors import InputError, NotFoundError
 from geventpush.model.campaign import (
     Campaign,
@@ -19,13 +17,15 @@ from geventpush.model.campaign import (
     parse_changes,
 )
 from geventpush.model.message import Message
-from geventpush.model.moments import epoch_ms
 from geventpush.model.status import DaemonFacts, Status
+from geventpush.model.timestamps import epoch_ms
 from geventpush.model.urgent import MAX_ENTRY_BYTES, CheckedPush, UrgentPush
 from geventpush.operations import control, paging, planning, tokens
 from geventpush.operations.results import Filter
 from geventpush.operations.retry import retry
 from geventpush.operations.submit import queue
+from geventpush.pipeline.render import check_sendable
+from geventpush.pipeline.validate import platform_name
 from geventpush.providers import provider_type
 from geventpush.providers.base import InvalidTokenError
 from geventpush.store import runs
@@ -69,13 +69,13 @@ def route(
 @route("POST", "/campaigns", Body(Campaign, _CAMPAIGN), (201, 200))
 def submit_campaign(call: Call[InApp]) -> Submitted:
     """Submit a campaign. The same id and content again sends nothing, and answers 200."""
-    workspace = call.desk.workspace()
+    workspace = call.context.workspace()
     campaign = call.parse(lambda raw: parse_campaign(_confined(raw), BODY, call.query.app))
 
     def draft() -> planning.Draft:
         return planning.draft(workspace.settings, campaign, Path())
 
-    with call.desk.submitting():
+    with call.context.submitting():
         is_query = campaign.audience.segment is not None
         submission = queue(workspace, draft() if is_query else call.compute(draft))
     if not submission.is_new:
@@ -101,7 +101,7 @@ def _confined(raw: Table) -> Table:
 def list_campaigns(call: Call[Paging]) -> Listing[Status]:
     """List the runs: first those that have not ended, newest first, and then the rest."""
     query, place = call.query, read_cursor(call.query.cursor, paging.RunPlace)
-    found, place = paging.page_of_runs(call.desk.workspace(), query.app, place, query.limit)
+    found, place = paging.page_of_runs(call.context.workspace(), query.app, place, query.limit)
     return Listing([run.public() for run in found], write_cursor(place))
 
 
@@ -115,8 +115,8 @@ def read_campaign(call: Call[InApp]) -> Status:
 def edit_campaign(call: Call[InApp]) -> Status:
     """Change the message or the rate for everyone still waiting. Keys that are not named stay."""
     changes = call.parse(lambda raw: parse_changes(raw, BODY))
-    workspace = call.desk.workspace()
-    with call.desk.submitting():
+    workspace = call.context.workspace()
+    with call.context.submitting():
         (run, *_), _ = control.edit(workspace, call.id, call.query.app, changes, Path())
     return workspace.latest(call.id, run.app).public()
 
@@ -124,66 +124,66 @@ def edit_campaign(call: Call[InApp]) -> Status:
 @route("POST", "/campaigns/{id}/pause")
 def pause_campaign(call: Call[InApp]) -> Status:
     """Stop sending within a second, and keep the rest."""
-    control.pause(call.desk.workspace(), call.id, call.query.app)
+    control.pause(call.context.workspace(), call.id, call.query.app)
     return _latest(call)
 
 
 @route("POST", "/campaigns/{id}/resume")
 def resume_campaign(call: Call[Resuming]) -> Status:
     """Go on after a pause, a canary or a hold."""
-    control.resume(call.desk.workspace(), call.id, call.query.app, force=call.query.force)
+    control.resume(call.context.workspace(), call.id, call.query.app, force=call.query.force)
     return _latest(call)
 
 
 @route("POST", "/campaigns/{id}/cancel")
 def cancel_campaign(call: Call[InApp]) -> Status:
     """Stop sending within a second, for good."""
-    control.cancel(call.desk.workspace(), call.id, call.query.app)
+    control.cancel(call.context.workspace(), call.id, call.query.app)
     return _latest(call)
 
 
 @route("POST", "/campaigns/{id}/retry", statuses=(201,))
 def retry_campaign(call: Call[InApp]) -> Status:
     """Start a new run for the devices that failed."""
-    return retry(call.desk.workspace(), call.id, call.query.app).public()
+    return retry(call.context.workspace(), call.id, call.query.app).public()
 
 
 @route("GET", "/campaigns/{id}/timeline")
 def read_timeline(call: Call[InApp]) -> Timeline:
     """Read a run's sends over time. `refused` are the dead, the failed and the unknown."""
-    status = call.desk.workspace().latest(call.id, call.query.app)
-    return timeline(call.desk.shard(status.app), status)
+    status = call.context.workspace().latest(call.id, call.query.app)
+    return timeline(call.context.shard(status.app), status)
 
 
 @route("GET", "/campaigns/{id}/message")
 def read_message(call: Call[InApp]) -> Message:
     """Read a run's message, as it is after any edits and before personal text is filled in."""
-    status = call.desk.workspace().latest(call.id, call.query.app)
-    if plan := runs.plan_of(call.desk.shard(status.app), status.id):
+    status = call.context.workspace().latest(call.id, call.query.app)
+    if plan := runs.plan_of(call.context.shard(status.app), status.id):
         return plan.message
     raise NotFoundError("The messages of urgent pushes are not kept.")
 
 
 def _latest(call: Call[Any]) -> Status:
-    return call.desk.workspace().latest(call.id, call.query.app).public()
+    return call.context.workspace().latest(call.id, call.query.app).public()
 
 
 @route("POST", "/pushes", Body(UrgentPush, _PUSH, MAX_ENTRY_BYTES), (202,))
 def push(call: Call[InApp]) -> Stored:
     """Queue an urgent push. One with the `id` of another in the last 24 hours is not sent."""
-    desk, shard = call.desk, call.desk.shard(call.query.app)
-    app = desk.runtime.apps[shard.app]
-    checked = call.compute(lambda: read_push(call.body, app.token_rules))
+    context, shard = call.context, call.context.shard(call.query.app)
+    app = context.runtime.apps[shard.app]
+    checked = call.compute(lambda: read_push(call.body, app.token_cleaners))
     check_sendable(checked.message, [type(provider) for provider in app.providers.values()])
-    warnings = list(islice(_doomed(checked, app), _MOST_WARNINGS))
+    warnings = list(islice(_skip_warnings(checked, app), _MOST_WARNINGS))
     count, entry = len(checked.devices), CheckedPush(checked).pack()
-    backlog = desk.inbox.add(shard, [entry], count, desk.http.max_backlog)
+    backlog = context.inbox.add(shard, [entry], count, context.http.max_backlog)
     return Stored(checked.id, count, backlog, warnings)
 
 
-def _doomed(checked: UrgentPush, app: App) -> Iterator[str]:
+def _skip_warnings(checked: UrgentPush, app: App) -> Iterator[str]:
     """Why devices will be skipped."""
-    rules = app.token_rules
+    rules = app.token_cleaners
     for number, device in enumerate(checked.devices):
         if (name := platform_name(device.platform, rules)) is None or name not in rules:
             yield f"`devices[{number}].platform` is none of the app's: {', '.join(rules)}."
@@ -203,7 +203,7 @@ def list_results(call: Call[Searching]) -> Listing[DeviceResult]:
     query, place = call.query, read_cursor(call.query.cursor, paging.ResultPlace)
     wanted = Filter(query.user, query.token, query.outcome, query.id)
     rows, place = paging.page_of_results(
-        call.desk.workspace(), query.campaign, query.app, wanted, place, query.limit
+        call.context.workspace(), query.campaign, query.app, wanted, place, query.limit
     )
     return Listing([DeviceResult(app, **row._asdict()) for app, row in rows], write_cursor(place))
 
@@ -214,7 +214,7 @@ def list_dead_tokens(call: Call[Since]) -> Listing[RetiredToken]:
     query, place = call.query, read_cursor(call.query.cursor, paging.TokenPlace)
     since_ms = max(epoch_ms(query.since), 0) if query.since else 0
     rows, place = paging.page_of_retired(
-        call.desk.workspace(), query.app, since_ms, place, query.limit
+        call.context.workspace(), query.app, since_ms, place, query.limit
     )
     return Listing([RetiredToken(*row) for row in rows], write_cursor(place))
 
@@ -223,10 +223,10 @@ def list_dead_tokens(call: Call[Since]) -> Listing[RetiredToken]:
 def revive_tokens(call: Call[InApp]) -> Revived:
     """Let campaigns send to those tokens again."""
     given = call.parse(lambda raw: convert(raw, Tokens, BODY)).tokens
-    return Revived(tokens.revive(call.desk.workspace(), call.query.app, given))
+    return Revived(tokens.revive(call.context.workspace(), call.query.app, given))
 
 
 @route("GET", "/daemons")
 def list_daemons(call: Call[InApp]) -> Listing[DaemonFacts]:
     """List the daemons that are alive."""
-    return Listing(call.desk.workspace().daemons(call.query.app))
+    return Listing(call.context.workspace().daemons(call.query.app))

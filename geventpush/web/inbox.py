@@ -9,7 +9,7 @@ from gevent.event import Event
 from gevent.lock import Semaphore
 
 from geventpush.logs import Outage
-from geventpush.model.reports import Report
+from geventpush.model.gorush import GorushReport
 from geventpush.store import pushes
 from geventpush.store.link import RedisFullError
 from geventpush.store.shard import Shard
@@ -22,7 +22,7 @@ class _Batch:
     entries: list[bytes] = field(default_factory=list)
     size: int = 0
     devices: int = 0
-    report: Report = field(default_factory=Report)
+    report: GorushReport = field(default_factory=GorushReport)
     answer: int | Exception = 0
     done: Event = field(default_factory=Event)
 
@@ -40,7 +40,7 @@ class Inbox:
         entries: Sequence[bytes],
         devices: int,
         max_backlog: int,
-        report: Report | None = None,
+        report: GorushReport | None = None,
     ) -> int:
         """As `pushes.add`, whose deadlines bound the wait."""
         batch = self._open.get(shard.app)

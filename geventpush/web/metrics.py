@@ -19,9 +19,9 @@ from geventpush.engine.runtime import App
 from geventpush.errors import UnreachableError
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import State
-from geventpush.store import pushes, reports
+from geventpush.store import gorush, pushes
 from geventpush.transport.traffic import LATENCY_BOUNDS_S
-from geventpush.web.desk import Desk
+from geventpush.web.context import WebContext
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _Samples = Mapping[tuple[str, ...], float]
@@ -36,10 +36,10 @@ def _family(name: str, labels: str, meaning: str, samples: _Samples) -> Metric:
 
 
 class Metrics(Collector):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: WebContext) -> None:
         self.requests: Counter[tuple[str, ...]] = Counter()
         """By route and status."""
-        self._desk = desk
+        self._context = context
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
@@ -48,28 +48,28 @@ class Metrics(Collector):
         return generate_latest(self._registry)
 
     def collect(self) -> Iterable[Metric]:
-        apps = list(self._desk.runtime.apps.values())
+        apps = list(self._context.runtime.apps.values())
         yield from self._of_daemon()
         yield from _of_sending(apps)
         # Without Redis, those of an app's queue are absent, not stale.
-        if reached := [app for app in apps if self._desk.has_redis(app.name)]:
+        if reached := [app for app in apps if self._context.has_redis(app.name)]:
             with suppress(UnreachableError):
                 yield from self._of_lists(reached)
                 yield from self._of_runs(reached)
 
     def _of_daemon(self) -> Iterator[Metric]:
-        desk, runtime = self._desk, self._desk.runtime
+        context, runtime = self._context, self._context.runtime
         outages = {("database", name): runtime.database_outage(name) for name in runtime.databases}
         is_up: dict[tuple[str, ...], bool] = {
             key: not outage.is_down for key, outage in outages.items()
         }
         for app in runtime.apps.values():
             key = ("redis", app.name if app.shard.link.is_sharded else "")
-            is_up[key] = desk.has_redis(app.name)
+            is_up[key] = context.has_redis(app.name)
             outages |= {key: app.shard.link.outage} if app.shard.link.outage else {}
         yield _family("info", "version", "Always 1.", {(__version__,): 1})
-        yield _family("workers", "", "The size of the pool.", {(): desk.heartbeat.pool_size})
-        yield _family("workers_busy", "", "Greenlets that hold a slice.", {(): len(desk.pool)})
+        yield _family("workers", "", "The size of the pool.", {(): context.heartbeat.pool_size})
+        yield _family("workers_busy", "", "Greenlets that hold a slice.", {(): len(context.pool)})
         yield _family(
             "dependency_up",
             "dependency name",
@@ -85,7 +85,7 @@ class Metrics(Collector):
         yield _family("http_requests_total", "route status", "Requests answered.", self.requests)
 
     def _of_lists(self, apps: list[App]) -> Iterator[Metric]:
-        shards = [self._desk.shard(app.name) for app in apps]
+        shards = [self._context.shard(app.name) for app in apps]
         yield _family(
             "push_list_entries",
             "app",
@@ -96,7 +96,7 @@ class Metrics(Collector):
             "feedback_waiting",
             "app",
             "Failures that the feedback hook has not taken yet.",
-            {(shard.app,): reports.count_feedback(shard) for shard in shards},
+            {(shard.app,): gorush.count_feedback(shard) for shard in shards},
         )
 
     def _of_runs(self, apps: list[App]) -> Iterator[Metric]:
@@ -108,9 +108,9 @@ class Metrics(Collector):
         held, backed_off = _zeros(lanes), _zeros(lanes)
         states = _zeros((app.name, state.value) for app in apps for state in open_states)
         stalled = _zeros((app.name,) for app in apps)
-        for run in (run for run in self._desk.reporter.statuses if (run.app,) in stalled):
+        for run in (run for run in self._context.reporter.statuses if (run.app,) in stalled):
             states[run.app, run.state.value] += not run.is_urgent
-            stalled[(run.app,)] += (run.app, run.id) in self._desk.reporter.stalled
+            stalled[(run.app,)] += (run.app, run.id) in self._context.reporter.stalled
             for name, waiting in run.lanes.items():
                 queue = (run.app, name, "urgent" if run.is_urgent else "campaign")
                 depth[queue] += waiting.devices

@@ -12,7 +12,7 @@ import msgspec
 from geventpush.documents import Table, convert, parse_document
 from geventpush.errors import InputError
 from geventpush.web.bodies import MAX_BODY_BYTES
-from geventpush.web.desk import Desk
+from geventpush.web.context import WebContext
 
 Q = TypeVar("Q")
 T = TypeVar("T")
@@ -22,7 +22,7 @@ BODY = "the body"
 
 @dataclass(frozen=True, slots=True)
 class Call(Generic[Q]):
-    desk: Desk
+    context: WebContext
     query: Q
     id: str
     body: bytes
@@ -32,7 +32,7 @@ class Call(Generic[Q]):
         return self.compute(lambda: read(parse_document(self.body, BODY, is_json=True)))
 
     def compute(self, work: Callable[[], T]) -> T:
-        return self.desk.pace.compute(len(self.body), work)
+        return self.context.pace.compute(len(self.body), work)
 
 
 class Body(NamedTuple):
@@ -54,13 +54,13 @@ class Route:
     """The usual one first."""
 
     def serve(
-        self, desk: Desk, request: falcon.Request, response: falcon.Response, id: str = ""
+        self, context: WebContext, request: falcon.Request, response: falcon.Response, id: str = ""
     ) -> None:
         query = convert(dict(request.params), self.query, "the query")
         response.status = self.statuses[0]
-        body = desk.bodies.read(request, self.body.max_bytes) if self.body else nullcontext(b"")
+        body = context.bodies.read(request, self.body.max_bytes) if self.body else nullcontext(b"")
         with body as content:
-            reply = self.handler(Call(desk, query, id, content, response))
+            reply = self.handler(Call(context, query, id, content, response))
         response.data = msgspec.json.encode(reply)
 
 

@@ -15,8 +15,8 @@ from gevent.pool import Pool
 
 from geventpush.engine.guard import at_most
 from geventpush.errors import InputError
-from geventpush.http_settings import Address
 from geventpush.logs import log
+from geventpush.settings.http import Address
 from geventpush.web import problems
 from geventpush.web.pacing import Pace
 
@@ -85,7 +85,7 @@ class _Incoming(io.RawIOBase):
 
 
 class _Handler(pywsgi.WSGIHandler):
-    def __init__(self, connection: socket.socket, address: Any, server: "Server") -> None:
+    def __init__(self, connection: socket.socket, address: Any, server: "HttpServer") -> None:
         self._connection = connection
         self._server = server
         self._incoming = _Incoming(connection, server.pace)
@@ -177,7 +177,7 @@ def _say_and_hang_up(connection: socket.socket, answer: bytes, pace: Pace) -> No
             pace.take_turn()
 
 
-class Server(pywsgi.WSGIServer):
+class HttpServer(pywsgi.WSGIServer):
     def __init__(
         self,
         address: Address,

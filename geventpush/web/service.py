@@ -15,12 +15,12 @@ from geventpush.engine.reporter import Reporter
 from geventpush.engine.runtime import Runtime
 from geventpush.web import access, metrics, openapi, problems
 from geventpush.web.api import ROUTES
-from geventpush.web.desk import Desk
+from geventpush.web.context import WebContext
 from geventpush.web.gorush import gateway
 from geventpush.web.gorush.feedback import Hook
 from geventpush.web.problems import RefusalError
 from geventpush.web.routing import Responder, add_routes
-from geventpush.web.server import Server
+from geventpush.web.server import HttpServer
 
 _FINISH_S = 3
 _MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
@@ -40,22 +40,22 @@ class Web:
         process: int | None,
     ) -> None:
         """With a `process` number it shares the port with its like, and has one more to itself."""
-        self._desk = desk = Desk(runtime, heartbeat, reporter, pool)
-        self._metrics = metrics.Metrics(desk)
-        self._gateway = gateway.Gateway(desk)
-        self._hook = Hook(desk)
+        self._context = context = WebContext(runtime, heartbeat, reporter, pool)
+        self._metrics = metrics.Metrics(context)
+        self._gateway = gateway.Gateway(context)
+        self._hook = Hook(context)
         app: Any = falcon.App(middleware=[self])
         app.req_options.keep_blank_qs_values = True  # or `?user=` would match everyone
         app.add_error_handler([Exception, falcon.HTTPError], self._answer_error)
         add_routes(app, self._responders())
         self._open = partial(
-            Server,
+            HttpServer,
             application=app,
-            pace=desk.pace,
-            max_connections=lambda: desk.http.max_connections,
+            pace=context.pace,
+            max_connections=lambda: context.http.max_connections,
             files=open_files.spare() // (2 if process else 1),
         )
-        address = desk.http.address
+        address = context.http.address
         self._shared = address if process else None
         self._servers = [self._open(address.own(process or 0))]
         self.url = self.own_url = self._servers[0].url
@@ -64,7 +64,7 @@ class Web:
         self._servers[0].start()
 
     def start(self) -> None:
-        self._desk.is_open = True
+        self._context.is_open = True
         if self._shared:  # only now, or it would take requests that the others could serve
             self._servers.append(server := self._open(self._shared, is_shared=True))
             self.url = server.url
@@ -75,10 +75,10 @@ class Web:
         self._gateway.stop_waiting()
         gevent.joinall([gevent.spawn(server.finish, _FINISH_S) for server in self._servers])
         self._hook.stop()
-        self._desk.link.close()
+        self._context.link.close()
 
     def process_request(self, request: falcon.Request, _: falcon.Response) -> None:
-        access.admit(request, self._desk.http)
+        access.admit(request, self._context.http)
 
     def process_response(
         self, request: falcon.Request, response: falcon.Response, *_: object
@@ -86,12 +86,12 @@ class Web:
         response.set_header("Cache-Control", "no-store")
         response.set_header("X-Content-Type-Options", "nosniff")
         if gateway.owns(request.path):
-            gateway.dress(response)
+            gateway.set_headers(response)
         self._metrics.requests[request.uri_template or "", str(response.status_code)] += 1
 
     def _responders(self) -> Iterator[tuple[str, str, Responder]]:
         for route in ROUTES:
-            yield route.method, route.path, partial(route.serve, self._desk)
+            yield route.method, route.path, partial(route.serve, self._context)
         yield from self._gateway.responders()
         yield "GET", "/healthz", self._check_health
         yield "GET", "/readyz", partial(self._check_redis, any)
@@ -106,13 +106,13 @@ class Web:
     def _check_redis(
         self, enough: Callable[[Iterator[bool]], bool], _: falcon.Request, response: falcon.Response
     ) -> None:
-        if not enough(map(self._desk.has_redis, self._desk.runtime.apps)):
+        if not enough(map(self._context.has_redis, self._context.runtime.apps)):
             raise RefusalError(503, "Redis does not answer.")
         response.data = b'{"status":"ok"}'
 
     def _check_health(self, request: falcon.Request, response: falcon.Response) -> None:
         self._check_redis(all, request, response)
-        if self._desk.reporter.stalled:  # which is not named, since this needs no key
+        if self._context.reporter.stalled:  # which is not named, since this needs no key
             raise RefusalError(503, "Work has stalled. Look for `stall` in the log.")
 
     def _show_metrics(self, _: falcon.Request, response: falcon.Response) -> None:
@@ -121,7 +121,7 @@ class Web:
     def _answer_error(
         self, request: falcon.Request, response: falcon.Response, error: Exception, _: object
     ) -> None:
-        problem = problems.explain(error, request, self._desk.runtime.settings.path)
+        problem = problems.explain(error, request, self._context.runtime.settings.path)
         response.status = problem.status
         response.set_headers(problem.headers)
         if isinstance(error, falcon.HTTPError):

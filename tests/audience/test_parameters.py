@@ -4,11 +4,11 @@ from contextlib import closing
 
 import pytest
 
-from geventpush.audience.connecting import open_database
-from geventpush.audience.sql import SqlAudience
+from geventpush.audience.query import SqlAudience
 from geventpush.errors import InputError
 from geventpush.model.run import Query
 from geventpush.settings import Settings
+from geventpush.sql.connecting import open_database
 
 BIG = 2**60
 SELECT = "SELECT id, 'aa' AS token, 'ios' AS platform FROM people WHERE "

@@ -4,11 +4,11 @@ from contextlib import closing
 import pytest
 
 from geventpush.audience import sql
-from geventpush.audience.connecting import open_database
-from geventpush.audience.sql import SqlAudience
+from geventpush.audience.query import SqlAudience
 from geventpush.errors import InputError, UnreachableError
 from geventpush.model.run import Query
 from geventpush.settings import Settings
+from geventpush.sql.connecting import open_database
 from tests.support.audiences import SELECT_ALL, devices, fill_table
 from tests.support.proxy import Proxy
 from tests.support.servers import PASSWORD

@@ -10,16 +10,16 @@ from hypothesis import strategies as st
 
 from geventpush.audience import sql
 from geventpush.audience.columns import PAGE_BYTES
-from geventpush.audience.connecting import open_database
 from geventpush.audience.csv_file import read_csv
 from geventpush.audience.inline import read_inline
-from geventpush.audience.sql import SqlAudience
-from geventpush.engine.sorting import JOB_BYTES
+from geventpush.audience.query import SqlAudience
 from geventpush.errors import InputError
 from geventpush.model.devices import Page
 from geventpush.model.run import Query
+from geventpush.pipeline.validate import JOB_BYTES
 from geventpush.sandbox.apple import apns_error
 from geventpush.settings import Settings
+from geventpush.sql.connecting import open_database
 from geventpush.store import uploads
 from tests.support.audiences import devices, fill_table
 

@@ -11,7 +11,7 @@ import pytest
 
 from geventpush.providers import provider_types
 from geventpush.settings import Settings
-from geventpush.store import fitness
+from geventpush.store import server_checks
 from geventpush.store.shard import Shard
 from tests.support.servers import RedisServer, find_program
 
@@ -80,7 +80,7 @@ def test_the_redis_configuration_starts_and_draws_no_warning():
             return [find_program("redis-server", "valkey-server"), conf, "--port", str(self.port)]
 
     with Configured() as server:
-        assert fitness.risks(Shard(server.link(), "shop")) == []
+        assert server_checks.risks(Shard(server.link(), "shop")) == []
 
 
 @pytest.mark.parametrize("has_server", [False, True])

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from geventpush.model.moments import epoch_ms
+from geventpush.model.timestamps import epoch_ms
 from tests.support.audiences import devices
 from tests.support.site import once_each
 from tests.support.waiting import eventually
@@ -166,16 +166,16 @@ def test_local_time_goes_in_waves(site, sandbox):
     ]
     at = from_now("Asia/Kolkata", minutes=-10)
     schedule = {"at": f"{at:%F %R}", "timezone": "Asia/Kolkata", "local": True}
-    rehearsal = site.try_send(rows, "--dry-run", "--json", schedule=schedule).json
-    assert [wave["devices"] for wave in rehearsal["waves"]] == [100, 300, 100]
-    assert (rehearsal["expired"], rehearsal["fallback_zone"]) == (100, 200)
+    dry_run = site.try_send(rows, "--dry-run", "--json", schedule=schedule).json
+    assert [wave["devices"] for wave in dry_run["waves"]] == [100, 300, 100]
+    assert (dry_run["expired"], dry_run["fallback_zone"]) == (100, 200)
 
     site.configure(stall_after="1s", heartbeat="200ms")
     daemon = site.start()
     site.send(rows, schedule=schedule, rate="2000/s")
     status = site.wait_until(lambda status: status["total"] and status["pending"] == 100)
     assert (status["accepted"], status["expired"], status["fallback_zone"]) == (400, 100, 200)
-    assert status["waiting_until"] == rehearsal["waves"][-1]["at"]
+    assert status["waiting_until"] == dry_run["waves"][-1]["at"]
     assert sandbox.accepted == once_each(row for row in rows if row["id"] % 6 < 4)
     stalls = len(daemon.events("stall"))
     daemon.wait_for("heartbeat", times=len(daemon.events("heartbeat")) + 20)

@@ -3,8 +3,8 @@ import pytest
 from geventpush.documents import read_document
 from geventpush.errors import InputError
 from geventpush.model.campaign import parse_campaign
-from geventpush.model.moments import iso, read_moment
 from geventpush.model.run import Plan
+from geventpush.model.timestamps import iso, read_moment
 
 BASIC = {"id": "sale", "audience": {"sql": "SELECT 1"}, "message": {"title": "Hi"}}
 NOW_MS = 1_790_000_000_000  # 2026-09-21

@@ -8,7 +8,7 @@ import pytest
 
 from geventpush.errors import InputError
 from geventpush.model.campaign import parse_campaign, parse_changes, read_campaign_file
-from geventpush.model.devices import Relay
+from geventpush.model.devices import GorushMeta
 from geventpush.model.message import Message
 from geventpush.model.personal import personal_message
 from geventpush.model.run import Plan
@@ -74,7 +74,7 @@ def test_numbers_outside_the_message_have_bounds_too():
         Size.parse("999999999999TB")
     relayed = UrgentPush([Device("apns", "0a")], Message(apns={"aps": {"badge": HUGE}}))
     with pytest.raises(InputError, match="over 100 digits"):
-        CheckedPush(relayed, Relay()).pack()
+        CheckedPush(relayed, GorushMeta()).pack()
 
 
 def test_edits_cannot_grow_a_message_past_the_limit():

@@ -7,8 +7,8 @@ import pytest
 
 from geventpush.documents import convert
 from geventpush.errors import InputError
-from geventpush.model.moments import epoch_ms, iso
 from geventpush.model.schedule import Schedule, zone_name
+from geventpush.model.timestamps import epoch_ms, iso
 
 
 def timing(**keys):

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from geventpush.engine.composing import Composer
 from geventpush.errors import InputError, UnreachableError
 from geventpush.model.outcome import Action
+from geventpush.pipeline.render import Renderer
 from geventpush.providers.apns.provider import Apns
-from geventpush.providers.base import InvalidTokenError, Letter
+from geventpush.providers.base import Envelope, InvalidTokenError
 from geventpush.sandbox.apple import apns_error
 from geventpush.sandbox.keyring import Keyring
 from geventpush.sandbox.session import Session
@@ -151,8 +151,8 @@ def test_the_topic_and_the_priority_follow_the_push_type(
     assert send(provider("apns"), apns=own, **fields) == {}
     sent = {name: value for name, value in sandbox.pushes[0].headers.items() if "apns-" in name}
     assert (sent["apns-topic"], sent["apns-priority"]) == (f"com.example.shop{suffix}", priority)
-    letter = Letter(message_of(apns=own, **fields), "sale")
-    assert Apns.sample_headers(Settings(tmp_path / "geventpush.toml"), "shop", letter) == sent
+    envelope = Envelope(message_of(apns=own, **fields), "sale")
+    assert Apns.sample_headers(Settings(tmp_path / "geventpush.toml"), "shop", envelope) == sent
 
 
 def test_what_is_given_wins_and_a_suffix_is_not_doubled(provider, sandbox):
@@ -169,7 +169,7 @@ def test_what_is_given_wins_and_a_suffix_is_not_doubled(provider, sandbox):
 def test_headers_can_be_shown_without_any_variable(tmp_path):
     path = tmp_path / "geventpush.toml"
     path.write_text('[apps.shop.apns]\ntopic = "${NO_TOPIC}"\nkey = "${NO_KEY}"')
-    headers = Apns.sample_headers(Settings(path), "shop", Letter(message_of(title="Hi"), "sale"))
+    headers = Apns.sample_headers(Settings(path), "shop", Envelope(message_of(title="Hi"), "sale"))
     assert (headers["apns-topic"], headers["apns-priority"]) == ("<topic>", "10")
 
 
@@ -183,7 +183,7 @@ def test_the_size_limit_counts_bytes_exactly(provider):
     room = 4096 - len(Apns.measure(message_of(body="字" * 1000))[0])
     assert send(provider("apns"), body="字" * 1000 + "a" * room) == {}
     with pytest.raises(InputError, match="4097 bytes"):
-        Composer(message_of(body="字" * 1000 + "a" * (room + 1)), Apns)
+        Renderer(message_of(body="字" * 1000 + "a" * (room + 1)), Apns)
 
 
 @pytest.mark.parametrize(

@@ -25,10 +25,10 @@ def test_one_campaign_reaches_every_platform_as_its_dry_run_foretold(site, sandb
     sandbox.script = on_requests({700: Answer(500)})
 
     assert site.cli("check").code == 0
-    rehearsal = site.try_send(audience, "--dry-run", "--json", message=message).json
-    assert rehearsal["platforms"] == dict.fromkeys(PROVIDERS, 300)
-    assert {sample["platform"] for sample in rehearsal["samples"]} == set(PROVIDERS)
-    assert rehearsal["reasons"] == {"invalid: the subscription's host is not in `allowed_hosts`": 1}
+    dry_run = site.try_send(audience, "--dry-run", "--json", message=message).json
+    assert dry_run["platforms"] == dict.fromkeys(PROVIDERS, 300)
+    assert {sample["platform"] for sample in dry_run["samples"]} == set(PROVIDERS)
+    assert dry_run["reasons"] == {"invalid: the subscription's host is not in `allowed_hosts`": 1}
     assert not sandbox.pushes
 
     daemon = site.start()

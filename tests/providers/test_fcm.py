@@ -6,9 +6,9 @@ import gevent
 import jwt
 import pytest
 
-from geventpush.engine.composing import Composer
 from geventpush.errors import InputError
 from geventpush.model.outcome import Action
+from geventpush.pipeline.render import Renderer
 from geventpush.providers.base import InvalidTokenError
 from geventpush.providers.fcm.provider import Fcm
 from geventpush.sandbox.google import fcm_error
@@ -98,7 +98,7 @@ def test_defaults_and_silent_pushes(provider, sandbox):
 )
 def test_a_message_that_google_would_refuse_for_everyone(fields, words):
     with pytest.raises(InputError, match=words):
-        Composer(message_of(title="Hi", **fields), Fcm)
+        Renderer(message_of(title="Hi", **fields), Fcm)
 
 
 @pytest.mark.parametrize("text", ['a","topic":"all', "a\\", "two words", "é", "a" * 5000])

@@ -7,10 +7,10 @@ import gevent
 import pytest
 from gevent.event import Event
 
-from geventpush.engine.composing import Composer
 from geventpush.errors import InputError
 from geventpush.model.devices import Devices
 from geventpush.model.outcome import Action
+from geventpush.pipeline.render import Renderer
 from geventpush.providers.huawei.provider import Huawei
 from geventpush.sandbox.huawei import huawei_answer
 from geventpush.sandbox.wire import Answer
@@ -59,8 +59,8 @@ def test_personal_messages_are_grouped_by_content_and_sent_together(provider, sa
     sandbox.script = answer_once_all_are_here
     tokens, names = tokens_for(huawei, 90), ["Ada", "Bo", "Cy"] * 30
     devices = Devices(list(range(90)), tokens=tokens, others={"name": names})
-    composer = Composer(message_of(title="Hi", body="For {{ name }}"), Huawei)
-    assert huawei.send(composer.compose(devices, "sale").batch, lambda: True) == {}
+    renderer = Renderer(message_of(title="Hi", body="For {{ name }}"), Huawei)
+    assert huawei.send(renderer.compose(devices, "sale").batch, lambda: True) == {}
     assert sandbox.statuses.total() == 3
     assert {
         push.token: push.payload["message"]["android"]["notification"]["body"]

@@ -22,7 +22,7 @@ from geventpush.model.campaign import OnDoubt
 from geventpush.model.devices import Devices, Ending, Job
 from geventpush.model.message import Message
 from geventpush.model.outcome import Outcome
-from geventpush.model.pages import Queued, SortedPage
+from geventpush.model.pages import FedPage, Queued
 from geventpush.model.run import Plan
 from geventpush.model.slices import Backoff, Requeue, Settlement
 from geventpush.model.status import DaemonFacts, State
@@ -119,7 +119,7 @@ class Books(RuleBasedStateMachine):
         run = self.runs[name]
         if not (feed := feeds.open_feed(self.shard, name)):
             return
-        page = SortedPage(
+        page = FedPage(
             [Queued(PROVIDERS[n % 2], Job(run.new_rows(size))) for n, size in enumerate(sizes)]
         )
         if skipped:

@@ -5,7 +5,7 @@ import msgspec
 from geventpush.model.devices import Devices, Ending, Job, digest_tokens
 from geventpush.model.message import Message
 from geventpush.model.outcome import Outcome
-from geventpush.model.pages import Queued, SortedPage
+from geventpush.model.pages import FedPage, Queued
 from geventpush.model.run import Plan
 from geventpush.model.urgent import URGENT_RUN
 from geventpush.store import feeds, ledger, runs, uploads
@@ -20,13 +20,13 @@ def test_the_page_of_a_feeder_that_died_after_its_commit_still_counts_as_seen(
     plan = Plan(Message(title="Sale"), "sale", ["apns"], 60_000)
     runs.create(shard, "sale", plan, uploads.upload(shard, []))
     digests = digest_tokens("apns", map(str, range(6000)))
-    page = SortedPage([Queued("apns", Job(Devices([1])))], digests=b"".join(digests[:3000]))
+    page = FedPage([Queued("apns", Job(Devices([1])))], digests=b"".join(digests[:3000]))
     with monkeypatch.context() as dying:
         dying.setattr(feeds, "file_digests", lambda *_: None)
         assert feeds.commit(shard, feeds.open_feed(shard, "sale"), page, b"next")
     seen, _ = look_up_rows(shard, "sale", b"".join(reversed(digests)))
     assert seen == list(range(3000, 6000))
-    assert feeds.commit(shard, feeds.open_feed(shard, "sale"), SortedPage(), None)
+    assert feeds.commit(shard, feeds.open_feed(shard, "sale"), FedPage(), None)
     assert not store_server.client.exists(shard.keys_of("sale").seen, shard.keys_of("sale").unfiled)
 
 

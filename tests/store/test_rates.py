@@ -4,7 +4,7 @@ import pytest
 
 from geventpush.model.devices import Devices, Job
 from geventpush.model.message import Message
-from geventpush.model.pages import Queued, SortedPage
+from geventpush.model.pages import FedPage, Queued
 from geventpush.model.run import Plan
 from geventpush.store import feeds, lanes, runs, uploads
 from geventpush.store.shard import Shard, new_token
@@ -16,7 +16,7 @@ def shard(store_server):
     runs.create(
         shard, "sale", Plan(Message(title="Hi"), "sale", ["fcm"], 10**8), uploads.upload(shard, [])
     )
-    page = SortedPage([Queued("fcm", Job(Devices([0] * 1000)))] * 5)
+    page = FedPage([Queued("fcm", Job(Devices([0] * 1000)))] * 5)
     feeds.commit(shard, feeds.open_feed(shard, "sale"), page, None)
     shard.command("hset", shard.keys_of("sale").run, "fcm.open", 1)
     return shard

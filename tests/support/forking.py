@@ -15,7 +15,7 @@ from pathlib import Path
 from tests.support.waiting import eventually
 
 _WARM = (
-    *("cli", "daemon", "audience.servers", "model.languages", "transport.poster"),
+    *("cli", "daemon", "sql.servers", "model.languages", "transport.poster"),
     *("providers.apns.provider", "providers.fcm.provider"),
 )
 

@@ -3,9 +3,9 @@ from datetime import timedelta
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import pkcs12
 
-from geventpush.engine.composing import Composer
 from geventpush.model.campaign import parse_campaign
 from geventpush.model.devices import Devices
+from geventpush.pipeline.render import Renderer
 from geventpush.sandbox.keyring import private_pem
 from tests.support.audiences import token_of
 
@@ -21,7 +21,7 @@ def tokens_for(provider, count, start=0):
 def send(provider, tokens=None, may_send=lambda: True, **fields):
     message = message_of(**(fields or {"title": "Hi", "body": "There"}))
     devices = Devices([], tokens=tokens or tokens_for(provider, 1))
-    return provider.send(Composer(message, type(provider)).compose(devices, "sale").batch, may_send)
+    return provider.send(Renderer(message, type(provider)).compose(devices, "sale").batch, may_send)
 
 
 def on_requests(answers):

@@ -16,7 +16,7 @@ import sqlalchemy
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from geventpush.redis_settings import RedisSettings
+from geventpush.settings.redis import RedisSettings
 from geventpush.store.link import Link
 from tests.support.waiting import eventually
 

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from geventpush.errors import InputError
-from geventpush.http_settings import Address
 from geventpush.settings import Settings
+from geventpush.settings.http import Address
 from geventpush.web.api import ROUTES
 from tests.support.api import KEY, push_to
 from tests.support.daemons import GEVENTPUSH

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from geventpush.providers.apns.provider import Apns
-from geventpush.providers.base import Letter
+from geventpush.providers.base import Envelope
 from geventpush.providers.fcm.provider import Fcm
 from geventpush.web.gorush.items import read_items
 from geventpush.web.gorush.messages import apns_message, fcm_message
@@ -49,8 +49,8 @@ def item_of(fields):
 )
 def test_apns_payloads(fields, aps):
     data = {"Item": [7], "headers": None}
-    letter = Letter(apns_message(item_of({**fields, "data": data})), "ours")
-    assert json.loads(Apns.payload(letter)) == {"aps": aps, **data}
+    envelope = Envelope(apns_message(item_of({**fields, "data": data})), "ours")
+    assert json.loads(Apns.payload(envelope)) == {"aps": aps, **data}
 
 
 @pytest.mark.parametrize(
@@ -115,13 +115,13 @@ def test_apns_payloads(fields, aps):
     ],
 )
 def test_fcm_payloads(fields, message):
-    assert json.loads(Fcm.payload(Letter(fcm_message(item_of(fields)), "ours"))) == message
+    assert json.loads(Fcm.payload(Envelope(fcm_message(item_of(fields)), "ours"))) == message
 
 
 def test_androids_flags_pass_and_phps_empty_list_is_an_empty_table():
     flags = {"bandwidth_constrained_ok": True, "restricted_satellite_ok": True}
     item = item_of({"android": {**flags, "data": []}, "data": [], "apns": [], "tokens": []})
-    assert json.loads(Fcm.payload(Letter(fcm_message(item), "ours"))) == {
+    assert json.loads(Fcm.payload(Envelope(fcm_message(item), "ours"))) == {
         "android": flags,
         "apns": OURS,
     }

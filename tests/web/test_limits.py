@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import gevent
 import pytest
 
-from geventpush.http_settings import Address
+from geventpush.settings.http import Address
 from geventpush.web import bodies, server
 from geventpush.web.pacing import Pace
 from tests.support.api import Api, push_to, read_to_end
@@ -112,7 +112,7 @@ def test_a_trickle_does_not_put_a_deadline_off(monkeypatch, start, ending):
             gevent.sleep(0.05)
             connection.sendall(b"x")
 
-    listener = server.Server(Address("127.0.0.1", 0), read_body, Pace(), lambda: 5, files=100)
+    listener = server.HttpServer(Address("127.0.0.1", 0), read_body, Pace(), lambda: 5, files=100)
     listener.start()
     with Api(None, url=listener.url).connect() as connection:
         connection.sendall(start)

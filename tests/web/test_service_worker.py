@@ -3,7 +3,7 @@
 import pytest
 from gevent import pywsgi
 
-from geventpush.providers.base import Letter
+from geventpush.providers.base import Envelope
 from geventpush.providers.webpush.provider import Webpush
 from tests.support.docs import examples
 from tests.support.sending import message_of
@@ -36,7 +36,7 @@ def test_it_shows_a_push(chromium, origin):
     chromium.get(origin)
     chromium.execute_script(f"await navigator.serviceWorker.register('/sw.js'); {SHOWN}")
     message = message_of(title="Grüße", body="20% off", badge=2, data={"url": "/sale"})
-    push = {"origin": origin, "data": Webpush.payload(Letter(message, "sale")).decode()}
+    push = {"origin": origin, "data": Webpush.payload(Envelope(message, "sale")).decode()}
     devtools("ServiceWorker.enable", {})
 
     def deliver_and_look():

@@ -18,13 +18,13 @@ from geventpush.providers.apns.headers import NAMES, TOPIC_SUFFIXES, delivery_he
 from geventpush.providers.base import (
     CERTIFICATE_EXPIRED,
     Batch,
+    Envelope,
     HostedOptions,
-    Letter,
-    Surroundings,
+    ProviderContext,
     require_one,
 )
+from geventpush.providers.http2_provider import Http2Provider, RequestBuilder
 from geventpush.providers.keys import KeyMaterial
-from geventpush.providers.streaming import Envelope, StreamingProvider
 from geventpush.settings import Settings
 from geventpush.transport.exchange import Reply
 from geventpush.units import Choice
@@ -94,15 +94,15 @@ def _own_headers(message: Message) -> dict[str, str]:
     return {name.lower(): str(value) for name, value in headers.items() if value is not None}
 
 
-def _headers(letter: Letter, topic: str) -> dict[str, str]:
-    message = letter.message
+def _headers(envelope: Envelope, topic: str) -> dict[str, str]:
+    message = envelope.message
     headers = delivery_headers(
-        message, letter.collapse_id, message.apns.get("aps"), _own_headers(message)
+        message, envelope.collapse_id, message.apns.get("aps"), _own_headers(message)
     )
     return {"apns-topic": topic_for(topic, headers["apns-push-type"]), **headers}
 
 
-class Apns(StreamingProvider):
+class Apns(Http2Provider):
     name = "apns"
     title = "APNs"
     options_type = ApnsOptions
@@ -111,15 +111,15 @@ class Apns(StreamingProvider):
     goaway_wait_s = 0.1
     clean_token = staticmethod(spelling.clean_token)
 
-    def __init__(self, options: ApnsOptions, surroundings: Surroundings) -> None:
-        super().__init__(options, surroundings, HOSTS[options.environment])
+    def __init__(self, options: ApnsOptions, provider_context: ProviderContext) -> None:
+        super().__init__(options, provider_context, HOSTS[options.environment])
         self.topic, self.environment = options.topic, options.environment
         setting = "key" if options.key_file or options.key else "cert"
-        material = KeyMaterial.from_options(options, setting, surroundings.resolve)
+        material = KeyMaterial.from_options(options, setting, provider_context.resolve)
         self.credential_file = material.name
         if setting == "key":
             self.credential = ProviderToken(
-                material, options.key_id, options.team_id, surroundings.share
+                material, options.key_id, options.team_id, provider_context.share
             )
         else:
             self.goaway_wait_s = 1  # Apple may take a moment to look at a certificate
@@ -152,7 +152,7 @@ class Apns(StreamingProvider):
 
     @classmethod
     def message_warnings(cls, message: Message) -> list[str]:
-        headers = _headers(Letter(message, ""), "")
+        headers = _headers(Envelope(message, ""), "")
         push_type = headers.get("apns-push-type", "alert")
         if push_type == "background" and headers.get("apns-priority") == "10":
             return ["Apple refuses a background push at `apns-priority` 10. Remove that header."]
@@ -164,16 +164,16 @@ class Apns(StreamingProvider):
         ]
 
     @classmethod
-    def sample_headers(cls, settings: Settings, app: str, letter: Letter) -> dict[str, str]:
+    def sample_headers(cls, settings: Settings, app: str, envelope: Envelope) -> dict[str, str]:
         topic = ""
         with suppress(InputError):  # it may come from a variable that this shell lacks
             if "topic" in settings.raw("apps", app, cls.name):
                 topic = cls.option(settings, app, "topic")
-        return _headers(letter, topic if _TOPIC.fullmatch(topic) else "<topic>")
+        return _headers(envelope, topic if _TOPIC.fullmatch(topic) else "<topic>")
 
     @classmethod
-    def payload(cls, letter: Letter) -> bytes:
-        return _payload(letter.message)
+    def payload(cls, envelope: Envelope) -> bytes:
+        return _payload(envelope.message)
 
     @classmethod
     def measure(cls, message: Message) -> tuple[bytes, int]:
@@ -191,12 +191,12 @@ class Apns(StreamingProvider):
             raise InputError(f"{expiry}. {self.advice[CERTIFICATE_EXPIRED]}")
         return f"{Path(self.credential_file).name} is readable; {super().check()}"
 
-    def envelope(self, letter: Letter, bearer: str | None) -> Envelope:
+    def request_builder(self, envelope: Envelope, bearer: str | None) -> RequestBuilder:
         fields = {
             ":method": "POST",
             ":scheme": "https",
             ":authority": self.endpoint.authority,
-            **_headers(letter, self.topic),
+            **_headers(envelope, self.topic),
             **({"authorization": f"bearer {bearer}"} if bearer else {}),
         }
         fixed = tuple((name.encode(), value.encode()) for name, value in fields.items())

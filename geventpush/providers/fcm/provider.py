@@ -9,12 +9,12 @@ from geventpush.errors import InputError
 from geventpush.model.message import Message
 from geventpush.model.outcome import Verdict
 from geventpush.providers.addresses import are_words, clean_word, name_behind
-from geventpush.providers.base import HostedOptions, Letter, Surroundings, require_one
+from geventpush.providers.base import Envelope, HostedOptions, ProviderContext, require_one
 from geventpush.providers.fcm import replies
 from geventpush.providers.fcm.auth import LEGACY_KEY, LOOKS_LIKE_SERVER_KEY, AccessToken
 from geventpush.providers.fcm.messages import data_keys, message_object
+from geventpush.providers.http2_provider import Http2Provider, RequestBuilder
 from geventpush.providers.keys import KeyMaterial
-from geventpush.providers.streaming import Envelope, StreamingProvider
 from geventpush.settings import Settings
 from geventpush.transport.exchange import Reply
 from geventpush.units import Duration, Rate
@@ -44,7 +44,7 @@ def _named_by(stand_in: str) -> bytes:
     return msgspec.json.encode(name_behind(stand_in))
 
 
-class Fcm(StreamingProvider):
+class Fcm(Http2Provider):
     name = "fcm"
     title = "FCM"
     options_type = FcmOptions
@@ -52,13 +52,15 @@ class Fcm(StreamingProvider):
     max_topic_bytes = 2048
     content_keys = ("title", "body", "data", "sound", "badge", "silent", "fcm")
 
-    def __init__(self, options: FcmOptions, surroundings: Surroundings) -> None:
-        super().__init__(options, surroundings, HOST)
+    def __init__(self, options: FcmOptions, provider_context: ProviderContext) -> None:
+        super().__init__(options, provider_context, HOST)
         if LOOKS_LIKE_SERVER_KEY.fullmatch(options.service_account_file or ""):
             raise InputError(f"`service_account_file` holds a legacy server key. {LEGACY_KEY}")
-        material = KeyMaterial.from_options(options, "service_account", surroundings.resolve)
+        material = KeyMaterial.from_options(options, "service_account", provider_context.resolve)
         self.credential_file = material.name
-        self.credential = token = AccessToken(material, self.dialer, surroundings.request_timeout)
+        self.credential = token = AccessToken(
+            material, self.dialer, provider_context.request_timeout
+        )
         self._project = token.project
 
     @classmethod
@@ -98,8 +100,8 @@ class Fcm(StreamingProvider):
         ]
 
     @classmethod
-    def payload(cls, letter: Letter) -> bytes:
-        return msgspec.json.encode(message_object(letter.message, letter.collapse_id))
+    def payload(cls, envelope: Envelope) -> bytes:
+        return msgspec.json.encode(message_object(envelope.message, envelope.collapse_id))
 
     @classmethod
     def measure(cls, message: Message) -> tuple[bytes, int]:
@@ -115,7 +117,7 @@ class Fcm(StreamingProvider):
     def check(self) -> str:
         return f"Google grants a token for project {self._project}; {super().check()}"
 
-    def envelope(self, letter: Letter, bearer: str | None) -> Envelope:
+    def request_builder(self, envelope: Envelope, bearer: str | None) -> RequestBuilder:
         headers = (
             (b":method", b"POST"),
             (b":scheme", b"https"),
@@ -125,8 +127,8 @@ class Fcm(StreamingProvider):
             (b"content-type", b"application/json"),
             (b"x-goog-api-format-version", b"2"),
         )
-        start = b'{"message":{"%b":' % letter.target.encode()
-        name = msgspec.json.encode if letter.target == "token" else _named_by
+        start = b'{"message":{"%b":' % envelope.target.encode()
+        name = msgspec.json.encode if envelope.target == "token" else _named_by
         return lambda tokens, bodies: [
             (headers, b"".join((start, name(token), b",", body[1:], b"}")))
             for token, body in zip(tokens, bodies, strict=True)

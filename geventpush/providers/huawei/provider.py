@@ -13,9 +13,9 @@ from geventpush.errors import InputError, first_line
 from geventpush.model.message import Message, Priority, is_header_value, merged, pruned
 from geventpush.model.outcome import Action, Verdict, Verdicts
 from geventpush.providers.addresses import are_words, clean_word, name_behind
-from geventpush.providers.base import HostedOptions, Letter, Surroundings
+from geventpush.providers.base import Envelope, HostedOptions, ProviderContext
+from geventpush.providers.batch_provider import BatchProvider, Push, Request
 from geventpush.providers.huawei import replies
-from geventpush.providers.posting import PostingProvider, Push, Request
 from geventpush.providers.replies import unreachable
 from geventpush.transport.exchange import Reply
 from geventpush.transport.tls import Endpoint
@@ -77,7 +77,7 @@ def message_object(message: Message, collapse_id: str) -> Table:
     return whole
 
 
-class Huawei(PostingProvider):
+class Huawei(BatchProvider):
     name = "huawei"
     title = "Huawei"
     options_type = HuaweiOptions
@@ -88,8 +88,8 @@ class Huawei(PostingProvider):
     max_message_bytes = 4096 - _WRAPPING_BYTES
     assumed_per_s = 5000
 
-    def __init__(self, options: HuaweiOptions, surroundings: Surroundings) -> None:
-        super().__init__(options, surroundings)
+    def __init__(self, options: HuaweiOptions, provider_context: ProviderContext) -> None:
+        super().__init__(options, provider_context)
         self._endpoint = Endpoint.parse(options.endpoint or HOST)
         # So that a stand-in's secret never goes to Huawei.
         self._oauth = Endpoint.parse(options.oauth_endpoint or options.endpoint or OAUTH_HOST)
@@ -121,8 +121,8 @@ class Huawei(PostingProvider):
                 )
 
     @classmethod
-    def payload(cls, letter: Letter) -> bytes:
-        return msgspec.json.encode(message_object(letter.message, letter.collapse_id))
+    def payload(cls, envelope: Envelope) -> bytes:
+        return msgspec.json.encode(message_object(envelope.message, envelope.collapse_id))
 
     def sign_in(self) -> tuple[str, float] | Verdict:
         form = {

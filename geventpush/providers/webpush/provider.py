@@ -20,11 +20,11 @@ from geventpush.model.outcome import UNSENT, Action, Verdict, Verdicts
 from geventpush.providers.base import (
     Batch,
     Connections,
+    Envelope,
     InvalidTokenError,
-    Letter,
     Options,
     Provider,
-    Surroundings,
+    ProviderContext,
     require_one,
 )
 from geventpush.providers.keys import KeyMaterial
@@ -96,11 +96,11 @@ class Webpush(Provider):
     assumed_per_s = 2000
     content_keys = ("title", "body", "image", "webpush")
 
-    def __init__(self, options: WebpushOptions, surroundings: Surroundings) -> None:
-        super().__init__(options, surroundings)
-        material = KeyMaterial.from_options(options, "vapid_key", surroundings.resolve)
+    def __init__(self, options: WebpushOptions, provider_context: ProviderContext) -> None:
+        super().__init__(options, provider_context)
+        material = KeyMaterial.from_options(options, "vapid_key", provider_context.resolve)
         self.credential_file, self._key = material.name, vapid.read_key(material)
-        self._options, self._surroundings = options, surroundings
+        self._options, self._surroundings = options, provider_context
         self._allowed = AllowedHosts(options.allowed_hosts)
         self._services: dict[str, Service] = {}
         """The latest used comes last."""
@@ -112,7 +112,7 @@ class Webpush(Provider):
         return read_subscription(cell).token
 
     @classmethod
-    def token_rule(cls, settings: Settings, app: str) -> Callable[[str | bytes], str]:
+    def token_cleaner(cls, settings: Settings, app: str) -> Callable[[str | bytes], str]:
         allowed = AllowedHosts(cls.option(settings, app, "allowed_hosts"))
 
         def clean_token(cell: str | bytes) -> str:
@@ -132,19 +132,21 @@ class Webpush(Provider):
         return _TOO_LONG_FOR_FIREFOX if size > FIREFOX_ANDROID_BYTES else None
 
     @classmethod
-    def sample_headers(cls, settings: Settings, app: str, letter: Letter) -> dict[str, str]:
-        return {name.decode(): value.decode() for name, value in _delivery_headers(letter.message)}
+    def sample_headers(cls, settings: Settings, app: str, envelope: Envelope) -> dict[str, str]:
+        return {
+            name.decode(): value.decode() for name, value in _delivery_headers(envelope.message)
+        }
 
     @classmethod
-    def payload(cls, letter: Letter) -> bytes:
+    def payload(cls, envelope: Envelope) -> bytes:
         """A title and the options of `showNotification`, whose own `badge` is an icon."""
-        message = letter.message
+        message = envelope.message
         ours = {
             "title": message.title,
             "body": message.body,
             "image": message.image,
             "data": message.data,
-            "tag": message.collapse_id or letter.collapse_id,
+            "tag": message.collapse_id or envelope.collapse_id,
             "badge_count": message.badge,
             "silent": message.silent or None,
         }
@@ -152,10 +154,12 @@ class Webpush(Provider):
 
     @classmethod
     def measure(cls, message: Message) -> tuple[bytes, int]:
-        return cls.payload(Letter(message, "x" * MAX_COLLAPSE_ID_BYTES)), MAX_PLAINTEXT_BYTES
+        return cls.payload(Envelope(message, "x" * MAX_COLLAPSE_ID_BYTES)), MAX_PLAINTEXT_BYTES
 
     def send(self, batch: Batch, may_send: Callable[[], bool]) -> Verdicts:
-        headers = batch.for_each([_delivery_headers(letter.message) for letter in batch.letters])
+        headers = batch.for_each(
+            [_delivery_headers(envelope.message) for envelope in batch.envelopes]
+        )
         devices = list(map(_Device, map(from_token, batch.tokens), headers, self.payloads(batch)))
         by_origin: dict[str, list[int]] = defaultdict(list)
         for at, device in enumerate(devices):
@@ -168,7 +172,7 @@ class Webpush(Provider):
             senders.kill(timeout=1)
         verdicts: Verdicts = {}
         for origin, own in zip(by_origin, said, strict=True):
-            verdicts |= self._apart(origin, own)
+            verdicts |= self._isolate_outage(origin, own)
         return verdicts
 
     def check(self) -> str:
@@ -239,7 +243,7 @@ class Webpush(Provider):
             services.pop(next(iter(services))).close()
         return service
 
-    def _apart(self, origin: str, verdicts: Verdicts) -> Verdicts:
+    def _isolate_outage(self, origin: str, verdicts: Verdicts) -> Verdicts:
         """Keeps one service's trouble from being taken for the whole provider's."""
         service = self._services.get(origin)
         if not (service and service.trouble):

@@ -11,9 +11,9 @@ from dataclasses import replace
 
 from geventpush.logs import Outage, alert
 from geventpush.model.outcome import UNSENT, Action, Verdict, Verdicts
-from geventpush.providers.base import Surroundings
+from geventpush.providers.base import ProviderContext
 from geventpush.providers.credential import Credential
-from geventpush.providers.rounds import send_in_rounds
+from geventpush.providers.resend import send_in_rounds
 from geventpush.providers.webpush import replies
 from geventpush.transport.exchange import BuildRequests, Reply
 from geventpush.transport.http1 import Http1Pool
@@ -33,10 +33,10 @@ class Service:
         origin: str,
         authorization: Credential,
         dialer: Dialer,
-        surroundings: Surroundings,
+        provider_context: ProviderContext,
         max_connections: int,
     ) -> None:
-        self._origin, self._app = origin, surroundings.app
+        self._origin, self._app = origin, provider_context.app
         self._has_answered = False
         self._subscribers: set[str] = set()
         self._blamed: set[str] = set()
@@ -44,12 +44,12 @@ class Service:
         self.trouble: Verdict | None = None
         """Why it is down."""
         self._authorization = authorization
-        self._outage = Outage("webpush", app=surroundings.app, origin=origin)
+        self._outage = Outage("webpush", app=provider_context.app, origin=origin)
         self._failures = 0
         self._probe_at = 0.0
         self._probing_until = 0.0
-        self._timeout = timeout = surroundings.request_timeout
-        endpoint, traffic = Endpoint.parse(f"https://{origin}"), surroundings.traffic
+        self._timeout = timeout = provider_context.request_timeout
+        endpoint, traffic = Endpoint.parse(f"https://{origin}"), provider_context.traffic
         # By urgency, so that urgent pushes never queue behind a campaign.
         self._http2 = [
             ConnectionPool(endpoint, dialer, timeout, max_connections, traffic) for _ in range(2)

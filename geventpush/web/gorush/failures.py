@@ -1,10 +1,10 @@
 """A failure in gorush's words, for `logs` and for the feedback hook."""
 
 from geventpush.documents import Table
-from geventpush.http_settings import GorushSettings
+from geventpush.model.gorush import Failure, Feedback
 from geventpush.model.outcome import Outcome
-from geventpush.model.reports import Failure, Feedback
 from geventpush.providers.addresses import name_behind
+from geventpush.settings.http import GorushSettings
 
 PLATFORM_NAMES = {"apns": "ios", "fcm": "android", "huawei": "huawei"}
 _MASKED = 10

@@ -11,15 +11,15 @@ from gevent.pool import Pool
 from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.runtime import App
 from geventpush.errors import InputError, UnreachableError, first_line
-from geventpush.http_settings import GorushSettings
 from geventpush.logs import Outage, log
-from geventpush.store import reports
-from geventpush.store.reports import Posting
+from geventpush.settings.http import GorushSettings
+from geventpush.store import gorush
+from geventpush.store.gorush import Posting
 from geventpush.transport.exchange import Reply
 from geventpush.transport.poster import Poster
 from geventpush.transport.proxy import DIRECT
 from geventpush.transport.tls import Dialer
-from geventpush.web.desk import Desk
+from geventpush.web.context import WebContext
 from geventpush.web.gorush.failures import log_entry
 
 _AT_ONCE = 8
@@ -31,8 +31,8 @@ _ABOUT_THIS_ENTRY = (400, 409, 410, 413, 422)
 
 
 class Hook:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, context: WebContext) -> None:
+        self._context = context
         self._outage = Outage("feedback_hook")
         self._pause_s = _POLL_S
         self._posts = Pool(_AT_ONCE)
@@ -47,20 +47,20 @@ class Hook:
         self._posts.kill(timeout=1)
 
     def _run(self) -> None:
-        apps = AppLoop(self._desk.runtime, "feedback", _APPS_A_ROUND, signs=["feedback"])
+        apps = AppLoop(self._context.runtime, "feedback", _APPS_A_ROUND, signs=["feedback"])
         while True:
-            if not (self._desk.http.gorush.feedback_hook_url and apps.run(self._visit)):
+            if not (self._context.http.gorush.feedback_hook_url and apps.run(self._visit)):
                 gevent.sleep(self._pause_s)
 
     def _visit(self, app: App) -> bool:
         """Post some of the app's failures. Return whether the hook took any."""
         with suppress(UnreachableError):
-            return self._post_some(app.name, self._desk.http.gorush)
+            return self._post_some(app.name, self._context.http.gorush)
         return False
 
     def _post_some(self, app: str, settings: GorushSettings) -> bool:
-        shard, lease_ms = self._desk.shard(app), settings.feedback_timeout.ms + _MARGIN_S * 1000
-        if not (postings := reports.claim_feedback(shard, _AT_ONCE, lease_ms)):
+        shard, lease_ms = self._context.shard(app), settings.feedback_timeout.ms + _MARGIN_S * 1000
+        if not (postings := gorush.claim_feedback(shard, _AT_ONCE, lease_ms)):
             return False
         answers = self._posts.map(partial(self._post, settings), postings)
         done = []
@@ -70,7 +70,7 @@ class Hook:
                 done.append(posting)
                 if not is_taken:
                     log.warning("feedback.dropped", app=app, reason=_in_words(answer))
-        reports.drop_feedback(shard, done)
+        gorush.drop_feedback(shard, done)
         if done:
             self._outage.end()
             self._pause_s = _POLL_S
@@ -81,7 +81,7 @@ class Hook:
 
     def _post(self, settings: GorushSettings, posting: Posting) -> int | str:
         """The status, or why there is none."""
-        self._desk.pace.take_turn()
+        self._context.pace.take_turn()
         headers = {"Content-Type": "application/json; charset=utf-8"}
         for name, _, value in (line.partition(":") for line in settings.feedback_header):
             headers[name] = value.strip()
@@ -99,7 +99,7 @@ class Hook:
     def _poster_for(self, settings: GorushSettings) -> Poster:
         """Anew after a reload."""
         if not self._poster or self._poster[0] is not settings:
-            ca_file, resolve = settings.feedback_ca_file, self._desk.runtime.settings.resolve
+            ca_file, resolve = settings.feedback_ca_file, self._context.runtime.settings.resolve
             dialer = Dialer(resolve(ca_file) if ca_file else None, DIRECT)
             self._poster = settings, Poster(dialer, settings.feedback_timeout, _AT_ONCE)
         return self._poster[1]

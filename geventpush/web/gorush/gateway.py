@@ -13,14 +13,14 @@ from geventpush import __version__
 from geventpush.documents import Table
 from geventpush.engine.runtime import App
 from geventpush.errors import UnreachableError
-from geventpush.model.reports import Feedback, Report
-from geventpush.store import reports
+from geventpush.model.gorush import Feedback, GorushReport
+from geventpush.store import gorush
 from geventpush.store.shard import new_token
-from geventpush.web.desk import Desk
+from geventpush.web.context import WebContext
 from geventpush.web.gorush.failures import PLATFORM_NAMES, log_entry
 from geventpush.web.gorush.items import read_items
-from geventpush.web.gorush.orders import Order, make_order
-from geventpush.web.gorush.waiting import Waiters
+from geventpush.web.gorush.sync_mode import Waiters
+from geventpush.web.gorush.translate import Order, make_order
 from geventpush.web.problems import Problem, RefusalError
 from geventpush.web.routing import Responder
 
@@ -34,7 +34,7 @@ def owns(path: str) -> bool:
     return path.startswith("/api/") or path == "/version"
 
 
-def dress(response: falcon.Response) -> None:
+def set_headers(response: falcon.Response) -> None:
     response.content_type = "application/json; charset=utf-8"
     response.set_header("X-GORUSH-VERSION", __version__)
 
@@ -48,9 +48,9 @@ def error_body(refusal: Problem) -> bytes:
 
 
 class Gateway:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
-        self._waiters = Waiters(desk)
+    def __init__(self, context: WebContext) -> None:
+        self._context = context
+        self._waiters = Waiters(context)
 
     def responders(self) -> Iterator[tuple[str, str, Responder]]:
         yield "POST", "/api/push", self._push
@@ -61,9 +61,9 @@ class Gateway:
         self._waiters.stop()
 
     def _push(self, request: falcon.Request, response: falcon.Response) -> None:
-        desk, settings = self._desk, self._desk.http.gorush
-        with desk.bodies.read(request) as body:
-            orders = desk.pace.compute(len(body), partial(self._read_orders, body))
+        context, settings = self._context, self._context.http.gorush
+        with context.bodies.read(request) as body:
+            orders = context.pace.compute(len(body), partial(self._read_orders, body))
             waiting = self._waiters.watching(orders, settings.sync_timeout)
             with waiting if settings.sync else nullcontext():
                 self._store(orders)
@@ -76,7 +76,7 @@ class Gateway:
         response.data = msgspec.json.encode(reply)
 
     def _read_orders(self, body: bytes) -> list[Order]:
-        settings = self._desk.http.gorush
+        settings = self._context.http.gorush
         try:
             items = read_items(body)
         except ValueError as error:
@@ -87,14 +87,18 @@ class Gateway:
             raise RefusalError(400, f"Number of notifications({len(items)}) over limit({most})")
         if (tokens := sum(len(item.tokens) for item in items)) > MAX_TOKENS:
             raise RefusalError(400, f"Number of tokens({tokens}) over limit({MAX_TOKENS})")
-        runtime, app, has_hook = self._desk.runtime, self._app(), bool(settings.feedback_hook_url)
+        runtime, app, has_hook = (
+            self._context.runtime,
+            self._app(),
+            bool(settings.feedback_hook_url),
+        )
         return [
             make_order(item, runtime, app, new_token() if settings.sync else "", has_hook=has_hook)
             for item in items
         ]
 
     def _app(self) -> App:
-        apps, name = self._desk.runtime.apps, self._desk.http.gorush.app
+        apps, name = self._context.runtime.apps, self._context.http.gorush.app
         if name is None and len(apps) > 1:
             raise RefusalError(503, "There are several apps. Name one in `http.gorush.app`.")
         return apps[name or next(iter(apps))]
@@ -107,11 +111,11 @@ class Gateway:
                 by_app[order.app].append(order)
         for number, (app, own) in enumerate(by_app.items()):
             try:
-                self._desk.inbox.add(
-                    self._desk.shard(app),
+                self._context.inbox.add(
+                    self._context.shard(app),
                     [entry for order in own for entry in order.entries],
                     sum(order.devices for order in own),
-                    self._desk.http.max_backlog,
+                    self._context.http.max_backlog,
                     _report_on(own),
                 )
             except UnreachableError as error:
@@ -122,11 +126,11 @@ class Gateway:
 
     def _show_counters(self, _: falcon.Request, response: falcon.Response) -> None:
         counts: Counter[str] = Counter()
-        for app in list(self._desk.runtime.apps):
-            counts.update(reports.tally(self._desk.shard(app)))
+        for app in list(self._context.runtime.apps):
+            counts.update(gorush.tally(self._context.shard(app)))
         reply = {
             "version": __version__,
-            "busy_workers": len(self._desk.pool),
+            "busy_workers": len(self._context.pool),
             **{name: counts[name] for name in _TASKS},
             **{
                 theirs: {f"push_{end}": counts[f"{ours}.{end}"] for end in ("success", "error")}
@@ -145,8 +149,8 @@ def _feedback(orders: Sequence[Order]) -> Iterator[Feedback]:
             yield Feedback(failure, order.relay.notif_id, order.relay.text)
 
 
-def _report_on(orders: Sequence[Order]) -> Report:
-    report = Report()
+def _report_on(orders: Sequence[Order]) -> GorushReport:
+    report = GorushReport()
     for order in orders:
         report.tally["submitted_tasks"] += 1
         report.tally["success_tasks" if order.devices else "failure_tasks"] += 1

@@ -1,0 +1,210 @@
+"""What one row calls for: to be started, obeyed, brought up to date, or refused."""
+
+import dataclasses
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from geventpush.backoffice import rows
+from geventpush.backoffice.rows import RowClaim
+from geventpush.backoffice.table import CampaignTable, Row
+from geventpush.errors import InputError, UnreachableError
+from geventpush.logs import log
+from geventpush.operations import control, planning
+from geventpush.operations.submit import queue
+from geventpush.operations.workspace import Workspace
+from geventpush.store import progress, runs
+from geventpush.store.shard import Shard
+
+_MAX_ERROR_LENGTH = 2000
+_LOST = (
+    "Redis has lost this campaign, of which some or all may have gone out. It will not be sent"
+    " again. To send it anyway, copy it to a new row."
+)
+_ENDED = "This row's campaign has ended, and is not sent again. Copy it to a new row."
+_CHANGED = "The row changed after it was taken, so it is paused. Set `ready` to apply the change."
+_NOT_SHOWN = (
+    "The campaign was edited elsewhere, and this row does not show what is sent."
+    " Setting `ready` would replace that edit with this row's message and rate."
+)
+
+
+class RowSync:
+    def __init__(self, workspace: Workspace, table: CampaignTable, row: Row) -> None:
+        self.id = row["id"]
+        self._workspace = workspace
+        self._table = table
+        self._row = row
+        self._request = rows.request_of(row)
+        self._claim = rows.claim_of(row)
+        self._cells = rows.cells_of(row)
+
+    def is_new(self) -> bool:
+        return self._request == "ready" and (self._claim is None or self._never_queued(self._claim))
+
+    def is_asleep(self) -> bool:
+        """It waits for its time, and staff have not touched it."""
+        return (
+            self._row["synced_state"] == "scheduled"
+            and self._request is None
+            and self._claim is not None
+            and rows.has_cells(self._row, self._claim.cells)
+        )
+
+    def start(self) -> None:
+        """Raises UnreachableError if it should be tried again."""
+        try:
+            drafted = self._draft()
+            shard = self._workspace.shard(drafted.app)
+        except InputError as error:
+            if self._table.is_unchanged(self._row):
+                self._refuse(error)
+            return
+        except UnreachableError as error:
+            self._table.update(self._row, {"error": _fitted(f"{error} It will be tried again.")})
+            raise
+        if not self._table.is_unchanged(self._row):
+            return  # mended while its query was tried, so the next poll starts afresh
+        name, fingerprint = drafted.campaign.id, drafted.plan.fingerprint
+        claim = RowClaim(str(self.id), shard.app, name, fingerprint, self._cells, shard.epoch())
+        # After the slow part, so that a row which was withdrawn meanwhile is not sent.
+        if not self._table.update(
+            self._row, {"taken": claim.encode(), "synced_state": "ready", "error": None}
+        ):
+            return
+        try:
+            # Staff often set the time to now, and daemons may have been down.
+            submission = queue(self._workspace, drafted, within_grace=True)
+        except InputError as error:
+            self._refuse(error, taken=None)
+            return
+        if submission.is_new:
+            log.info(
+                "backoffice.taken",
+                app=shard.app,
+                run=claim.campaign,
+                row=self.id,
+                warnings=submission.warnings,
+            )
+        self._write_progress(claim)
+
+    def follow(self) -> None:
+        claim = self._claim
+        if claim is None:  # a copy of a live row
+            self._table.update(self._row, {"synced_state": None})
+        elif self._never_queued(claim):
+            return  # withdrawn just as it was taken
+        elif not runs.has_content(self._shard(claim), claim.campaign, claim.fingerprint):
+            self._refuse(_LOST)
+        else:
+            self._obey(claim)
+
+    def _draft(self) -> planning.Draft:
+        campaign, settings = rows.campaign_of(self._row), self._workspace.settings
+        drafted = planning.draft(settings, campaign, Path())
+        if not self._claim and runs.was_submitted(self._workspace.shard(drafted.app), campaign.id):
+            raise InputError(
+                f"The id `{campaign.id}` belongs to another campaign. Set a new `campaign_id`."
+            )
+        return dataclasses.replace(drafted, plan=replace(drafted.plan, origin=str(self.id)))
+
+    def _obey(self, claim: RowClaim) -> None:
+        """Whatever is unclear pauses it, since a push cannot be taken back."""
+        request = self._request
+        if request == "cancelled":
+            self._stop(control.cancel, claim)
+        elif request == "ready" and claim.epoch is None:
+            self._edit_and_resume(replace(claim, cells=self._cells))
+        elif not rows.has_cells(self._row, claim.cells):
+            self._hold(replace(claim, cells=self._cells), _CHANGED)
+        elif request in ("paused", "draft"):
+            self._stop(control.pause, claim)
+        elif request not in (None, "ready"):
+            words = "Set `ready`, `paused` or `cancelled`."
+            self._hold(claim, f"{request!r} is no state to ask for, so it is paused. {words}")
+        else:
+            self._write_progress(claim)
+
+    def _stop(self, action: Callable[[Workspace, str, str], object], claim: RowClaim) -> None:
+        with suppress(InputError):  # it has ended, which the row is about to show
+            action(self._workspace, claim.campaign, claim.app)
+        self._write_progress(claim)
+
+    def _hold(self, claim: RowClaim, why: object) -> None:
+        # Asked for in the row first, as staff would, so that it outlasts this daemon.
+        changes = {"state": "paused", "error": _fitted(why), "taken": claim.encode()}
+        if self._table.update(self._row, changes):
+            self._stop(control.pause, claim)
+
+    def _shard(self, claim: RowClaim) -> Shard:
+        return Shard(self._workspace.link, claim.app)
+
+    def _never_queued(self, claim: RowClaim) -> bool:
+        """Its daemon died, or is still at work, between marking the row and queuing it."""
+        shard = self._shard(claim)
+        return (
+            claim.epoch is not None
+            and not runs.has_content(shard, claim.campaign, claim.fingerprint)
+            and claim.epoch == shard.epoch()
+        )
+
+    def _edit_and_resume(self, claim: RowClaim) -> None:
+        status = progress.status_of(self._shard(claim), claim.campaign)
+        if not (status and status.is_live):
+            self._write_progress(claim, error=_ENDED)
+            return
+        try:
+            edited, _ = control.edit(
+                self._workspace, claim.campaign, claim.app, rows.campaign_of(self._row), Path()
+            )
+        except InputError as error:
+            self._hold(claim, error)
+            return
+        claim = replace(claim, revision=min(run.revision for run in edited))
+        # The row first, so that no second daemon resumes what a canary has paused again by then.
+        if self._write_progress(claim, error=None, state="sending", synced_state="sending"):
+            with suppress(InputError):
+                control.resume(self._workspace, claim.campaign, claim.app, force=False)
+
+    def _write_progress(self, claim: RowClaim, **overrides: object) -> bool:
+        campaign = progress.status_of_submitted(self._shard(claim), claim.campaign)
+        if campaign.revision > claim.revision and not overrides:
+            claim = self._show_edit(claim)
+        changes = rows.progress_of(campaign, self._workspace.latest_of(campaign))
+        if not campaign.created_ms:  # swept, so the counts in the row are all that is left
+            changes = {name: changes[name] for name in ("state", "synced_state", "reason")}
+        # Only if it differs, or this could undo another daemon's `_show_edit`.
+        if (taken := replace(claim, epoch=None)) != rows.claim_of(self._row):
+            changes["taken"] = taken.encode()
+        changes |= overrides
+        # All or none, since another daemon may have written other counts meanwhile.
+        return not changes.items() <= self._row.items() and self._table.update(self._row, changes)
+
+    def _show_edit(self, claim: RowClaim) -> RowClaim:
+        """Copy an edit that was made by command or over HTTP into the row. Return the new claim."""
+        plan = runs.plan_of(self._shard(claim), claim.campaign)
+        if plan is None or not self._table.is_unchanged(self._row):
+            return claim
+        claim = replace(claim, revision=plan.revision)
+        with suppress(InputError):  # a column cannot hold the text, or the row is no campaign
+            if not (cells := rows.cells_showing(plan, self._row)):
+                return claim
+            # With any other error, the row holds a change by staff that is not applied yet.
+            if self._row["error"] in (None, _NOT_SHOWN):
+                shown = replace(claim, cells=rows.written_cells_of(self._row | cells))
+                changes = cells | {"error": None, "taken": shown.encode()}
+                return shown if self._table.update(self._row, changes) else claim
+        self._table.update(self._row, {"error": _NOT_SHOWN})
+        return claim
+
+    def _refuse(self, why: object, **more: object) -> None:
+        changes = {"state": "error", "synced_state": None, "error": _fitted(why), **more}
+        if self._table.update(self._row, changes):
+            log.warning("backoffice.refused", row=self.id, reason=str(why))
+
+
+def _fitted(error: object) -> str:
+    """PostgreSQL refuses a NUL."""
+    return str(error)[:_MAX_ERROR_LENGTH].replace("\0", "?").encode(errors="replace").decode()

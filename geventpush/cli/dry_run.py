@@ -1,0 +1,79 @@
+"""What `send --dry-run` and `send --to-user` print."""
+
+import json
+from collections.abc import Mapping
+
+from geventpush.cli.common import notice, print_json, say
+from geventpush.cli.display import spoken_duration, utc
+from geventpush.cli.wait import NONE_ACCEPTED
+from geventpush.errors import UnreachableError
+from geventpush.model.outcome import Outcome
+from geventpush.operations.dry_run import DryRun
+from geventpush.operations.send_to_user import Answer
+
+
+def show_dry_run(dry_run: DryRun, *, as_json: bool) -> None:
+    if as_json:
+        print_json(dry_run.public())
+    else:
+        _show_counts(dry_run)
+        _show_times(dry_run)
+        for sample in dry_run.samples.values():
+            size = f"{sample.bytes:,} of {sample.limit:,} bytes"
+            say(f"Sample for {sample.platform}, {sample.language} text, row {sample.id} ({size}):")
+            for name, value in sample.headers.items():
+                say(f"  {name}: {value}")
+            say(f"  {json.dumps(sample.payload, ensure_ascii=False)}")
+    for warning in dry_run.warnings:
+        notice(warning, "yellow")
+
+
+def _show_counts(dry_run: DryRun) -> None:
+    def with_examples(reasons: Mapping[str, int]) -> dict[str, int]:
+        examples = dry_run.example_ids
+        return {
+            f"{why} (such as row {', '.join(map(str, examples[why]))})": n
+            for why, n in reasons.items()
+        }
+
+    sendable = dry_run.platforms.total()
+    say(f"{dry_run.id} ({dry_run.app}): a dry run, so nothing is sent")
+    say(f"Would be sent, {sendable:,} of {dry_run.total:,}:")
+    _table("", dry_run.platforms)
+    _table("Languages:", dict(dry_run.languages.most_common()))
+    _table("Would be skipped:", with_examples(dry_run.skipped))
+    _table("Would fail:", with_examples(dry_run.failed))
+    _table("Would expire:", {"their local time is past its grace": dry_run.expired})
+
+
+def _show_times(dry_run: DryRun) -> None:
+    _table("Waves:", {utc(at): wave.total() for at, wave in sorted(dry_run.waves.items())})
+    _table("In the fallback zone:", {"with no valid `timezone`": dry_run.fallback_zone})
+    if dry_run.next_runs:
+        say("Next runs:")
+        for at in dry_run.next_runs:
+            say(f"  {utc(at)}")
+    say(f"Expected to take about {spoken_duration(max(dry_run.forecast.seconds, 1))}.")
+
+
+def _table(heading: str, counts: Mapping[str, int]) -> None:
+    if any(counts.values()):
+        if heading:
+            say(heading)
+        for label, count in counts.items():
+            say(f"  {count:>10,}  {label}")
+
+
+def show_answers(answers: list[Answer], *, as_json: bool) -> int:
+    """Returns the exit code."""
+    if as_json:
+        names = ("id", "platform", "outcome", "reason", "explanation")
+        print_json([{name: getattr(answer, name) for name in names} for answer in answers])
+    else:
+        for answer in answers:
+            device = f"Device {answer.id} ({answer.platform or 'no platform'})"
+            say(f"{device}: {answer.outcome}. {answer.explanation}")
+        notice("That was a test. The campaign is not submitted, and its results will not show it.")
+    if any(answer.outcome is Outcome.ACCEPTED for answer in answers):
+        return 0
+    return UnreachableError.exit_code if any(a.is_unreachable for a in answers) else NONE_ACCEPTED

@@ -1,0 +1,261 @@
+"""`--dry-run`: reads and renders every row as a daemon would, and writes nothing anywhere."""
+
+import statistics
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from geventpush.audience.columns import PAGE_ROWS
+from geventpush.audience.query import SqlAudience
+from geventpush.model.campaign import Campaign
+from geventpush.model.devices import DIGEST_BYTES, Cell, DeadToken, Devices, DigestSet, Page
+from geventpush.model.pages import FedPage
+from geventpush.model.personal import PayloadTemplate
+from geventpush.model.run import Plan
+from geventpush.model.timestamps import iso
+from geventpush.operations import planning
+from geventpush.operations.forecast import Forecast, forecast
+from geventpush.operations.planning import Draft
+from geventpush.operations.warnings import Survey, message_warnings, warnings_about
+from geventpush.operations.workspace import Workspace
+from geventpush.pipeline.render import Composition, Renderer
+from geventpush.pipeline.validate import sort_page
+from geventpush.providers import provider_type
+from geventpush.sql.connecting import open_database
+from geventpush.store import runs
+from geventpush.store.pages import look_up_dead
+
+DEFAULT_LANGUAGE = "default"
+_NEXT_RUNS = 5
+_MOST_SAMPLES = 20
+_EXAMPLE_IDS = 5
+_SLOW_PAGE_S = 0.5
+_SLOW_FIRST_ROW_S = 0.05
+
+
+class Sample(msgspec.Struct, frozen=True):
+    platform: str
+    language: str
+    id: Cell
+    bytes: int
+    limit: int
+    payload: Any
+    headers: dict[str, str]
+
+
+@dataclass(slots=True)
+class DryRun:
+    id: str
+    app: str
+    total: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    failed: Counter[str] = field(default_factory=Counter)
+    expired: int = 0
+    example_ids: dict[str, list[Cell]] = field(default_factory=lambda: defaultdict(list))
+    languages: Counter[str] = field(default_factory=Counter)
+    unknown_platforms: Counter[str] = field(default_factory=Counter)
+    fallback_zone: int = 0
+    unknown_zones: Counter[str] = field(default_factory=Counter)
+    waves: dict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """By instant, the devices of each provider."""
+    next_runs: list[int] = field(default_factory=list)
+    samples: dict[tuple[str, str], Sample] = field(default_factory=dict)
+    forecast: Forecast = field(default_factory=Forecast)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def platforms(self) -> Counter[str]:
+        return sum(self.waves.values(), Counter())
+
+    def public(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "app": self.app,
+            "total": self.total,
+            "sendable": self.platforms.total(),
+            "skipped": self.skipped.total(),
+            "failed": self.failed.total(),
+            "expired": self.expired,
+            "reasons": dict((self.skipped + self.failed).most_common()),
+            "example_ids": self.example_ids,
+            "platforms": self.platforms,
+            "languages": dict(self.languages.most_common()),
+            "unknown_platforms": dict(self.unknown_platforms.most_common()),
+            "fallback_zone": self.fallback_zone,
+            "unknown_zones": dict(self.unknown_zones.most_common()),
+            "waves": [
+                {"at": iso(at), "devices": wave.total()} for at, wave in sorted(self.waves.items())
+            ],
+            "next_runs": list(map(iso, self.next_runs)),
+            "samples": msgspec.to_builtins(list(self.samples.values())),
+            "expected_s": round(self.forecast.seconds, 1),
+            "warnings": self.warnings,
+        }
+
+
+def run_dry(workspace: Workspace, campaign: Campaign, folder: Path) -> DryRun:
+    return _DryRunner(workspace, planning.draft(workspace.settings, campaign, folder)).run()
+
+
+class _DryRunner:
+    def __init__(self, workspace: Workspace, drafted: Draft) -> None:
+        self._settings = workspace.settings
+        self._shard = workspace.shard(drafted.app)
+        self._drafted = drafted
+        self._now_ms = self._shard.now_ms()
+        self._result = DryRun(drafted.campaign.id, drafted.app)
+        plan = drafted.plan
+        self._composers = {
+            name: Renderer(plan.message, provider_type(name)) for name in plan.providers
+        }
+        self._seen = DigestSet()
+        self._largest: Counter[str] = Counter()
+        """By provider, the size of its largest personal payload."""
+        self._reading_s = 0.0
+
+    def run(self) -> DryRun:
+        result, plan = self._result, self._drafted.plan
+        result.warnings = warnings_about(self._drafted)
+        is_taken = runs.was_submitted(self._shard, result.id)
+        if is_taken:
+            result.warnings.append(f"The id `{result.id}` is taken, so `send` will queue nothing.")
+        if plan.timing and plan.timing.cron:
+            upcoming = list(islice(plan.timing.upcoming(self._now_ms), _NEXT_RUNS))
+            result.next_runs = [each.at_ms for each in upcoming]
+            plan = replace(plan, timing=upcoming[0])
+        elif plan.timing and plan.timing.last_ms < self._now_ms and not is_taken:
+            raise planning.already_past(plan.timing)
+        survey, rules = Survey(plan), self._drafted.rules
+        for page in self._pages():
+            fed_page = sort_page(page, plan, rules, PAGE_ROWS, self._look_up, self._now_ms)
+            survey.add(page, fed_page)
+            self._count_page(fed_page, plan)
+        result.total = survey.rows
+        result.unknown_platforms = survey.unknown_platforms
+        result.unknown_zones = survey.unknown_zones
+        result.forecast = forecast(
+            self._settings, result.app, plan, result.waves, self._reading_s, self._now_ms
+        )
+        result.warnings += [
+            *survey.warnings(),
+            *self._message_warnings(),
+            *result.forecast.warnings,
+        ]
+        return result
+
+    def _count_page(self, fed_page: FedPage, plan: Plan) -> None:
+        result, timing = self._result, plan.timing
+        for digest in _split(fed_page.digests):
+            self._seen.add(digest)
+        result.fallback_zone += fed_page.fallback_zone
+        for ending in fed_page.endings:
+            self._count_unsent(result.skipped, {ending.reason or "": ending.devices})
+        for provider, job, due_ms, _ in fed_page.jobs:
+            at_ms = due_ms or (timing.at_ms if timing else self._now_ms)
+            if timing and at_ms + timing.grace_ms < self._now_ms:
+                result.expired += len(job.devices)
+            else:
+                renderer = self._composers[provider]
+                self._count(
+                    provider, at_ms, renderer.compose(job.devices, plan.default_collapse_id)
+                )
+
+    def _message_warnings(self) -> list[str]:
+        warnings = message_warnings(self._drafted.plan, self._result.platforms)
+        of_sizes = [provider_type(name).size_warning(n) for name, n in self._largest.items()]
+        return list(dict.fromkeys([*warnings, *filter(None, of_sizes)]))
+
+    def _pages(self) -> Iterator[Page]:
+        plan = self._drafted.plan
+        if plan.query is None:
+            yield from self._drafted.rows
+            return
+        with closing(open_database(self._settings, plan.query.database)) as database:
+            audience = SqlAudience(database, plan.query, plan.default_platform)
+            first_row_s = min(_seconds(audience.read_one) for _ in range(3))
+            sorts_a_union = audience.sorts_a_union()
+            pages, times = audience.pages(), []
+            while True:
+                began = time.monotonic()
+                if (page := next(pages, None)) is None:
+                    break
+                times.append(time.monotonic() - began)
+                yield page
+        self._reading_s = sum(times)
+        page_s = statistics.fmean(times[1:])  # the first holds only the rows without an id
+        if sorts_a_union:
+            self._result.warnings.append(
+                f"The database sorts the whole UNION again for every page of {PAGE_ROWS:,} rows,"
+                " which is slow for large tables. Send a campaign for each table, or fill one"
+                " table first."
+            )
+        # If each page computes the whole query, twice, then one row takes about half as long.
+        elif page_s > _SLOW_PAGE_S or first_row_s > max(_SLOW_FIRST_ROW_S, page_s / 4):
+            self._result.warnings.append(
+                f"The query pages slowly: {page_s:.2f} s for a page of rows, and"
+                f" {first_row_s:.2f} s for a single one. Index `id`, avoid GROUP BY, DISTINCT and"
+                " LIMIT, or fill a table first."
+            )
+
+    def _look_up(self, digests: bytes) -> tuple[list[int], dict[int, DeadToken]]:
+        seen = [at for at, digest in enumerate(_split(digests)) if digest in self._seen]
+        return seen, look_up_dead(self._shard, digests)
+
+    def _count(self, provider: str, at_ms: int, composition: Composition) -> None:
+        result, fit, batch = self._result, composition.fit, composition.batch
+        self._count_unsent(result.failed, composition.unfit)
+        self._count_unsent(result.skipped, composition.skipped)
+        if not fit:
+            return
+        result.waves[at_ms][provider] += len(fit)
+        if batch.fills:
+            longest = max(batch.fills, key=lambda fills: sum(map(len, fills)))
+            size = self._composers[provider].size(longest)
+            self._largest[provider] = max(self._largest[provider], size)
+        languages = [tag or DEFAULT_LANGUAGE for tag in composition.languages or [""] * len(fit)]
+        result.languages.update(languages)
+        for language in dict.fromkeys(languages):
+            if (provider, language) not in result.samples and len(result.samples) < _MOST_SAMPLES:
+                sample = self._sample(provider, language, composition, languages.index(language))
+                result.samples[provider, language] = sample
+
+    def _sample(self, provider: str, language: str, composition: Composition, at: int) -> Sample:
+        kind, renderer, batch = (
+            provider_type(provider),
+            self._composers[provider],
+            composition.batch,
+        )
+        fills, envelope = batch.fills[at] if batch.fills else [], batch.envelopes[0]
+        return Sample(
+            provider,
+            language,
+            composition.fit.ids[at],
+            renderer.size(fills),
+            renderer.limit,
+            msgspec.json.decode(PayloadTemplate(kind.payload(envelope)).fill(fills)),
+            kind.sample_headers(self._settings, self._result.app, envelope),
+        )
+
+    def _count_unsent(self, counts: Counter[str], by_reason: Mapping[str, Devices]) -> None:
+        for reason, devices in by_reason.items():
+            counts[reason] += len(devices)
+            known = self._result.example_ids[reason]
+            known += devices.ids[: _EXAMPLE_IDS - len(known)]
+
+
+def _split(digests: bytes) -> list[bytes]:
+    return [digests[at : at + DIGEST_BYTES] for at in range(0, len(digests), DIGEST_BYTES)]
+
+
+def _seconds(work: Callable[[], None]) -> float:
+    began = time.monotonic()
+    work()
+    return time.monotonic() - began

@@ -1,0 +1,1 @@
+"""Connections to the operator's databases, and their dialects."""

@@ -1,0 +1,157 @@
+"""MySQL, MariaDB and PostgreSQL, through drivers that cooperate with gevent."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import gevent
+import sqlalchemy
+from sqlalchemy import exc
+
+from geventpush.errors import GeventpushError, InputError, UnreachableError, first_line
+from geventpush.settings import DatabaseSettings
+from geventpush.sql.database import Columns, Database, QueryResult
+from geventpush.sql.server_url import read_url
+
+_DRIVERS = {"mysql": "mysql+pymysql://", "postgresql": "postgresql+psycopg://"}
+_CONNECT_TIMEOUT_S = 10
+_RECYCLE_S = 300
+_MYSQL_BIT = 16
+_SET_SEARCH_PATH = "SELECT set_config('search_path', %s, true)"
+
+# Too many connections, shutdown, network, lock wait, deadlock, killed, and the client's own errors.
+_MYSQL_MAY_PASS = {1040, 1047, 1053, 1152, 1203, 1205, 1213, 1226, 1317, 1927, 4031}
+_MYSQL_MAY_PASS |= {*range(1154, 1162), *range(2000, 3000)}
+_MYSQL_TIMED_OUT = {1969, 3024}
+# Connection, rolled back (a replica's conflict too), resources, lock, shutdown or cancel.
+_POSTGRESQL_MAY_PASS = ("08", "25P03", "40", "53", "55P03", "57", "58")
+_TLS_ADVICE = {
+    r"mismatch|does not match host": "Use a host name that is in its certificate, or check only"
+    " the CA, with `sslmode=verify-ca` and `ca_file`",
+    r"certificate verify failed": "If a private CA signed its certificate, get the CA's from your"
+    " host, and name that file in `ca_file`",
+    r"(not|n't) support (SSL|it)": "Turn TLS on in the server, or remove `ca_file` and the URL's"
+    " `sslmode` or other TLS option",
+    r"insecure transport|SSL.* is required": "Add `sslmode=require` to its URL",
+}
+
+
+class ServerDatabase(Database):
+    def __init__(
+        self, name: str, dialect: str, settings: DatabaseSettings, ca_file: Path | None
+    ) -> None:
+        super().__init__(name, settings.query_timeout)
+        self.dialect = dialect
+        self._target = read_url(name, dialect, settings, ca_file)
+        connect_args: dict[str, Any] = {"connect_timeout": _CONNECT_TIMEOUT_S}
+        if dialect == "postgresql":
+            connect_args["prepare_threshold"] = None  # which PgBouncer would lose
+        else:
+            wait = math.ceil(self.timeout) + 1
+            connect_args |= {"read_timeout": wait, "write_timeout": wait}
+        try:
+            self._engine = sqlalchemy.create_engine(
+                _DRIVERS[dialect],
+                connect_args=self._target.arguments | connect_args,
+                pool_pre_ping=True,
+                pool_recycle=_RECYCLE_S,
+            )
+        except ImportError:
+            raise InputError(
+                f"The database `{name}` needs a driver. Install geventpush with its `{dialect}`"
+                f" extra; in a checkout that is: pip install '.[{dialect}]'"
+            ) from None
+
+    def read(self, columns: Sequence[str], rest: str, values: Sequence[object]) -> Columns:
+        rows = self.execute(f"SELECT {', '.join(columns)} {rest}", values).rows
+        return list(zip(*rows, strict=True)) or [() for _ in columns]
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def execute(
+        self, sql: str, values: Sequence[object], *, may_write: bool = False
+    ) -> QueryResult:
+        # The server's limit stops a slow query, and ours a silent link.
+        deadline = gevent.Timeout(self.timeout + 1)
+        is_connected = False
+        try:
+            with deadline, self._engine.connect() as connection:
+                is_connected = True
+                for statement in self._opening_statements("WRITE" if may_write else "ONLY"):
+                    connection.exec_driver_sql(statement)
+                if path := self._target.search_path:  # for this transaction, as a pooler needs
+                    connection.exec_driver_sql(_SET_SEARCH_PATH, (path,))
+                result = connection.exec_driver_sql(sql, tuple(values))
+                if not may_write:
+                    return self._reply(connection, result)
+                connection.commit()
+                return QueryResult([], [], result.rowcount)
+        except gevent.Timeout as timeout:
+            if timeout is not deadline:
+                raise
+            raise self.too_slow() from None
+        except (AttributeError, ValueError):  # how the drivers meet an unknown character set
+            if is_connected:
+                raise
+            raise InputError(
+                f"The driver cannot use `databases.{self.name}`. Check the URL's `charset`, and"
+                " that its user, password and name are UTF-8."
+            ) from None
+        except (exc.SQLAlchemyError, OSError) as error:
+            raise self._explain(error, is_connected) from None
+
+    def _reply(self, connection: sqlalchemy.Connection, result: Any) -> QueryResult:
+        has_warnings = getattr(result.cursor, "warning_count", 0)
+        described = result.cursor.description if self.dialect == "mysql" else None
+        bits = {at: each[3] for at, each in enumerate(described or ()) if each[1] == _MYSQL_BIT}
+        names, rows = list(result.keys()), result.fetchall()
+        if bits:
+            rows = [
+                [_bit_value(cell, bits[at]) if at in bits else cell for at, cell in enumerate(row)]
+                for row in rows
+            ]
+        warnings = connection.exec_driver_sql("SHOW WARNINGS") if has_warnings else ()
+        return QueryResult(names, rows, 0, [warning[2] for warning in warnings])
+
+    def _opening_statements(self, access: str) -> list[str]:
+        ms = round(self.timeout * 1000)
+        if self.dialect == "postgresql":
+            return [f"SET TRANSACTION READ {access}; SET LOCAL statement_timeout = {ms}"]
+        is_mariadb = getattr(self._engine.dialect, "is_mariadb", False)
+        limit = f"max_statement_time = {ms / 1000}" if is_mariadb else f"max_execution_time = {ms}"
+        return [f"SET SESSION {limit}", f"START TRANSACTION READ {access}"]
+
+    def _explain(self, error: Exception, is_connected: bool) -> GeventpushError:
+        cause = getattr(error, "orig", None) or error
+        code = cause.args[0] if cause.args and isinstance(cause.args[0], int) else None
+        words = first_line(cause if code is None else cause.args[-1] or "connection closed")
+        if self._target.password:
+            words = words.replace(self._target.password, "***")
+        for sign, advice in () if is_connected else _TLS_ADVICE.items():
+            if re.search(sign, str(cause)):
+                return UnreachableError(
+                    f"Cannot read the database `{self.name}`: {words}. {advice}."
+                )
+        state = getattr(cause, "sqlstate", None) or ""
+        if code in _MYSQL_TIMED_OUT or (state == "57014" and "timeout" in words):
+            return self.too_slow()
+        may_pass = (
+            not is_connected
+            or isinstance(error, OSError)
+            or getattr(error, "connection_invalidated", False)
+            or code in _MYSQL_MAY_PASS
+            or (code is None and state.startswith(_POSTGRESQL_MAY_PASS))
+        )
+        return self.outage(words) if may_pass else self.refusal(words)
+
+
+def _bit_value(cell: bytes | None, width: int) -> int | None:
+    """MySQL sends a BIT column as its bytes, but an expression such as IFNULL of one as digits."""
+    if cell is None:
+        return None
+    value = int.from_bytes(cell)
+    is_digits = cell.isdigit() and (value >> width or len(cell) != math.ceil(width / 8))
+    return int(cell) if is_digits else value
