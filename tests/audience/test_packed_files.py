@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from geventpush.audience import packing
+from geventpush.audience import compression
 from geventpush.audience.csv_file import read_csv
 from geventpush.errors import InputError
 
@@ -70,7 +70,7 @@ def test_a_file_that_cannot_be_unpacked_says_why(tmp_path, content, words):
 
 
 def test_what_a_file_unpacks_to_has_a_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(packing, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(compression, "MAX_UNPACKED_BYTES", 1000)
     assert len(read(tmp_path, PACKED)[0]) == 500
     with pytest.raises(InputError, match="100 times its size"):
         read(tmp_path, gzip.compress(CLEAN + b"\n" * 10**6))

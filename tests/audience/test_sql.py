@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from geventpush.audience import sql
+from geventpush.audience import query as query_module
 from geventpush.audience.query import SqlAudience
 from geventpush.errors import InputError, UnreachableError
 from geventpush.model.run import Query
@@ -17,8 +17,8 @@ from tests.support.servers import PASSWORD
 @pytest.fixture
 def read(tmp_path, monkeypatch):
     """All of a query, in pages of seven, by a new reader for each page as after a crash."""
-    monkeypatch.setattr(sql, "PAGE_ROWS", 7)
-    monkeypatch.setattr(sql, "MAX_ROWS_WITH_ONE_ID", 20)
+    monkeypatch.setattr(query_module, "PAGE_ROWS", 7)
+    monkeypatch.setattr(query_module, "MAX_ROWS_WITH_ONE_ID", 20)
 
     def read_all(section, query, column="id", **params):
         (tmp_path / "s.toml").write_text(f"{section}\n[apps.shop.fcm]")

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from geventpush.audience import sql
+from geventpush.audience import query as query_module
 from geventpush.audience.columns import PAGE_BYTES
 from geventpush.audience.csv_file import read_csv
 from geventpush.audience.inline import read_inline
@@ -29,9 +29,9 @@ SMALL_PAGE = 100_000
 @pytest.fixture
 def read(tmp_path, database, monkeypatch):
     """The pages of a query, and the bytes of text that each SELECT brought from the database."""
-    monkeypatch.setattr(sql, "PAGE_ROWS", 100)
-    monkeypatch.setattr(sql, "PAGE_BYTES", SMALL_PAGE)
-    monkeypatch.setattr(sql, "_MAX_BYTES_WITH_ONE_ID", SMALL_PAGE)
+    monkeypatch.setattr(query_module, "PAGE_ROWS", 100)
+    monkeypatch.setattr(query_module, "PAGE_BYTES", SMALL_PAGE)
+    monkeypatch.setattr(query_module, "_MAX_BYTES_WITH_ONE_ID", SMALL_PAGE)
     (tmp_path / "s.toml").write_text(f"{database.settings()}\n[apps.shop.fcm]")
     fill_table(database, devices(300))
     database.execute("DROP TABLE IF EXISTS notes", "CREATE TABLE notes (note TEXT)")
