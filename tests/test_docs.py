@@ -14,9 +14,10 @@ from msgspec.structs import fields
 
 from geventpush import cli
 from geventpush.providers import provider_types
-from geventpush.settings import BackofficeSettings, DatabaseSettings, SenderSettings, Settings
+from geventpush.settings import Settings
 from geventpush.settings.http import GorushSettings, HttpSettings
 from geventpush.settings.redis import RedisSettings
+from geventpush.settings.sections import BackofficeSettings, DatabaseSettings, SenderSettings
 from tests.support.api import KEY
 from tests.support.audiences import token_of
 from tests.support.docs import PAGES, ROOT, examples

@@ -13,14 +13,14 @@ from msgspec.structs import fields
 
 from geventpush import redaction
 from geventpush.providers import installed, provider_type
-from geventpush.settings import (
+from geventpush.settings.http import GorushSettings, HttpSettings
+from geventpush.settings.redis import RedisSettings
+from geventpush.settings.sections import (
     BackofficeSettings,
     DatabaseSettings,
     SegmentSettings,
     SenderSettings,
 )
-from geventpush.settings.http import GorushSettings, HttpSettings
-from geventpush.settings.redis import RedisSettings
 from tests.support.daemons import Daemon
 
 PIECE = 6

@@ -4,7 +4,8 @@ import click
 
 from geventpush.backoffice.table import DIALECTS, schema
 from geventpush.cli.common import config_option, config_path, notice, say
-from geventpush.settings import BackofficeSettings, Settings, choose_path
+from geventpush.settings.reader import Settings, choose_path
+from geventpush.settings.sections import BackofficeSettings
 from geventpush.sql.connecting import dialect_of
 
 _ALIASES = {"mariadb": "mysql", "postgres": "postgresql"}

@@ -22,7 +22,7 @@ from geventpush.cli.common import (
 from geventpush.errors import InputError
 from geventpush.operations.check import Finding, trying
 from geventpush.operations.check import check as run_checks
-from geventpush.settings import Settings, choose_path
+from geventpush.settings.reader import Settings, choose_path
 
 _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 

@@ -21,7 +21,7 @@ from geventpush.model.message_input import (
     with_normal_message,
 )
 from geventpush.model.schedule import Schedule
-from geventpush.settings import NAME, NAME_RULE
+from geventpush.settings.checks import NAME, NAME_RULE
 from geventpush.units import UNLIMITED, Choice, Duration, Rate
 
 _SOURCES = ("sql", "csv", "segment", "devices")

@@ -11,7 +11,7 @@ from geventpush.units import Duration
 
 MIN_KEY_LENGTH = 16
 MAX_SYNC_TIMEOUT_S = 100
-"""Under the life of a receipt."""
+"""A request must stop waiting before Redis drops its receipts, after 120 s."""
 
 _LISTEN = re.compile(r"(?:(?P<host>[\w.]*|\[[0-9a-fA-F:.]+\]):)?(?P<port>[0-9]{1,5})")
 _HEADER = re.compile(r"[\w-]+: ?[!-~][ -~]*", re.ASCII)
@@ -35,7 +35,8 @@ class Address(NamedTuple):
                 '`listen` must be an IP address and a port, like "127.0.0.1:8088" or "[::1]:8088"'
             ) from None
 
-    def own(self, process: int) -> Self:
+    def for_process(self, process: int) -> Self:
+        """Return the private address of daemon `--process N`: the port plus N. Port 0 stays 0."""
         if self.port + process > 65535:
             raise InputError("`http.listen`'s port plus --process is over 65535. Lower the port.")
         return self._replace(port=self.port and self.port + process)
@@ -50,6 +51,8 @@ class Address(NamedTuple):
 
 
 class GorushSettings(Struct, frozen=True):
+    """The [http.gorush] section."""
+
     app: str | None = None
     max_notification: Annotated[int, Meta(ge=1, le=10_000)] = 100
     sync: bool = False

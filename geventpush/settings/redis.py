@@ -38,22 +38,22 @@ class RedisSettings(Struct, frozen=True):
                 raise ValueError(f'`{key}` needs `sentinels`, like ["10.0.0.1:{SENTINEL_PORT}"]')
         if self.key_file and not self.cert_file:
             raise ValueError("`key_file` needs the `cert_file` that belongs to it")
-        _ = self.node_addresses, self.sentinel_addresses
+        _ = self.node_addresses, self.sentinel_addresses  # These raise for a malformed address.
 
     @property
     def node_addresses(self) -> list[tuple[str, int]]:
-        return [_address(text, "nodes", REDIS_PORT) for text in self.nodes]
+        return [_parse_address(text, "nodes", REDIS_PORT) for text in self.nodes]
 
     @property
     def sentinel_addresses(self) -> list[tuple[str, int]]:
-        return [_address(text, "sentinels", SENTINEL_PORT) for text in self.sentinels]
+        return [_parse_address(text, "sentinels", SENTINEL_PORT) for text in self.sentinels]
 
 
-def _address(text: str, key: str, usual_port: int) -> tuple[str, int]:
+def _parse_address(text: str, key: str, default_port: int) -> tuple[str, int]:
     match = _ADDRESS.fullmatch(text.strip())
-    if not match or not 0 < int(match["port"] or usual_port) < 2**16:
+    if not match or not 0 < int(match["port"] or default_port) < 2**16:
         raise ValueError(
             f"`{key}` must list each host and port by itself, with no scheme or password,"
-            f' like ["10.0.0.1:{usual_port}", "10.0.0.2:{usual_port}"]'
+            f' like ["10.0.0.1:{default_port}", "10.0.0.2:{default_port}"]'
         )
-    return match["name"] or match["ip"], int(match["port"] or usual_port)
+    return match["name"] or match["ip"], int(match["port"] or default_port)

@@ -57,7 +57,7 @@ class Web:
         )
         address = context.http.address
         self._shared = address if process else None
-        self._servers = [self._open(address.own(process or 0))]
+        self._servers = [self._open(address.for_process(process or 0))]
         self.url = self.own_url = self._servers[0].url
 
     def listen(self) -> None:

@@ -16,7 +16,11 @@ import geventpush
 from geventpush import cli, plugin
 from geventpush.model.campaign import Campaign, Changes
 from geventpush.model.urgent import UrgentPush
-from geventpush.settings import _Outline
+
+try:
+    from geventpush.settings.sections import SettingsFile
+except ImportError:  # In 0.2.0, `settings` is one module.
+    from geventpush.settings import _Outline as SettingsFile
 
 offered = defaultdict(list)
 """By kind, what a program may use."""
@@ -81,7 +85,7 @@ def add_class(kind, path):
 PUBLIC = {*geventpush.__all__, *plugin.__all__}
 
 add_command(cli.main, "geventpush")
-add_keys("settings", msgspec.inspect.type_info(_Outline), "settings")
+add_keys("settings", msgspec.inspect.type_info(SettingsFile), "settings")
 providers = entry_points(group="geventpush.providers")
 for entry in providers:
     options = msgspec.inspect.type_info(entry.load().options_type)
