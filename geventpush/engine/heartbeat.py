@@ -16,6 +16,7 @@ from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.guard import surviving, unless_down
 from geventpush.engine.runtime import App, Runtime
 from geventpush.logs import log
+from geventpush.model.features import FEATURES
 from geventpush.model.slices import Lease
 from geventpush.model.status import DaemonFacts
 from geventpush.model.timestamps import iso
@@ -50,7 +51,7 @@ class Heartbeat:
         self.pool_size = pool.size or 0
         self._beat_at: dict[str, float] = {}
         self._apps = AppLoop(runtime, "heartbeat", _IDLE_APPS_A_BEAT)
-        self._facts = DaemonFacts(self.name, __version__, "", self.pool_size, 0)
+        self._facts = DaemonFacts(self.name, __version__, "", self.pool_size, 0, features=FEATURES)
         self._pool = pool
         self._runtime = runtime
         self._announce = announce

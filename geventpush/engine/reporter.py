@@ -154,6 +154,8 @@ class Reporter:
 
 
 def _likely_cause(status: RunStatus) -> str:
+    if status.reason:
+        return status.reason
     if status.state is State.SCHEDULED:
         return "It is due, and no daemon has started it. Look for `task.failed` in the log."
     if troubles := status.outages | status.holds:

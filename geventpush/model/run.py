@@ -42,6 +42,8 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     rows_digest: str = ""
     origin: str | None = None
     """The back office's row, so that a copy of it is not taken for the same campaign."""
+    needs: list[str] = []
+    """The features that a daemon must have to run it. `store.gate.admit` fills this in."""
 
     @property
     def fingerprint(self) -> str:

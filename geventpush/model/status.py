@@ -60,6 +60,8 @@ class DaemonFacts(Struct, frozen=True):
     busy: int
     providers: list[str] = []
     """Those that its settings have for the app. Daemons before version 0.3 do not say."""
+    features: tuple[str, ...] = ()
+    """The features that it honours. Daemons before version 0.3 have none."""
 
 
 class Waiting(Struct, frozen=True):

@@ -7,10 +7,11 @@ import msgspec
 
 from geventpush.errors import InputError
 from geventpush.model.devices import Page
+from geventpush.model.features import FEATURES
 from geventpush.model.pages import FedPage
 from geventpush.model.run import Plan
 from geventpush.model.schedule import Timing
-from geventpush.store import runs
+from geventpush.store import gate, runs
 from geventpush.store.pages import PIECE_BYTES, file_digests, pack_rows
 from geventpush.store.shard import Shard, new_token
 
@@ -48,7 +49,10 @@ def release(shard: Shard, run: str) -> None:
 
 
 def open_feed(shard: Shard, run: str) -> Feed | None:
-    if not (reply := shard.script("open_feed", {"run": run})):
+    reply = shard.script("open_feed", {"run": run, "features": FEATURES})
+    if isinstance(reply, bytes):
+        gate.log_left_alone(shard.app, run, reply)
+    if not isinstance(reply, list):
         return None
     position, plan, cursor = reply
     return Feed(
@@ -101,10 +105,8 @@ def fire(shard: Shard, feed: Feed, run: str, plan: Plan, following: Timing) -> b
     args = {
         "run": feed.run,
         "name": run,
-        "token": new_token(),
         "step": feed.position.step,
         "fields": runs.new_fields(plan, feed.position.pages),
         "following": runs.cron_fields(following),
     }
-    blobs = [msgspec.json.encode(plan)]
-    return bool(shard.script("fire", args, blobs=blobs, more_keys=[shard.keys_of(run).run]))
+    return bool(runs.store_plan(shard, "fire", args, plan, shard.keys_of(run).run))

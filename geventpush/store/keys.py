@@ -6,7 +6,9 @@ Scripts name keys by these attributes, as `key.meta`.
 """
 
 FORMAT = 1
-"""Stored in `meta`. Raise it, with a migration, when stored data changes its meaning."""
+"""The format of a new store, kept in `meta`. Every release reads it."""
+GATED_FORMAT = 2
+"""The format once a feature of model/features.py has been used. Version 0.2 refuses it."""
 
 
 class Keys:
@@ -15,6 +17,8 @@ class Keys:
 
         self.meta = f"{prefix}:meta"
         """Hash of a few fields: format, epoch, some totals, and tokens that reveal a replay."""
+        self.needs = f"{prefix}:needs"
+        """Set of the few features that every daemon of the app must have. Kept for good."""
         self.absent = f"{prefix}:absent"
         """Never exists, and every script declares it. A Cluster then runs none on a slot that is
         being moved, where one that emptied a key and filled it again would fail half way."""

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from geventpush.model.features import FEATURES
 from geventpush.model.slices import Lease, Settlement, count_outcomes, count_reasons
 from geventpush.model.urgent import URGENT_RUN
-from geventpush.store import gorush, ledger
+from geventpush.store import gate, gorush, ledger
 from geventpush.store.shard import Shard
 
 RUN_ALONE_AFTER_CRASHES = 2
@@ -62,12 +63,16 @@ def claim(
         "probe_size": probe_size,
         "is_idle": is_idle,
         "most": most,
+        "features": FEATURES,
         "alone_after": RUN_ALONE_AFTER_CRASHES,
         "park_after": PARK_AFTER_CRASHES,
     }
     reply = shard.script("claim", args)
     if reply == b"alone":
         raise MustRunAloneError
+    if isinstance(reply, bytes):
+        gate.log_left_alone(shard.app, lane.run, reply)
+        return None
     return Claim(msgspec.json.decode(reply[0], type=Lease), *reply[1:]) if reply else None
 
 

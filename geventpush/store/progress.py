@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import Cron, RunStatus, State, Waiting
+from geventpush.store import daemons, gate
 from geventpush.store.shard import Shard
 
 _RUNS_AT_ONCE = 200
@@ -64,7 +65,7 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
         id=run,
         app=shard.app,
         state=State.DONE if is_drained else state,
-        reason=fields.get("reason"),
+        reason=fields.get("reason") or _describe_unmet_needs(shard, fields),
         holds=holds,
         outages=outages,
         total=number("total"),
@@ -86,6 +87,15 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
         fallback_zone=number("fallback_zone"),
         cron=Cron(state, next_run_ms, fields.get("last_run")) if "cron_moment" in fields else None,
     )
+
+
+def _describe_unmet_needs(shard: Shard, fields: dict[str, str]) -> str | None:
+    """Why a run waits for newer daemons. One is enough, but a cron campaign waits for all."""
+    if "needs" not in fields or "ended_at" in fields:
+        return None
+    needs, alive = fields["needs"].split(","), daemons.alive(shard)
+    can_run = "cron_moment" not in fields and any({*needs} <= {*each.features} for each in alive)
+    return None if can_run else gate.describe_lack(alive, needs)
 
 
 def _look_at_lane(shard: Shard, run: str, provider: str) -> tuple[str | None, int]:

@@ -2,15 +2,16 @@
 
 from functools import partial
 from itertools import count, takewhile
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
-from geventpush.errors import InputError, UnreachableError
+from geventpush.errors import ConflictError, InputError, UnreachableError
 from geventpush.model.campaign import OnDoubt
 from geventpush.model.run import RETRY_MARK, Plan, campaign_of
 from geventpush.model.schedule import Timing
 from geventpush.model.urgent import URGENT_RUN
+from geventpush.store import gate
 from geventpush.store.keys import FORMAT
 from geventpush.store.shard import Shard, new_token
 from geventpush.store.uploads import Upload
@@ -30,14 +31,17 @@ def create(
         fields |= {**cron_fields(first), "expires_at": _NEVER_MS}
     args = {
         "run": run,
-        "token": new_token(),
         "format": FORMAT,
         "fingerprint": plan.fingerprint,
         "fields": fields,
         "not_after": not_after_ms,
         "max_open": MAX_OPEN_RUNS,
     }
-    answer = shard.script("submit", args, blobs=[msgspec.json.encode(plan)], more_keys=[staged.key])
+    try:
+        answer = store_plan(shard, "submit", args, gate.admit(shard, plan), staged.key)
+    except ConflictError:
+        shard.command("unlink", staged.key)
+        raise
     if answer == b"incomplete":
         raise UnreachableError("Redis lost part of the audience. Nothing is queued; send it again.")
     if answer == b"crowded":
@@ -46,6 +50,12 @@ def create(
             " Cancel some, or wait for them."
         )
     return msgspec.convert(answer.decode(), Submitted)  # type: ignore[no-any-return]
+
+
+def store_plan(shard: Shard, script: str, args: dict[str, Any], plan: Plan, *more_keys: str) -> Any:
+    """Run a script that stores `plan`, which has passed `gate.admit`. Returns its reply."""
+    args = {**args, "token": new_token(), "needs": ",".join(plan.needs)}
+    return shard.script(script, args, blobs=[msgspec.json.encode(plan)], more_keys=more_keys)
 
 
 def new_fields(plan: Plan, pages: int) -> dict[str, object]:
@@ -139,8 +149,8 @@ def has_content(shard: Shard, run: str, fingerprint: str) -> bool:
 
 
 def plan_of(shard: Shard, run: str) -> Plan | None:
-    stored = shard.command("hget", shard.keys_of(run).run, "plan")
-    return msgspec.json.decode(stored, type=Plan) if stored else None
+    plain, gated = shard.command("hmget", shard.keys_of(run).run, "plan", "gated_plan")
+    return msgspec.json.decode(plain or gated, type=Plan) if plain or gated else None
 
 
 def control(shard: Shard, run: str, action: str, **details: str | bool) -> bool:
@@ -154,11 +164,10 @@ def add_providers(shard: Shard, run: str, plan: Plan) -> bool:
     args = {
         "run": run,
         "action": "add_providers",
-        "token": new_token(),
         "revision": plan.revision,
         "providers": ",".join(plan.providers),
     }
-    return bool(shard.script("control", args, blobs=[msgspec.json.encode(plan)]))
+    return bool(store_plan(shard, "control", args, plan))
 
 
 def edit(shard: Shard, run: str, old: Plan, new: Plan) -> bool:
@@ -166,10 +175,9 @@ def edit(shard: Shard, run: str, old: Plan, new: Plan) -> bool:
     args = {
         "run": run,
         "action": "edit",
-        "token": new_token(),
         "old_revision": old.revision,
         "revision": new.revision,
         "rate": new.rate,
         "fingerprint": new.fingerprint,
     }
-    return bool(shard.script("control", args, blobs=[msgspec.json.encode(new)]))
+    return bool(store_plan(shard, "control", args, gate.admit(shard, new)))

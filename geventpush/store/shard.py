@@ -12,7 +12,8 @@ import msgspec
 from redis import exceptions
 
 from geventpush.errors import InputError
-from geventpush.store.keys import FORMAT, Keys
+from geventpush.model.features import FEATURES
+from geventpush.store.keys import FORMAT, GATED_FORMAT, Keys
 from geventpush.store.link import Link
 
 _keys = lru_cache(256)(Keys)
@@ -115,12 +116,20 @@ class Shard:
         return self.link.call(lambda _: self.link.topology.address_of(self.keys.meta))
 
     def check_format(self) -> None:
-        stored = self.command("hget", self.keys.meta, "format")
-        if stored is not None and stored != str(FORMAT).encode():
-            raise InputError(
-                f"Redis holds the app `{self.app}` in format {stored.decode(errors='replace')}, and"
-                f" this geventpush reads format {FORMAT}. Upgrade geventpush, or use another Redis."
-            )
+        """Raise InputError if a later release has stored what this one would misread."""
+        stored, needs = self.pipeline(
+            [("hget", self.keys.meta, "format"), ("smembers", self.keys.needs)]
+        )
+        if stored not in (None, b"%d" % FORMAT, b"%d" % GATED_FORMAT):
+            lack = f"in format {stored.decode(errors='replace')}"
+        elif unknown := {need.decode() for need in needs}.difference(FEATURES):
+            lack = f"with the feature `{min(unknown)}`"
+        else:
+            return
+        raise InputError(
+            f"Redis holds the app `{self.app}` {lack}, which this geventpush cannot read."
+            " Upgrade geventpush, or use another Redis."
+        )
 
     def now_ms(self) -> int:
         return int(self.script("now", {}))

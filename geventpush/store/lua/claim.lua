@@ -1,4 +1,5 @@
 #!lua flags=allow-oom
+-- Uses: gate
 -- Uses: pacing
 -- Leases a slice of one lane under args.token, if one is due, unpaused and within the rates.
 -- Returns {lease, job, plan}, the same to a replay; or 'alone' if the next slice may have killed
@@ -11,7 +12,7 @@ local function lane(field) return run[field_of_lane(field)] end
 
 local function grant(record, job)
   redis.call('ZADD', key.lease_ends, now + args.lease_ms, args.token)
-  return {record, redis.call('HGET', key.jobs, job) or '', run.plan or ''}
+  return {record, redis.call('HGET', key.jobs, job) or '', run.plan or run.gated_plan or ''}
 end
 
 local replayed = redis.call('HGET', key.leases, args.token)
@@ -22,6 +23,9 @@ if not entry or not run.state then
   redis.call('ZREM', key.lanes, name)
   return false
 end
+
+local need = unmet_need(run)
+if need then return need end
 
 local function is_suspect(some_entry) return tonumber(string.match(some_entry, '(%d+):%d+$')) >= args.alone_after end
 

@@ -1,5 +1,6 @@
 #!lua flags=allow-oom
 -- Uses: books
+-- Uses: runs
 -- Changes a run's state. Only flags change: claim and settle do the rest.
 -- Returns 1 if anything changed, to a replay too, or else 0.
 local run = read_hash(key.run)
@@ -85,7 +86,8 @@ end
 -- Takes the next blob as the plan. A new message must prove itself, as the first did.
 function actions.edit()
   if number(run.revision) ~= args.old_revision then return false end
-  redis.call('HSET', key.run, 'plan', next_blob(), 'revision', args.revision, 'rate', args.rate or 0)
+  store_plan(key.run)
+  redis.call('HSET', key.run, 'revision', args.revision, 'rate', args.rate or 0)
   redis.call('HDEL', key.run, 'next_at')
   add_to('round', 1)
   for provider in providers_of(run) do
@@ -102,7 +104,8 @@ end
 -- Takes the next blob as the plan, which names more providers and is otherwise the same.
 function actions.add_providers()
   if number(run.revision) ~= args.revision or run.cursor then return false end
-  redis.call('HSET', key.run, 'plan', next_blob(), 'providers', args.providers)
+  store_plan(key.run)
+  redis.call('HSET', key.run, 'providers', args.providers)
   return true
 end
 

@@ -9,7 +9,7 @@ for first = 1, #more_keys, AT_ONCE do
   local last = math.min(first + AT_ONCE - 1, #more_keys)
   for at = first, any_exists(first, last) and last or 0 do
     local kind = redis.call('TYPE', more_keys[at]).ok
-    if kind == 'zset' and redis.call('ZCOUNT', more_keys[at], '-inf', now) == 0 then kind = 'none' end
+    if kind == 'zset' and redis.call('ZCOUNT', more_keys[at], '(-inf', now) == 0 then kind = 'none' end
     if kind ~= 'none' then found[#found + 1] = at - 1 end
   end
 end

@@ -1,5 +1,6 @@
 #!lua flags=allow-oom
 -- Uses: books
+-- Uses: gate
 -- Says where a run's feed stands, and starts the run. Returns nothing if it has no rows to read now.
 local run = read_hash(key.run)
 local function not_before(time)
@@ -11,6 +12,9 @@ if not run.state or run.fed then
   redis.call('ZREM', key.feeds, args.run)
   return false
 end
+local need = unmet_need(run)
+-- The wait is random, so that the same daemon does not always come first.
+if need then return not_before(now + math.random(1000)) or need end
 local is_closing = now >= number(run.expires_at) or run.state == 'cancelled'
 if not is_closing then
   -- After a canary, whoever decides whether to go on wants to know the total.
@@ -30,4 +34,4 @@ local position = {
   queued_bytes = number(redis.call('HGET', key.meta, 'queued_bytes')),
   now_ms = now,
 }
-return {cjson.encode(position), run.plan, run.cursor or ''}
+return {cjson.encode(position), run.plan or run.gated_plan, run.cursor or ''}

@@ -1,0 +1,16 @@
+"""Features that an older daemon would silently ignore, and which of them a plan uses.
+
+To add one, name it in FEATURES. If a plan can use it, detect that in `needs_of`. If it binds every
+run of an app, call `store.gate.require` before storing anything of it.
+"""
+
+from geventpush.model.run import Plan
+
+FEATURES = ("sections",)
+"""What this release honours. `sections` is a plug-in's own section of a message."""
+
+
+def needs_of(plan: Plan) -> list[str]:
+    """The features that a daemon must have to run the plan. An edit never takes one away."""
+    needs = set(plan.needs)
+    return sorted(needs)

@@ -1,0 +1,67 @@
+"""Keeps a daemon from running what it cannot honour. See "The gate" in docs/run-state.md."""
+
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from geventpush.errors import ConflictError
+from geventpush.logs import log
+from geventpush.model.features import FEATURES, needs_of
+from geventpush.model.run import Plan
+from geventpush.model.status import DaemonFacts
+from geventpush.store import daemons
+from geventpush.store.keys import GATED_FORMAT
+from geventpush.store.shard import Shard
+
+_FENCE = {"format 2 needs geventpush 0.3": "-inf"}
+"""A member of `lanes` that is no lane. Version 0.2 reads the format only at its start, so one that
+was starting or cut off when the format rose would go on sending. It fails on this name instead,
+before any claim. Later versions skip the score."""
+
+
+def require(shard: Shard, needs: Collection[str]) -> None:
+    """Call this before storing anything that binds every run of the app, such as an opt-out.
+
+    Raises ConflictError while a live daemon lacks one of `needs`. Afterwards, a daemon that lacks
+    one refuses to start, and one that is running sends nothing for the app.
+    """
+    if needs:
+        _raise_format(shard, needs)
+        shard.command("sadd", shard.keys.needs, *needs)
+
+
+def admit(shard: Shard, plan: Plan) -> Plan:
+    """Return the plan with its `needs`, ready to store. Refuses as `require` does."""
+    if needs := needs_of(plan):
+        _raise_format(shard, needs)
+    return replace(plan, needs=needs)
+
+
+def describe_lack(alive: Sequence[DaemonFacts], needs: Collection[str]) -> str | None:
+    """Name the daemons that lack one of `needs`, with the remedy. None if there are none."""
+    for need in needs:
+        if names := [f"{d.name} (version {d.version})" for d in alive if need not in d.features]:
+            return (
+                f"This needs the feature `{need}`, which these daemons lack: {', '.join(names)}."
+                " Upgrade or stop them."
+            )
+    return None
+
+
+@lru_cache(1024)
+def log_left_alone(app: str, run: str, need: bytes) -> None:
+    """Log once for each run that this daemon passes over."""
+    reason = f"It needs the feature `{need.decode()}`, which this daemon lacks. Upgrade it."
+    log.warning("run.left_alone", app=app, run=run, reason=reason)
+
+
+def _raise_format(shard: Shard, needs: Collection[str]) -> None:
+    if unknown := set(needs).difference(FEATURES):
+        raise ConflictError(
+            f"This needs the feature `{min(unknown)}`, which this geventpush lacks. Upgrade it."
+        )
+    if lack := describe_lack(daemons.alive(shard), needs):
+        raise ConflictError(lack)
+    shard.command("zadd", shard.keys.lanes, _FENCE)
+    shard.command("hset", shard.keys.meta, "format", GATED_FORMAT)

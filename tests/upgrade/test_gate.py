@@ -1,0 +1,102 @@
+"""A release that lacks a feature never runs what needs it."""
+
+import dataclasses
+import signal
+
+import pytest
+from msgspec.structs import replace
+
+from geventpush.documents import convert
+from geventpush.errors import ConflictError
+from geventpush.model.campaign import Campaign
+from geventpush.operations import planning, submit
+from geventpush.operations.workspace import Workspace
+from geventpush.settings import Settings
+from geventpush.store import daemons, gate
+from geventpush.store.shard import Shard
+from tests.support.audiences import devices
+from tests.support.daemons import Daemon
+from tests.support.released import VersionedSite
+from tests.support.servers import RedisServer
+from tests.support.site import MESSAGE, RecordingSandbox
+from tests.support.waiting import PATIENCE_S, eventually
+
+
+@pytest.fixture
+def site(release, keys, tmp_path):
+    with (
+        RecordingSandbox(keys) as sandbox,
+        RedisServer() as redis_server,
+        VersionedSite(tmp_path, sandbox, redis_server, release) as installed,
+    ):
+        yield installed
+
+
+def send_with_needs(site, rows):
+    content = {"id": "gated", "audience": {"devices": rows}, "message": MESSAGE}
+    settings = Settings(site.config)
+    drafted = planning.draft(settings, convert(content, Campaign, "the test"), site.folder)
+    plan = replace(drafted.plan, needs=["sections"])
+    submit.queue(Workspace(settings, site.link), dataclasses.replace(drafted, plan=plan))
+
+
+def stored_format(site):
+    return site.redis.client.hget("geventpush:{shop}:meta", "format")
+
+
+def test_a_feature_waits_for_the_release_to_stop_and_then_keeps_it_out(site, release, today):
+    rows, old = list(devices(20)), site.start()
+    site.version = today
+    site.start()
+    site.send(devices(5, start=100))
+    assert site.finish() == {"accepted": 5}
+
+    refusal = rf"`sections`, which these daemons lack: \S+:{old.process.pid} \(version 0.2.0\)\. Up"
+    with pytest.raises(ConflictError, match=refusal):
+        send_with_needs(site, rows)
+    with pytest.raises(ConflictError, match=refusal):
+        gate.require(Shard(site.link, "shop"), ["sections"])
+    assert stored_format(site) == b"1"
+    assert not [key for key in site.stored_keys() if "gated" in key or "upload" in key]
+
+    assert old.stop() == 0
+    send_with_needs(site, rows)
+    assert site.finish("gated") == {"accepted": 20}
+    assert stored_format(site) == b"2"
+    assert site.do("status", "gated", "--json").json["state"] == "done"
+
+    late = Daemon(site.config, command=release.command, env=release.env)
+    try:
+        assert late.process.wait(PATIENCE_S) == 2
+    finally:
+        late.kill()
+    assert "in format 2" in late.tail()
+
+
+def test_a_release_that_missed_the_format_sends_and_feeds_nothing(site, today):
+    """Frozen past its check of the format, like one that was starting or cut off from Redis."""
+    shard, old = Shard(site.link, "shop"), site.start()
+    site.daemons.remove(old)  # since its log will have exceptions
+    try:
+        old.signal(signal.SIGSTOP)
+        eventually(lambda: not daemons.alive(shard))
+        site.version = today
+        gated, plain = list(devices(20)), list(devices(20, start=100))
+        send_with_needs(site, gated)
+        site.send(plain)
+        old.signal(signal.SIGCONT)
+
+        site.wait_until(lambda status: status["total_final"])
+        failures = len(old.events("task.failed", task="dispatch"))
+        old.wait_for("task.failed", times=failures + 2, task="dispatch")
+        old.wait_for("task.failed", task="feed", run="gated")
+        status = site.wait_until(lambda status: status["reason"], "gated")
+        assert f":{old.process.pid} (version 0.2.0)" in status["reason"]
+        assert (status["total"], site.sandbox.pushes) == (0, [])
+
+        site.start()
+        assert site.finish("gated") == site.finish() == {"accepted": 20}
+        site.assert_once_each(gated + plain)
+        assert not old.events("slice.settled")
+    finally:
+        old.kill()
