@@ -171,9 +171,14 @@ def _walk(raw: object, shape: inspect.Type, source: object, at: _Trail, *, words
         fields = {field.encode_name: field.type for field in shape.fields}
         for name, value in raw.items():
             if name not in fields:
-                key = _key((*at, NOT_SHOWN if looks_secret(name) else name))
-                raise InputError(f"{source}: unknown key `{key}`. {suggest(name, fields)}", key)
+                raise unknown_key(source, (*at, name), fields)
             _walk(value, fields[name], source, (*at, name), words=words)
+
+
+def unknown_key(source: object, path: _Trail, known: Iterable[str]) -> InputError:
+    name = str(path[-1])
+    key = _key((*path[:-1], NOT_SHOWN if looks_secret(name) else name))
+    return InputError(f"{source}: unknown key `{key}`. {suggest(name, known)}", key)
 
 
 def _key(trail: _Trail) -> str:
@@ -190,11 +195,13 @@ def _check_word(raw: object, words: type[Enum], source: object, at: _Trail) -> N
         raise InputError(f"{source}: `{key}` cannot be {said}. Write {choices}.", key) from None
 
 
-def convert(raw: object, shape: type[T], source: object, at: str = "") -> T:
+def convert(
+    raw: object, shape: type[T], source: object, at: str = "", *, strict: bool = False
+) -> T:
     _walk(raw, _type_info(shape), source, (at,), words=True)
     try:
-        # Not strict, so that a number may come in quotes, as it must from ${NAME}.
-        return msgspec.convert(raw, shape, strict=False, dec_hook=_parse_quantity)
+        # Not strict by default, so that a number may come in quotes, as it must from ${NAME}.
+        return msgspec.convert(raw, shape, strict=strict, dec_hook=_parse_quantity)
     except msgspec.ValidationError as error:
         problem, _, path = redact(str(error)).partition(" - at `$")
         problem = _short(problem).replace(" | null", "").replace("Expected", "expected")

@@ -8,6 +8,7 @@ from geventpush.errors import InputError
 from geventpush.model.campaign import Campaign, digest_of, parse_campaign
 from geventpush.model.message_input import MAX_BYTES
 from geventpush.model.run import Plan
+from geventpush.model.sections import to_written
 from geventpush.model.status import RunStatus, State
 from geventpush.model.timestamps import iso
 from geventpush.units import UNLIMITED, Rate
@@ -76,7 +77,7 @@ def cells_showing(plan: Plan, row: Row) -> Row:
     shown = campaign_of(row)
     cells: Row = {}
     if digest_of(shown.message) != digest_of(plan.message):
-        rest = msgspec.to_builtins(plan.message)
+        rest = to_written(plan.message)
         for key in ("title", "body"):
             # A column loses the spaces around its text, so such a text stays in the JSON.
             fits = key in rest and rest[key] and rest[key] == rest[key].strip()

@@ -10,17 +10,17 @@ from msgspec import Meta, Struct
 
 from geventpush.documents import Table, convert, parse_document, read_bytes
 from geventpush.errors import InputError
-from geventpush.model.message import Message
+from geventpush.model.message import Message, merged
 from geventpush.model.message_input import (
     KeyPath,
     check_limits,
     check_number,
     dotted,
     walk,
-    with_empty_tables,
     with_normal_message,
 )
 from geventpush.model.schedule import Schedule
+from geventpush.model.sections import read_sections, to_written, with_empty_tables
 from geventpush.settings.checks import NAME, NAME_RULE
 from geventpush.units import UNLIMITED, Choice, Duration, Rate
 
@@ -112,18 +112,11 @@ class Changes(Struct, frozen=True):
 
     def applied_to(self, message: Message) -> Message:
         """Keys that it does not name stay, in nested tables too."""
-        merged = _merged(msgspec.to_builtins(message), with_empty_tables(self.message or {}))
-        check_limits(merged, "the edited campaign")
-        return convert(merged, Message, "the edited campaign", "message")
-
-
-def _merged(old: Table, new: Table) -> Table:
-    return old | {
-        key: _merged(old[key], value)
-        if isinstance(value, dict) and isinstance(old.get(key), dict)
-        else value
-        for key, value in new.items()
-    }
+        source, changes = "the edited campaign", with_empty_tables(self.message or {})
+        edited = merged(to_written(message), changes, keep_nulls=True)
+        check_limits(edited, source)
+        stored = read_sections({"message": edited}, source)["message"]
+        return convert(stored, Message, source, "message")
 
 
 def digest_of(value: object) -> str:
@@ -157,7 +150,7 @@ def parse_campaign(raw: Table, source: object, app: str | None = None) -> Campai
             f"{source} names another app than `{app}`. Name the app in one place.", "app"
         )
     raw = {**raw, "app": app} if app else raw
-    return convert(_prepared(raw, source), Campaign, source)
+    return convert(read_sections(_prepared(raw, source), source), Campaign, source)
 
 
 def parse_edit(raw: Table, source: object) -> Campaign | Changes:

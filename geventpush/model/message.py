@@ -1,4 +1,4 @@
-"""What a campaign says, before any provider's format."""
+"""The message of a campaign or an urgent push, before a provider puts it into its own format."""
 
 import re
 from typing import Annotated
@@ -11,6 +11,8 @@ from geventpush.units import Choice
 MAX_COLLAPSE_ID_BYTES = 64
 MAX_HEADER_LENGTH = 8192
 MAX_LANGUAGES = 200
+BUILT_IN_SECTIONS = ("apns", "fcm", "webpush", "huawei", "webhook")
+"""The sections that stored messages and their fingerprints have at the top level. None is added."""
 
 _LANGUAGE = re.compile(r"[a-z]{2,8}(-[a-z0-9]{1,8})*")
 
@@ -26,6 +28,8 @@ class Translation(Struct, frozen=True, omit_defaults=True):
 
 
 class Message(Struct, frozen=True, omit_defaults=True):
+    """Text, data and delivery options for all providers, and an optional section for each one."""
+
     title: str | None = None
     body: str | None = None
     data: Table = {}
@@ -37,12 +41,14 @@ class Message(Struct, frozen=True, omit_defaults=True):
     priority: Priority | None = None
     collapse_id: str | None = None
     silent: bool = False
+    # These five and `plugin_sections` are the stored layout. Read them through `section`.
     apns: Table = {}
     fcm: Table = {}
     webpush: Table = {}
     huawei: Table = {}
     webhook: Table = {}
     languages: Annotated[dict[str, Translation], Meta(max_length=MAX_LANGUAGES)] = {}
+    plugin_sections: dict[str, Table] = {}
 
     def __post_init__(self) -> None:
         shown = [key for key in ("title", "body", "image", "sound") if getattr(self, key)]
@@ -50,8 +56,7 @@ class Message(Struct, frozen=True, omit_defaults=True):
             shown.append("badge")
         if self.silent and shown:
             raise ValueError(f"a silent message shows nothing; remove `{shown[0]}` or `silent`")
-        sections = (self.apns, self.fcm, self.webpush, self.huawei, self.webhook)
-        if not (shown or self.silent or any(sections)):
+        if not (shown or self.silent or self.sections):
             raise ValueError("it shows nothing; add a `title` or a `body`, or set `silent = true`")
         if self.image and not self.image.lower().startswith(("https://", "{{", "{%")):
             raise ValueError("`image` must be a URL that starts with https://")
@@ -70,6 +75,17 @@ class Message(Struct, frozen=True, omit_defaults=True):
             )
 
     @property
+    def sections(self) -> dict[str, Table]:
+        """The sections that are not empty, by the name of their provider."""
+        names = (*BUILT_IN_SECTIONS, *self.plugin_sections)
+        return {name: section for name in names if (section := self.section(name))}
+
+    def section(self, provider: str) -> Table:
+        """The table `[message.PROVIDER]`, which is empty if the message has none."""
+        is_built_in = provider in BUILT_IN_SECTIONS
+        return getattr(self, provider) if is_built_in else self.plugin_sections.get(provider, {})
+
+    @property
     def has_text(self) -> bool:
         return bool(self.title or self.body)
 
@@ -83,12 +99,12 @@ def is_template(text: str) -> bool:
 
 
 def language_tag(text: object) -> str:
-    """`pt_BR.UTF-8` and `PT-br` are both `pt-br`."""
+    """Normalise a locale: `pt_BR.UTF-8` and `PT-br` both become `pt-br`."""
     return re.split(r"[.@,;]", str(text)[:100])[0].strip().lower().replace("_", "-")
 
 
 def is_header_value(text: str) -> bool:
-    """ngh2 sends whatever it is given, and one bad header can end a whole connection."""
+    """Whether it is safe in a header. ngh2 checks nothing, and a bad one can end a connection."""
     return 0 < len(text) <= MAX_HEADER_LENGTH and text.isprintable() and text == text.strip()
 
 
@@ -96,18 +112,18 @@ def is_collapse_id(text: str) -> bool:
     return is_header_value(text) and len(text.encode()) <= MAX_COLLAPSE_ID_BYTES
 
 
-def merged(base: Table, extra: Table) -> Table:
-    """`extra` over `base`, table by table. A null takes a key of `base` away."""
+def merged(base: Table, extra: Table, *, keep_nulls: bool = False) -> Table:
+    """Deep-merge `extra` over `base`. A null removes the key from `base`, unless `keep_nulls`."""
     result = dict(base)
     for key, value in extra.items():
-        if value is None and key in result:
+        if value is None and key in result and not keep_nulls:
             del result[key]
             continue
         both_tables = isinstance(value, dict) and isinstance(result.get(key), dict)
-        result[key] = merged(result[key], value) if both_tables else value
+        result[key] = merged(result[key], value, keep_nulls=keep_nulls) if both_tables else value
     return result
 
 
 def pruned(table: Table) -> Table:
-    """Without the keys whose value is absent or empty."""
+    """Return the table without the keys whose value is None, "" or {}."""
     return {key: value for key, value in table.items() if value not in (None, "", {})}

@@ -1,4 +1,4 @@
-"""A message as a person or a program wrote it, on its way to becoming a `Message`.
+"""Checks and normalises a message as a person or a program wrote it, before it is a `Message`.
 
 The limits here apply only to new input, so that a stored message always decodes.
 """
@@ -22,26 +22,6 @@ MAX_TTL_S = 2**32 - 1
 KeyPath = tuple[str | int, ...]
 
 _TOO_LARGE = 10**MAX_DIGITS
-_APS: Table = {"alert": {}, "content-state": {}, "attributes": {}}
-_TABLES: Table = {
-    "apns": {"headers": {}, "aps": _APS},
-    "fcm": {
-        "notification": {},
-        "data": {},
-        "fcm_options": {},
-        "android": {"notification": {"light_settings": {}}, "data": {}, "fcm_options": {}},
-        "apns": {"headers": {}, "payload": {"aps": _APS}, "fcm_options": {}},
-        "webpush": {"headers": {}, "data": {}, "notification": {}, "fcm_options": {}},
-    },
-    "huawei": {
-        "data": {},
-        "notification": {},
-        "android": {"notification": {"click_action": {}, "badge": {}, "light_settings": {}}},
-    },
-    "webpush": {"data": {}},
-    "webhook": {"data": {}},
-}
-"""The keys of providers' sections that hold tables. Anywhere else, [] may really be a list."""
 
 
 def with_normal_message(raw: Table, source: object) -> Table:
@@ -56,21 +36,15 @@ def with_normal_message(raw: Table, source: object) -> Table:
     check_limits(message, source)
     # PHP writes an empty table as [].
     message = {key: value for key, value in message.items() if value != []}
-    languages = message.get("languages")
-    translations: Table = {tag: {} for tag in languages} if isinstance(languages, dict) else {}
-    message = _with_tables(message, {"languages": translations})
+    if isinstance(languages := message.get("languages"), dict):
+        message["languages"] = {tag: {} if text == [] else text for tag, text in languages.items()}
     if "ttl" in message:
         message["ttl"] = _seconds(message["ttl"], source)
     return {**raw, "message": message}
 
 
-def with_empty_tables(message: Table) -> Table:
-    """Read PHP's [] as an empty table wherever a provider's section holds a table."""
-    return dict(_with_tables(message, _TABLES))
-
-
 def check_limits(message: Table, source: object) -> None:
-    """The limits keep every later pass over the message short."""
+    """Refuse a message with too many values or bytes, so that every later pass over it is short."""
     values = list(islice(walk(message, ("message",)), MAX_VALUES + 1))
     if len(values) > MAX_VALUES:
         raise InputError(
@@ -103,12 +77,6 @@ def walk(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
 def dotted(path: KeyPath) -> str:
     """A path as error messages show it, such as `message.data.url`. Long keys are cut."""
     return ".".join(str(key)[:100] for key in path)
-
-
-def _with_tables(value: Any, tables: Table) -> Any:
-    if not isinstance(value, dict):
-        return {} if value == [] else value
-    return value | {key: _with_tables(value[key], tables[key]) for key in tables if key in value}
 
 
 def _seconds(ttl: object, source: object) -> object:

@@ -1,7 +1,8 @@
 """A message with templates or languages, filled in for each device.
 
-A provider encodes the message once, with a mark where each personal text goes. A device's payload
-is then those bytes with its own texts put in, which costs far less than building it afresh.
+A personal text is one that differs by device: a template, or a translated title or body. A provider
+encodes the message once, with a mark (a placeholder) where each personal text goes. A device's
+payload is then those bytes with its own texts put in, which costs far less than building it afresh.
 """
 
 import re
@@ -15,7 +16,8 @@ import msgspec
 from geventpush.errors import InputError
 from geventpush.model.cooperative import computed_once, give_way
 from geventpush.model.message import Message, is_template, language_tag
-from geventpush.model.message_input import KeyPath, dotted, with_empty_tables
+from geventpush.model.message_input import KeyPath, dotted
+from geventpush.model.sections import to_stored, to_written, with_empty_tables
 from geventpush.model.template_filters import MAX_TEXT_LENGTH
 from geventpush.model.template_values import NULL, UnfitError
 from geventpush.model.templates import Row, Template, check_parts
@@ -26,13 +28,16 @@ Fills = list[bytes]
 """One device's texts, in the order of the marks, escaped for JSON."""
 
 _NONCE = secrets.token_hex(8)
-# The quote shows how often JSON has escaped the mark: FCM's nested data is JSON inside JSON.
+# The backslashes before the quote show how often JSON has escaped the mark. That is twice where a
+# provider sends nested data as JSON inside JSON.
 _MARK = re.compile(rb"\{\{" + _NONCE.encode() + rb'(\\+)"(\d+)\}\}')
 _TRANSLATED = (("message", "title"), ("message", "body"))
 _encode = msgspec.json.Encoder().encode
 
 
 class PayloadTemplate:
+    """An encoded payload with marks, which `fill` replaces with one device's texts."""
+
     def __init__(self, encoded: bytes) -> None:
         marks = _MARK.findall(encoded)
         self._holes = [(int(number), len(slashes) > 1) for slashes, number in marks]
@@ -52,20 +57,21 @@ class PersonalMessage:
 
     def __init__(self, message: Message) -> None:
         self._translations = {language_tag(tag): text for tag, text in message.languages.items()}
-        self._places: dict[KeyPath, str] = {}
+        self._defaults: dict[KeyPath, str] = {}
         """The default text of each mark, in the order of the marks."""
         self._templates: dict[str, Template] = {}
         self._parts = 0
-        fields = with_empty_tables(msgspec.to_builtins(message))
+        fields = with_empty_tables(to_written(message))
         fields.pop("languages", None)
         for key in ("title", "body"):
             if any(getattr(text, key) is not None for text in self._translations.values()):
                 fields.setdefault(key, "")
-        self.blank = msgspec.convert(self._marked(fields, ("message",)), Message)
+        self.blank = msgspec.convert(to_stored(self._marked(fields, ("message",))), Message)
+        """The message with a mark in place of each personal text. Providers encode this one."""
 
-        sources = {"": self._places}
+        sources = {"": self._defaults}
         self.language_of: Callable[[Any], str] = lambda _: ""
-        """From a `language` cell to the tag of its translation, or "" for the default text."""
+        """Maps a `language` cell to the tag of its translation, or to "" for the default text."""
         if self._translations:
             from geventpush.model.languages import Languages  # noqa: PLC0415 (slow to load)
 
@@ -79,7 +85,7 @@ class PersonalMessage:
             tag: [renderers.get(source) or _constant(source) for source in texts.values()]
             for tag, texts in sources.items()
         }
-        paths = list(self._places)
+        paths = list(self._defaults)
         image = ("message", "image")
         self._image = paths.index(image) if image in paths else None
         shown = [path for path in _TRANSLATED if path[1] in fields]
@@ -87,14 +93,17 @@ class PersonalMessage:
 
     @property
     def is_plain(self) -> bool:
-        return not self._places
+        return not self._defaults
 
     @property
     def languages(self) -> list[str]:
         return list(self._renderers)
 
     def fills(self, language: str, cells: Sequence[Any]) -> Fills:
-        """`cells` are the values of `columns`. They are only ever printed, never rendered."""
+        """Render one device's texts, or raise UnfitError.
+
+        `cells` are its values of `columns`. A cell is only ever printed, never run as a template.
+        """
         if None in cells:
             cells = [NULL if cell is None else cell for cell in cells]
         row = dict(zip(self.columns, cells))  # noqa: B905 (`strict` is slow, and this runs per row)
@@ -113,7 +122,7 @@ class PersonalMessage:
         return [_encode(text)[1:-1] for text in texts]
 
     def least_fills(self, language: str) -> Fills:
-        """The texts for a row of NULLs, which show whether they are too long for anyone."""
+        """Render the texts for a row of NULLs. If even these are too long, nobody can get them."""
         fills = []
         row: Row = dict.fromkeys(self.columns, NULL)
         for render in self._renderers[language]:
@@ -134,19 +143,17 @@ class PersonalMessage:
             is_template(value) or (self._translations and path in _TRANSLATED)
         ):
             return value
-        if path[1] == "collapse_id" or path[1:3] == ("apns", "headers"):
-            raise InputError(
-                f"`{dotted(path)}` goes in a header, which cannot be a template. Write it out."
-            )
+        if path[1] == "collapse_id":
+            raise template_in_header(dotted(path))
         self._parts += self._compile(value, path)
         check_parts(self._parts)
-        self._places[path] = value
-        return f'{{{{{_NONCE}"{len(self._places) - 1}}}}}'
+        self._defaults[path] = value
+        return f'{{{{{_NONCE}"{len(self._defaults) - 1}}}}}'
 
     def _sources(self, tags: list[str]) -> dict[KeyPath, str]:
-        """The text of each mark, from the first of those translations that has it."""
+        """The source text of each mark, from the first translation in `tags` that has it."""
         give_way()
-        sources, parts = dict(self._places), self._parts
+        sources, parts = dict(self._defaults), self._parts
         for path in _TRANSLATED:
             for tag in tags:
                 if (text := getattr(self._translations[tag], path[1])) is not None:
@@ -179,6 +186,15 @@ def _compiled(message: bytes) -> PersonalMessage:
 def columns_used(message: Message) -> list[str]:
     """The audience's columns that the message's templates name, in any of its languages."""
     return personal_message(message).columns
+
+
+def has_mark(text: str) -> bool:
+    """Whether this text from a `blank` message stands for a template."""
+    return _NONCE in text
+
+
+def template_in_header(key: str) -> InputError:
+    return InputError(f"`{key}` goes in a header, which cannot be a template. Write it out.")
 
 
 def _constant(text: str) -> Callable[[Row], str]:

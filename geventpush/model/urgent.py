@@ -11,7 +11,8 @@ from geventpush.documents import convert, parse_document
 from geventpush.errors import InputError
 from geventpush.model.devices import GorushMeta
 from geventpush.model.message import Message
-from geventpush.model.message_input import check_limits, with_empty_tables, with_normal_message
+from geventpush.model.message_input import check_limits, with_normal_message
+from geventpush.model.sections import read_sections, with_empty_tables
 from geventpush.model.timestamps import epoch_ms, read_moment
 
 URGENT_RUN = "@urgent"
@@ -90,7 +91,7 @@ def parse_push(entry: bytes) -> UrgentPush:
     raw = with_normal_message(raw, _SOURCE)
     if isinstance(raw.get("message"), dict):
         raw["message"] = with_empty_tables(raw["message"])
-    return convert(raw, UrgentPush, _SOURCE)
+    return convert(read_sections(raw, _SOURCE), UrgentPush, _SOURCE)
 
 
 _decode_checked = msgspec.json.Decoder(CheckedPush).decode

@@ -5,16 +5,15 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
 
 from geventpush.documents import suggest
 from geventpush.errors import InputError, first_line
+from geventpush.model.sections import installed as installed
 from geventpush.providers import platforms, plugins
 from geventpush.providers.base import Provider, ProviderContext, ShareCredential
 from geventpush.settings import Settings
 from geventpush.transport.traffic import Traffic
 
-GROUP = "geventpush.providers"
 ALIASES = {"ios": "apns", "gcm": "fcm", "android": "fcm", "web": "webpush", "hms": "huawei"}
 """Names that no plug-in may take, and that people give to a section by mistake."""
 
@@ -28,14 +27,6 @@ class TokenCleaners(dict[str, CleanToken]):
     def __init__(self, rules: Mapping[str, CleanToken], mapped: Mapping[str, str]) -> None:
         super().__init__(rules)
         self.platforms = mapped
-
-
-@cache
-def installed() -> dict[str, list[EntryPoint]]:
-    found: dict[str, list[EntryPoint]] = {}
-    for entry in entry_points(group=GROUP):
-        found.setdefault(entry.name, []).append(entry)
-    return found
 
 
 @cache

@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 from msgspec import NODEFAULT, Meta, Struct
 from msgspec.structs import fields
 
-from geventpush.documents import check_keys
+from geventpush.documents import Table, check_keys
 from geventpush.errors import GeventpushError, InputError, UnreachableError
 from geventpush.model.devices import Cell, Target
 from geventpush.model.message import Message
@@ -130,7 +130,11 @@ class Provider(ABC):
     content_keys: ClassVar[tuple[str, ...]] = (
         "title", "body", "data", "image", "sound", "badge", "silent",
     )  # fmt: skip
-    """The keys of [message] that give its devices something, even with no other key."""
+    """The keys of [message] of which one is enough for a push. Its own section is enough too."""
+    section_type: ClassVar[type | None] = dict
+    """The type of its section of a message, for the OpenAPI document. None if it takes none."""
+    section_tables: ClassVar[Table] = {}
+    """The nested keys of its section that hold tables. There, PHP's [] is read as {}."""
     max_topic_bytes: ClassVar[int | None] = None
     """The limit on a message to a topic or a condition, where that is lower than a device's."""
     devices_per_request = 1
@@ -178,15 +182,19 @@ class Provider(ABC):
         """A quick yes for a whole column that `clean_token` would leave unchanged."""
         return False
 
-    @staticmethod  # noqa: B027 (some have no rules of their own)
-    def check_message(message: Message) -> None:
+    @classmethod  # noqa: B027 (some have no rules of their own)
+    def check_message(cls, message: Message) -> None:
         """Raise InputError if the provider would refuse it for every device, size apart."""
 
     @classmethod
     def skip_reason(cls, message: Message) -> str | None:
         """Why its devices are skipped, if they would get an empty push. The words are fixed."""
         values = (getattr(message, key) for key in cls.content_keys)
-        if any(values) or (message.badge == 0 and "badge" in cls.content_keys):
+        if (
+            any(values)
+            or message.section(cls.name)
+            or (message.badge == 0 and "badge" in cls.content_keys)
+        ):
             return None
         return f"the message has nothing for {cls.title}"
 

@@ -19,7 +19,7 @@ import msgspec
 from geventpush.clock import clock
 from geventpush.documents import Table
 from geventpush.model.devices import Cell, Target
-from geventpush.model.message import MAX_COLLAPSE_ID_BYTES, Message, pruned
+from geventpush.model.message import MAX_COLLAPSE_ID_BYTES, Message, merged, pruned
 from geventpush.model.outcome import UNSENT, Action, Verdict, Verdicts
 from geventpush.providers.base import (
     MAX_TOKEN_LENGTH,
@@ -127,7 +127,9 @@ class BatchProvider(Provider):
 
     @classmethod
     def payload(cls, envelope: Envelope) -> bytes:
-        return msgspec.json.encode(plain_message(envelope))
+        return msgspec.json.encode(
+            merged(plain_message(envelope), envelope.message.section(cls.name))
+        )
 
     @classmethod
     def measure(cls, message: Message) -> tuple[bytes, int]:

@@ -7,8 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from geventpush.documents import Table, convert
 from geventpush.errors import InputError
+from geventpush.model.message import Message
 from geventpush.model.outcome import Verdict, Verdicts
+from geventpush.model.personal import has_mark
 from geventpush.providers.base import InvalidTokenError, Options, ProviderContext
 from geventpush.providers.batch_provider import (
     PROVIDER_FAULT,
@@ -18,6 +21,8 @@ from geventpush.providers.batch_provider import (
     what_raised,
 )
 from geventpush.transport.exchange import Reply
+
+_SECTION_TYPES: dict[type, type] = {}
 
 
 class Provider(ABC):
@@ -34,6 +39,12 @@ class Provider(ABC):
     options: Any
     app: str
     post: Callable[[Request], Reply]
+
+    def __init_subclass__(cls, section: type | None = None, **others: Any) -> None:
+        # An argument of the class, because a subclass may already use any name of a member.
+        super().__init_subclass__(**others)
+        if section:
+            _SECTION_TYPES[cls] = section
 
     @abstractmethod
     def request(self, pushes: list[Push], bearer: str | None) -> Request: ...
@@ -59,6 +70,7 @@ def wrap(plugin: type[Provider]) -> type[BatchProvider]:
         groups_alike = plugin.groups_alike
         max_message_bytes = plugin.max_message_bytes
         signs_in = plugin.sign_in is not Provider.sign_in
+        section_type = next(filter(None, map(_SECTION_TYPES.get, plugin.__mro__)), None)
         assumed_per_s = 1000
 
         def __init__(self, options: Options, provider_context: ProviderContext) -> None:
@@ -78,6 +90,11 @@ def wrap(plugin: type[Provider]) -> type[BatchProvider]:
         def sign_in(self) -> tuple[str, float] | Verdict:
             return self._own.sign_in()
 
+        @classmethod
+        def check_message(cls, message: Message) -> None:
+            if section := message.section(cls.name):
+                _check_section(section, cls)
+
         @staticmethod
         def clean_token(cell: str | bytes) -> str:
             try:
@@ -88,3 +105,18 @@ def wrap(plugin: type[Provider]) -> type[BatchProvider]:
                 raise InvalidTokenError(f"`clean_token` {what_raised(error)}") from None
 
     return Wrapped
+
+
+def _check_section(section: Table, kind: type[BatchProvider]) -> None:
+    key = f"message.{kind.name}"
+    if kind.section_type is None:
+        raise InputError(f"{kind.title} takes no section of its own. Remove `{key}`.", key)
+    try:
+        convert(section, kind.section_type, kind.title, key, strict=True)
+    except InputError as error:
+        if has_mark(str(error)):
+            words = f"{kind.title}: `{error.field}` cannot be a template. Write it out."
+            raise InputError(words, error.field) from None
+        raise
+    except Exception as error:  # noqa: BLE001 (from the section's own `__post_init__`)
+        raise InputError(f"Checking `{key}` {what_raised(error)}. Mend the plug-in.", key) from None

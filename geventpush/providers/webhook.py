@@ -4,7 +4,7 @@ import base64
 import hmac
 import re
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, ClassVar
 from urllib.parse import urlsplit
 
 import msgspec
@@ -12,17 +12,15 @@ from msgspec import Meta, Raw, Struct
 
 from geventpush.clock import clock
 from geventpush.documents import Table
-from geventpush.model.message import merged
 from geventpush.model.outcome import Action, Verdict, Verdicts
 from geventpush.model.timestamps import iso
-from geventpush.providers.base import Envelope, Options, ProviderContext
+from geventpush.providers.base import Options, ProviderContext
 from geventpush.providers.batch_provider import (
     CUT_SHORT,
     BatchProvider,
     Push,
     Request,
     digest,
-    plain_message,
 )
 from geventpush.providers.credential import CredentialError
 from geventpush.providers.replies import is_code
@@ -101,7 +99,7 @@ class Webhook(BatchProvider):
     title = "Webhook"
     options_type = WebhookOptions
     advice = ADVICE
-    content_keys = (*BatchProvider.content_keys, "webhook")
+    section_tables: ClassVar = {"data": {}}
     max_message_bytes = 16_384
     assumed_per_s = 10_000
 
@@ -110,10 +108,6 @@ class Webhook(BatchProvider):
         self._keys = options.keys
         # The first probe is a whole request, so that one which is tried again keeps its id.
         self.devices_per_request = self.probe_size = options.devices_per_request
-
-    @classmethod
-    def payload(cls, envelope: Envelope) -> bytes:
-        return msgspec.json.encode(merged(plain_message(envelope), envelope.message.webhook))
 
     def request(self, pushes: list[Push], bearer: str | None) -> Request:
         devices = [

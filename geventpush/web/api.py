@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 from geventpush.documents import Table, convert
 from geventpush.engine.intake import read_push
@@ -17,6 +17,7 @@ from geventpush.model.campaign import (
     parse_changes,
 )
 from geventpush.model.message import Message
+from geventpush.model.sections import to_written
 from geventpush.model.status import DaemonFacts, Status
 from geventpush.model.timestamps import epoch_ms
 from geventpush.model.urgent import MAX_ENTRY_BYTES, CheckedPush, UrgentPush
@@ -160,7 +161,7 @@ def read_message(call: Call[InApp]) -> Message:
     """Read a run's message, as it is after any edits and before personal text is filled in."""
     status = call.context.workspace().latest(call.id, call.query.app)
     if plan := runs.plan_of(call.context.shard(status.app), status.id):
-        return plan.message
+        return cast(Message, to_written(plan.message))  # the type is for the OpenAPI document
     raise NotFoundError("The messages of urgent pushes are not kept.")
 
 

@@ -11,6 +11,7 @@ import msgspec
 from geventpush import __version__
 from geventpush.documents import Table
 from geventpush.model.campaign import NamedAudience
+from geventpush.providers import working_types
 from geventpush.units import Duration, Rate
 from geventpush.web import problems
 from geventpush.web.routing import Route
@@ -40,6 +41,7 @@ def document(routes: Sequence[Route]) -> Table:
     queries, parameters = _schemas([route.query for route in routes])
     taken["Audience"] = _schemas([NamedAudience])[1]["NamedAudience"] | {"title": "Audience"}
     taken["Message"]["properties"]["ttl"]["anyOf"].insert(1, _QUANTITIES[Duration])
+    taken |= _add_plugin_sections(taken["Message"]["properties"])
     for schema in taken.values():
         if schema.get("type") == "object":
             schema["additionalProperties"] = False
@@ -65,9 +67,23 @@ def document(routes: Sequence[Route]) -> Table:
     }
 
 
-def _schemas(shapes: list[Any]) -> tuple[Sequence[Table], dict[str, Table]]:
+def _add_plugin_sections(keys: Table) -> dict[str, Table]:
+    """Describe plug-ins' sections as keys of the message. Return the schemas that they refer to."""
+    del keys["plugin_sections"]
+    schemas: dict[str, Table] = {}
+    for kind in working_types():
+        if kind.section_type and kind.name not in keys:
+            # The prefix keeps the names of a plug-in's types from clashing with ours.
+            (keys[kind.name],), own = _schemas([kind.section_type], f"{kind.name}.")
+            schemas |= {f"{kind.name}.{name}": schema for name, schema in own.items()}
+    return schemas
+
+
+def _schemas(shapes: list[Any], prefix: str = "") -> tuple[Sequence[Table], dict[str, Table]]:
     return msgspec.json.schema_components(
-        shapes, schema_hook=lambda kind: dict(_QUANTITIES[kind]), ref_template=_REFERENCE
+        shapes,
+        schema_hook=lambda kind: dict(_QUANTITIES.get(kind, {})),
+        ref_template=_REFERENCE.format(name=prefix + "{name}"),
     )
 
 

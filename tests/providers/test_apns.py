@@ -368,3 +368,8 @@ def test_a_server_that_is_not_trusted_gets_nothing(provider, sandbox):
     with pytest.raises(UnreachableError, match="not trusted"):
         apns.check()
     assert not sandbox.statuses
+
+
+def test_a_header_cannot_be_a_template(provider):
+    with pytest.raises(InputError, match=r"`message\.apns\.headers\.apns-id` goes in a header"):
+        send(provider("apns"), title="Hi", apns={"headers": {"apns-id": "{{ id }}"}})

@@ -3,18 +3,25 @@
 import json
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from gevent import pywsgi
 
 from geventpush import providers
 from geventpush.errors import InputError
+from geventpush.model.campaign import digest_of
+from geventpush.model.message import Message
 from geventpush.model.outcome import Action
+from geventpush.pipeline.render import Renderer
 from geventpush.plugin import InvalidTokenError
+from tests.support.api import push_to
 from tests.support.docs import examples
-from tests.support.sending import send
+from tests.support.sending import message_of, send
+from tests.support.waiting import eventually
 
-(PROJECT, SECTION), (CODE,) = examples("plugins.md", "toml"), examples("plugins.md", "python")
+PROJECT, SECTION, MESSAGE_SECTION = examples("plugins.md", "toml")
+(CODE,) = examples("plugins.md", "python")
 
 
 class Expo:
@@ -94,6 +101,77 @@ def test_the_manuals_example_sends_a_campaign(site, sandbox, expo, use_plugin):
     assert sent == sorted((row["token"], f"Hi {row['name']}") for row in rows)
 
 
+def test_its_section_reaches_it_in_a_campaign_an_edit_and_an_urgent_push(
+    site, sandbox, expo, use_plugin
+):
+    use_plugin()
+    api = site.serve(apps=sandbox.settings() + expo.settings)
+    rows = [
+        {"platform": "expo", "token": f"ExpoPushToken[{n}]", "name": "Zoë", "language": "de"}
+        for n in range(2)
+    ]
+    message = tomllib.loads(MESSAGE_SECTION)["message"]
+    message |= {"body": "Hello", "languages": {"de": {"body": "Hallo"}}}
+    site.send(rows, message=message, canary=1)
+    site.wait_until(lambda status: status["state"] == "paused" and status["accepted"])
+    assert api.get("/v1/campaigns/sale/message") == message
+    edit = {"message": {"expo": {"channelId": "news"}}}
+    assert api.ask("PATCH", "/v1/campaigns/sale", edit).status_code == 200
+    assert site.cli("resume", "sale").code == 0
+    assert site.finish() == {"accepted": 2}
+    sent = [(each["body"], each["subtitle"], each["channelId"]) for (each,) in expo.batches]
+    assert sent == [("Hallo", "Only today, Zoë", channel) for channel in ("offers", "news")]
+
+    expo.batches.clear()
+    push = push_to("ExpoPushToken[1]", platform="expo") | {"message": {"expo": {"subtitle": "Now"}}}
+    api.post("/v1/pushes", push, 202)
+    site.redis.client.rpush("geventpush:{shop}:push_list", json.dumps(push))
+    eventually(
+        lambda: [each["subtitle"] for batch in expo.batches for each in batch] == ["Now"] * 2
+    )
+
+    schemas = api.get("/v1/openapi.json")["components"]["schemas"]
+    keys = schemas["Message"]["properties"]
+    assert "plugin_sections" not in keys
+    assert "channelId" in schemas[keys["expo"]["$ref"].rpartition("/")[2]]["properties"]
+
+
+@pytest.mark.parametrize(
+    ("more", "message", "words"),
+    [
+        ("", {"exop": {}}, r"unknown key `message\.exop`. Did you mean `expo`"),
+        ("", {"plugin_sections": {"expo": {}}}, r"unknown key `message\.plugin_sections`"),
+        ("", {"expo": 5}, r"`message\.expo`: expected a table"),
+        ("", {"expo": {"channel": "a"}}, r"`message\.expo\.channel`. Did you mean `channelId`"),
+        ("", {"expo": {"subtitle": 5}}, r"`message\.expo\.subtitle`: expected text"),
+        ("", {"expo": {"subtitle": "{{ a"}}, r"`message\.expo\.subtitle`"),
+        ("", {"expo": {"interruptionLevel": "{{ a }}"}}, "Level` cannot be a template"),
+        ("", {"expo": {"subtitle": "x" * 5000}}, "the limit is 4096"),
+        (
+            "class Expo(Provider): name, request, judge = 'expo', None, None",
+            {"expo": {"a": 1}},
+            "takes no section",
+        ),
+        (
+            "class Odd(ExpoSection): __post_init__ = lambda _: 1 / 0\n"
+            "class Expo(Expo, section=Odd): pass",
+            {"expo": {"subtitle": "a"}},
+            "raised ZeroDivisionError",
+        ),
+    ],
+)
+def test_a_wrong_section_is_refused(use_plugin, more, message, words):
+    use_plugin(more)
+    with pytest.raises(InputError, match=words):
+        Renderer(message_of(title="Hi", **message), providers.provider_type("expo"))
+
+
+def test_only_a_section_with_keys_changes_the_stored_message(use_plugin):
+    use_plugin()
+    assert message_of(title="Hi", expo={}) == message_of(title="Hi", expo=[]) == Message("Hi")
+    assert digest_of(message_of(title="Hi", expo={"subtitle": "a"})) != digest_of(Message("Hi"))
+
+
 @pytest.mark.parametrize(
     ("more", "action", "reason"),
     [
@@ -118,7 +196,7 @@ def test_its_faults_stay_within_it(provider, expo, use_plugin, more, action, rea
 
 def test_its_own_names_clash_with_nothing_and_it_may_sign_in(provider, expo, use_plugin):
     use_plugin(
-        "Expo.payload = Expo.send = Expo.check = Expo.close = Expo.rate = None\n"
+        "Expo.payload = Expo.send = Expo.check = Expo.close = Expo.rate = Expo.section = None\n"
         "Expo.sign_in = lambda self: (str(self.post(self.request([], None)).status), 60)\n"
         "Expo.clean_token = staticmethod(int)\n"
     )

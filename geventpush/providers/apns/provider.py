@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import ClassVar
 
 import msgspec
 
@@ -11,6 +12,7 @@ from geventpush.documents import Table, suggest
 from geventpush.errors import InputError
 from geventpush.model.message import Message, is_collapse_id, is_header_value, merged, pruned
 from geventpush.model.outcome import Action, Verdict, Verdicts
+from geventpush.model.personal import has_mark, template_in_header
 from geventpush.providers.apns import replies
 from geventpush.providers.apns import tokens as spelling
 from geventpush.providers.apns.auth import ProviderToken, load_certificate
@@ -31,6 +33,7 @@ from geventpush.units import Choice
 
 MAX_PAYLOAD_BYTES = 4096
 MAX_VOIP_PAYLOAD_BYTES = 5120
+APS_TABLES: Table = {"alert": {}, "content-state": {}, "attributes": {}}
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,255}")
 
 
@@ -83,12 +86,12 @@ def _payload(message: Message) -> bytes:
     body = {"aps": pruned({"alert": alert}) | aps_options(message), **message.data}
     if message.image:
         body["image"] = message.image
-    extra = {key: value for key, value in message.apns.items() if key != "headers"}
+    extra = {key: value for key, value in message.section("apns").items() if key != "headers"}
     return msgspec.json.encode(merged(body, extra))
 
 
 def _own_headers(message: Message) -> dict[str, str]:
-    headers = message.apns.get("headers", {})
+    headers = message.section("apns").get("headers", {})
     if not isinstance(headers, dict):
         raise InputError("`message.apns.headers` must be a table.")
     return {name.lower(): str(value) for name, value in headers.items() if value is not None}
@@ -97,7 +100,7 @@ def _own_headers(message: Message) -> dict[str, str]:
 def _headers(envelope: Envelope, topic: str) -> dict[str, str]:
     message = envelope.message
     headers = delivery_headers(
-        message, envelope.collapse_id, message.apns.get("aps"), _own_headers(message)
+        message, envelope.collapse_id, message.section("apns").get("aps"), _own_headers(message)
     )
     return {"apns-topic": topic_for(topic, headers["apns-push-type"]), **headers}
 
@@ -107,7 +110,8 @@ class Apns(Http2Provider):
     title = "APNs"
     options_type = ApnsOptions
     advice = replies.ADVICE
-    content_keys = ("title", "body", "sound", "badge", "silent", "apns")
+    content_keys = ("title", "body", "sound", "badge", "silent")
+    section_tables: ClassVar = {"headers": {}, "aps": APS_TABLES}
     goaway_wait_s = 0.1
     clean_token = staticmethod(spelling.clean_token)
 
@@ -129,16 +133,17 @@ class Apns(Http2Provider):
     def are_clean(cls, tokens: list[str]) -> bool:
         return spelling.are_clean(tokens)
 
-    @staticmethod
-    def check_message(message: Message) -> None:
+    @classmethod
+    def check_message(cls, message: Message) -> None:
         if "aps" in message.data:
             raise InputError("`message.data.aps` is Apple's own key. Use [message.apns.aps].")
         if message.image and "image" in message.data:
             raise InputError("`message.data.image` would be overwritten by `image`. Rename it.")
-        if not isinstance(message.apns.get("aps", {}), dict):
+        if not isinstance(message.section("apns").get("aps", {}), dict):
             raise InputError("`message.apns.aps` must be a table.")
-        headers = _own_headers(message)
-        for name, value in headers.items():
+        for name, value in _own_headers(message).items():
+            if has_mark(value):
+                raise template_in_header(f"message.apns.headers.{name[:100]}")
             if name not in NAMES:
                 raise InputError(
                     f"Unknown key `message.apns.headers.{name[:100]}`. {suggest(name, NAMES)}"

@@ -26,7 +26,7 @@ def message_object(message: Message, collapse_id: str) -> Table:
         "notification_count": message.badge,
     }
     # Any `notification` makes Android show something, so a message without text must have none.
-    is_shown = message.has_text or "notification" in message.fcm
+    is_shown = message.has_text or "notification" in message.section("fcm")
     text = {"title": message.title, "body": message.body, "image": message.image}
     android = {
         "priority": "high" if message.is_high_priority else "normal",
@@ -44,7 +44,7 @@ def message_object(message: Message, collapse_id: str) -> Table:
         "android": pruned(android),
         "apns": pruned(iphone),
     }
-    whole = merged(pruned(ours), message.fcm)
+    whole = merged(pruned(ours), message.section("fcm"))
     aps = _table_at(whole, "apns", "payload", "aps") | ({"alert": True} if is_shown else {})
     headers = delivery_headers(message, collapse_id, aps, _table_at(whole, "apns", "headers"))
     whole["apns"] = whole.get("apns", {}) | {"headers": headers}
@@ -57,7 +57,7 @@ def data_keys(message: Message) -> Iterator[str]:
     """The keys of the data for every platform."""
     yield from message.data
     for path in _DATA_MAPS:
-        yield from _table_at(message.fcm, *path)
+        yield from _table_at(message.section("fcm"), *path)
 
 
 def _table_at(table: Table, *path: str) -> Table:

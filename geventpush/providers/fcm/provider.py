@@ -1,6 +1,7 @@
 """Requests to FCM."""
 
 import re
+from typing import ClassVar
 
 import msgspec
 
@@ -9,6 +10,7 @@ from geventpush.errors import InputError
 from geventpush.model.message import Message
 from geventpush.model.outcome import Verdict
 from geventpush.providers.addresses import are_words, clean_word, name_behind
+from geventpush.providers.apns.provider import APS_TABLES
 from geventpush.providers.base import Envelope, HostedOptions, ProviderContext, require_one
 from geventpush.providers.fcm import replies
 from geventpush.providers.fcm.auth import LEGACY_KEY, LOOKS_LIKE_SERVER_KEY, AccessToken
@@ -50,7 +52,15 @@ class Fcm(Http2Provider):
     options_type = FcmOptions
     advice = replies.ADVICE
     max_topic_bytes = 2048
-    content_keys = ("title", "body", "data", "sound", "badge", "silent", "fcm")
+    content_keys = ("title", "body", "data", "sound", "badge", "silent")
+    section_tables: ClassVar = {
+        "notification": {},
+        "data": {},
+        "android": {"notification": {"light_settings": {}}, "data": {}, "fcm_options": {}},
+        "apns": {"headers": {}, "payload": {"aps": APS_TABLES}, "fcm_options": {}},
+        "webpush": {"headers": {}, "data": {}, "notification": {}, "fcm_options": {}},
+        "fcm_options": {},
+    }
 
     def __init__(self, options: FcmOptions, provider_context: ProviderContext) -> None:
         super().__init__(options, provider_context, HOST)
@@ -77,16 +87,18 @@ class Fcm(Http2Provider):
     def clean_token(cell: str | bytes) -> str:
         return clean_word(cell, "an FCM token")
 
-    @staticmethod
-    def check_message(message: Message) -> None:
-        for key, value in message.fcm.items():
+    @classmethod
+    def check_message(cls, message: Message) -> None:
+        for key, value in message.section("fcm").items():
             if key not in _SECTIONS:
                 raise InputError(f"Unknown key `message.fcm.{key}`. {suggest(key, _SECTIONS)}")
             if not isinstance(value, dict):
                 raise InputError(f"`message.fcm.{key}` must be a table.")
         if (message.ttl or 0) > MAX_TTL_S:
             raise InputError('`message.ttl` is over FCM\'s limit. Write "28d" or less.')
-        for key in filter(_RESERVED_DATA_KEY.match, [*message.data, *message.fcm.get("data", {})]):
+        for key in filter(
+            _RESERVED_DATA_KEY.match, [*message.data, *message.section("fcm").get("data", {})]
+        ):
             raise InputError(f"FCM keeps the data key `{key}` for itself. Rename it.")
 
     @classmethod
@@ -109,7 +121,7 @@ class Fcm(Http2Provider):
         carried = [
             whole.get("notification"),
             whole.get("data"),
-            message.fcm.get("android", {}).get("notification"),
+            message.section("fcm").get("android", {}).get("notification"),
             whole["android"].get("data"),
         ]
         return b"".join(msgspec.json.encode(part) for part in carried if part), MAX_PAYLOAD_BYTES

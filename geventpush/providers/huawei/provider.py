@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from pathlib import PurePosixPath
+from typing import ClassVar
 from urllib.parse import urlencode
 
 import gevent
@@ -51,7 +52,7 @@ class _Grant(msgspec.Struct):
 
 def message_object(message: Message, collapse_id: str) -> Table:
     """All of a request's `message` but the tokens."""
-    own = message.huawei
+    own = message.section("huawei")
     is_shown = message.has_text or "notification" in own.get("android", {}) or "notification" in own
     notification = {
         "title": message.title,
@@ -82,7 +83,12 @@ class Huawei(BatchProvider):
     title = "Huawei"
     options_type = HuaweiOptions
     advice = replies.ADVICE
-    content_keys = ("title", "body", "data", "silent", "huawei")
+    content_keys = ("title", "body", "data", "silent")
+    section_tables: ClassVar = {
+        "android": {"notification": {"click_action": {}, "badge": {}, "light_settings": {}}},
+        "notification": {},
+        "data": {},
+    }
     devices_per_request = 1000
     signs_in = groups_alike = True
     max_message_bytes = 4096 - _WRAPPING_BYTES
@@ -102,9 +108,9 @@ class Huawei(BatchProvider):
     def clean_token(cell: str | bytes) -> str:
         return clean_word(cell, "a Huawei token")
 
-    @staticmethod
-    def check_message(message: Message) -> None:
-        own = message.huawei
+    @classmethod
+    def check_message(cls, message: Message) -> None:
+        own = message.section("huawei")
         for key, value in own.items():
             if key not in _SECTIONS:
                 raise InputError(f"Unknown key `message.huawei.{key}`. {suggest(key, _SECTIONS)}")

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 import gevent
 import msgspec
@@ -94,7 +95,8 @@ class Webpush(Provider):
     options_type = WebpushOptions
     advice = replies.ADVICE
     assumed_per_s = 2000
-    content_keys = ("title", "body", "image", "webpush")
+    content_keys = ("title", "body", "image")
+    section_tables: ClassVar = {"data": {}}
 
     def __init__(self, options: WebpushOptions, provider_context: ProviderContext) -> None:
         super().__init__(options, provider_context)
@@ -150,7 +152,7 @@ class Webpush(Provider):
             "badge_count": message.badge,
             "silent": message.silent or None,
         }
-        return msgspec.json.encode(merged(pruned(ours), message.webpush))
+        return msgspec.json.encode(merged(pruned(ours), message.section("webpush")))
 
     @classmethod
     def measure(cls, message: Message) -> tuple[bytes, int]:
