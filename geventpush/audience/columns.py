@@ -1,4 +1,4 @@
-"""The columns that mean something, and their cells as plain values."""
+"""What all audiences share: the size of a page, the known columns, and how cells are typed."""
 
 import re
 from collections import Counter
@@ -17,6 +17,7 @@ PAGE_ROWS = 5000
 PAGE_BYTES = 4 * 2**20
 """A page of wide rows ends at about this size, with fewer rows."""
 KNOWN = ("id", "token", "platform", "user_id", "registered_at")
+"""The columns that describe the device itself. Others serve the message and the schedule."""
 MAX_COLUMNS = 200
 MAX_NAME_LENGTH = 1000
 MAX_CELL_LENGTH = 8192
@@ -42,7 +43,7 @@ def in_pages(rows: Iterable[tuple[T, int]]) -> Iterator[list[T]]:
 
 
 def named_rows_in_pages(rows: Iterable[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
-    """`in_pages`, for rows that hold their cells by name."""
+    """Like `in_pages`, for rows that are dictionaries. It estimates their sizes itself."""
     return in_pages(
         (row, sum(map(len, map(str, row.values()))) + CELL_BYTES * len(row)) for row in rows
     )
@@ -53,15 +54,22 @@ def normal_name(name: object) -> str:
     return re.sub(r"[\s-]+", "_", str(name).strip().lower())
 
 
-def locate(names: Sequence[object], required: Sequence[str], source: str) -> dict[str, int]:
-    """The position of each column that a template could name, the known ones first."""
+def locate(
+    names: Sequence[object], default_platform: str | None, source: str, *also_required: str
+) -> dict[str, int]:
+    """Find the position of each column that a template could name, the known ones first.
+
+    Raise InputError, naming `source`, if a column is doubled or a required one is missing. `token`
+    is always required, and `platform` is unless there is a default.
+    """
     normal = [normal_name(name) for name in names]
-    counts = Counter(name.removesuffix(":1") for name in normal)  # as SQLite renames a repeat
+    # SQLite renames a second `id` column to `id:1`.
+    counts = Counter(name.removesuffix(":1") for name in normal)
     for name in (*KNOWN, "language", "timezone"):
         if counts[name] > 1:
             raise InputError(f"{source} has two columns named `{name}`. Keep one, or rename one.")
-    for name in required:
-        if name not in normal:
+    for name in (*also_required, "token", "platform"):
+        if name not in normal and not (name == "platform" and default_platform):
             found = ", ".join(str(name)[:40] for name in names[:30])
             remedy = f"Add it, or rename a column to `{name}`"
             if name == "platform":
@@ -84,19 +92,18 @@ def locate(names: Sequence[object], required: Sequence[str], source: str) -> dic
     return {name: normal.index(name) for name in usable}
 
 
-def required_columns(default_platform: str | None) -> list[str]:
-    return ["token"] if default_platform else ["token", "platform"]
-
-
 def plain_column(name: str, cells: Sequence[Any]) -> list[Any]:
-    """Values that MessagePack can store, whatever their SQL types. A binary token stays bytes."""
+    """Turn cells of any SQL type into values that MessagePack stores.
+
+    A binary token stays bytes.
+    """
     if are_all(cells, _NUMBERS) or are_all(cells, _SHORT_TEXTS):
         return cells if isinstance(cells, list) else list(cells)
     return [_plain_cell(cell, name) for cell in cells]
 
 
 def _plain_cell(cell: object, column: str) -> object:
-    is_a_label = column in KNOWN
+    is_known = column in KNOWN
     if isinstance(cell, bytes | bytearray | memoryview):
         raw = bytes(cell)
         if column == "token":
@@ -106,10 +113,10 @@ def _plain_cell(cell: object, column: str) -> object:
         cell = msgspec.json.encode(cell).decode()
     if isinstance(cell, str):
         return cell[:MAX_CELL_LENGTH]
-    if cell is None or (isinstance(cell, bool | float) and not is_a_label):
+    if cell is None or (isinstance(cell, bool | float) and not is_known):
         return cell
     # An id of 20.0 is 20, but a price of 20.00 keeps its zeros.
-    if isinstance(cell, int | float | Decimal) and (is_a_label or "." not in str(cell)):
+    if isinstance(cell, int | float | Decimal) and (is_known or "." not in str(cell)):
         with suppress(ValueError, ArithmeticError):
             if abs(cell) < 2**63 and cell == int(cell):  # type: ignore[operator]
                 return int(cell)
@@ -117,12 +124,15 @@ def _plain_cell(cell: object, column: str) -> object:
 
 
 def spellings_of(typed: str) -> set[Cell]:
-    """The cells that an id from the command line stands for."""
+    """Return the cells that an id typed by a user may match, such as "42" and 42."""
     return {typed, typed.strip(), typed_label(typed)} - {None}
 
 
 def typed_label(text: str) -> Cell:
-    """A CSV cell of a known column. Data frames write 42 as `42.0` when a column has gaps."""
+    """Read a CSV cell of a known column.
+
+    Unlike `typed_cell`, it takes `42.0` as 42, since data frames write that in a column with gaps.
+    """
     whole, point, zeros = text.strip().partition(".")
     if point and not zeros.strip("0") and isinstance(number := typed_cell(whole), int):
         return number
@@ -130,7 +140,7 @@ def typed_label(text: str) -> Cell:
 
 
 def typed_cell(text: str) -> Cell:
-    """A CSV cell. `42` becomes a number, as it would be from SQL, but `007` stays as it is."""
+    """Read a CSV cell. `42` becomes a number, as it would be from SQL, but `007` stays text."""
     text = text.strip()[:MAX_CELL_LENGTH]
     if text.isascii() and text.isdigit() and len(text) < 19 and (text[0] != "0" or text == "0"):
         return int(text)

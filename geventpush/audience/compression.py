@@ -1,4 +1,4 @@
-"""Opens an audience file that may be packed with gzip, and names the formats that are not read."""
+"""Opens an audience file that may be packed with gzip, and refuses formats other than CSV."""
 
 import gzip
 import os
@@ -19,7 +19,7 @@ _GZIP = b"\x1f\x8b"
 _HEAD_BYTES = 512
 _SAVE_AS = 'Save it as "CSV UTF-8".'
 _UNPACK = "Unpack it, and name the CSV file inside."
-# By how their files start.
+# For each format that is refused: how its files start, and what the error says.
 _OTHER_FORMATS = {
     rb"PK\x03\x04.{26}(\[Content_Types|_rels/|docProps/|xl/|mimetype)": f"a workbook. {_SAVE_AS}",
     rb"\xd0\xcf\x11\xe0": f"an Excel workbook. {_SAVE_AS}",
@@ -33,14 +33,17 @@ _OTHER_FORMATS = {
 
 @contextmanager
 def open_unpacked(path: Path) -> Iterator[BufferedReader | gzip.GzipFile]:
-    """Goes by the content, since browsers unpack some downloads and keep their names."""
+    """Open the file, unpacking it if it is gzip.
+
+    The content decides and not the name, since browsers unpack some downloads but keep their names.
+    """
     with path.open("rb") as file:
         if not file.peek(_HEAD_BYTES).startswith(_GZIP):
             _refuse_other_formats(file.peek(_HEAD_BYTES), path)
             yield file
             return
         with gzip.GzipFile(fileobj=file) as unpacked:
-            _check_whole(unpacked, path, os.fstat(file.fileno()).st_size)
+            _check_intact(unpacked, path, os.fstat(file.fileno()).st_size)
             unpacked.seek(0)
             _refuse_other_formats(unpacked.read(_HEAD_BYTES), path)
             unpacked.seek(0)
@@ -53,8 +56,8 @@ def _refuse_other_formats(head: bytes, path: Path) -> None:
             raise InputError(f"{path} is not CSV: it is {words}")
 
 
-def _check_whole(unpacked: gzip.GzipFile, path: Path, size: int) -> None:
-    """Before any row is read, since damage would otherwise look like a fault of the rows."""
+def _check_intact(unpacked: gzip.GzipFile, path: Path, size: int) -> None:
+    """Unpack the whole file once, since damage found later would look like a fault in the rows."""
     if not size:
         raise InputError(f"{path} is a pipe of gzip data. Unpack it first, as with `zcat`.")
     most = max(MAX_UNPACKED_BYTES, MAX_RATIO * size)

@@ -1,4 +1,4 @@
-"""CSV as spreadsheets and database tools export it."""
+"""Reads an audience from CSV, in the forms that spreadsheets and database tools export."""
 
 import csv
 from collections.abc import Callable, Iterable, Iterator
@@ -6,14 +6,7 @@ from io import TextIOWrapper
 from itertools import chain, compress, islice
 from pathlib import Path
 
-from geventpush.audience.columns import (
-    in_pages,
-    locate,
-    normal_name,
-    required_columns,
-    typed_cell,
-    typed_label,
-)
+from geventpush.audience.columns import in_pages, locate, normal_name, typed_cell, typed_label
 from geventpush.audience.compression import open_unpacked
 from geventpush.documents import unreadable
 from geventpush.errors import InputError
@@ -44,8 +37,8 @@ def read_csv(path: Path, encoding: str | None, default_platform: str | None) -> 
             above, separator = _find_header(top, path)
             rows = _rows(chain(top[above:], lines), separator, above, path)
             header = next(rows)[1]
-            positions = locate(header, required_columns(default_platform), str(path))
-            for chunk in in_pages(_kept(rows, header, list(positions.values()))):
+            positions = locate(header, default_platform, str(path))
+            for chunk in in_pages(_kept_cells(rows, header, list(positions.values()))):
                 yield _page(chunk, list(positions))
     except OSError as error:
         raise unreadable(path, "audience file", error) from None
@@ -72,13 +65,13 @@ def _too_long(path: Path, number: int) -> InputError:
 
 
 def _find_header(top: list[str], path: Path) -> tuple[int, str]:
-    """How many lines stand above the header, and its separator."""
+    """Return how many lines stand above the header, and the separator that it uses."""
     candidates = []
     for above, line in enumerate(top):
         if len(line) > MAX_ROW_LENGTH:
             raise _too_long(path, above + 1)
         for separator in _SEPARATORS if "token" in line.lower() else ():
-            # Not a CSV reader, since a title may hold a stray quote.
+            # A CSV reader would trip over a stray quote in a title above the header.
             cells = line.split(separator)
             names = {normal_name(cell.strip().strip('"')) for cell in set(cells)}
             if "token" in names:
@@ -97,11 +90,11 @@ def _find_header(top: list[str], path: Path) -> tuple[int, str]:
 
 
 def _rows(lines: Iterable[str], separator: str, above: int, path: Path) -> Iterator[_NumberedRow]:
-    """The rows that are not empty."""
+    """Yield each row that is not empty, with its line number."""
     number, length = above + 1, 0
 
     def bounded() -> Iterator[str]:
-        """With quoted line breaks a row has many lines, and the reader would take them all."""
+        """Yield the lines, limiting each row's length. Quoted line breaks give a row many."""
         nonlocal length
         for line in lines:
             if (length := length + len(line)) > MAX_ROW_LENGTH:
@@ -109,7 +102,7 @@ def _rows(lines: Iterable[str], separator: str, above: int, path: Path) -> Itera
             yield line
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_LENGTH))
-    # Strict, or one stray quote would swallow the rows after it.
+    # Without `strict`, one stray quote would swallow the rows after it.
     reader = csv.reader(bounded(), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for row in reader:
@@ -122,13 +115,13 @@ def _rows(lines: Iterable[str], separator: str, above: int, path: Path) -> Itera
         ) from None
 
 
-def _kept(
+def _kept_cells(
     rows: Iterable[_NumberedRow], header: list[str], positions: list[int]
 ) -> Iterator[tuple[_KeptRow, int]]:
-    """What a page keeps of each row, and its size in bytes."""
+    """Yield the cells that a page keeps of each row, with their size in bytes."""
     width, overhead = len(header), CELL_BYTES * len(positions)
     for number, row in rows:
-        if row != header:  # exports that were joined together repeat it
+        if row != header:  # Exports that were joined together repeat the header.
             count = len(row)
             cells = [row[at] if at < count else "" for at in positions]
             has_more = count > width and bool("".join(row[width:]).strip())

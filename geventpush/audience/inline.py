@@ -1,14 +1,8 @@
-"""Devices listed in the campaign itself."""
+"""Reads the devices that are listed in the campaign itself, under `audience.devices`."""
 
 from collections.abc import Iterator
 
-from geventpush.audience.columns import (
-    locate,
-    named_rows_in_pages,
-    normal_name,
-    plain_column,
-    required_columns,
-)
+from geventpush.audience.columns import locate, named_rows_in_pages, normal_name, plain_column
 from geventpush.documents import Table
 from geventpush.errors import InputError
 from geventpush.model.devices import Page
@@ -19,7 +13,7 @@ def read_inline(devices: list[Table], default_platform: str | None) -> Iterator[
     if not rows:
         return
     given = list(dict.fromkeys(name for row in rows for name in row))
-    names = locate(given, required_columns(default_platform), "`audience.devices`")
+    names = locate(given, default_platform, "`audience.devices`")
     for chunk in named_rows_in_pages(rows):
         yield Page({name: plain_column(name, [row.get(name) for row in chunk]) for name in names})
 

@@ -17,7 +17,7 @@ class Prefetcher:
         self._reader: Any = None
 
     def read(self, cursor: bytes) -> tuple[Page, bytes | None]:
-        """As `SqlAudience.read`, and bounded by the same `query_timeout`."""
+        """Like `SqlAudience.read`, and start on the next page. `query_timeout` bounds the wait."""
         if cursor != self._cursor:
             self._begin(cursor)
         result: tuple[Page, bytes | None] | Exception = self._reader.get()
@@ -29,6 +29,7 @@ class Prefetcher:
         return result
 
     def forget(self) -> None:
+        """Drop the page that is being read ahead."""
         if self._reader is not None:
             self._reader.kill(block=False)
         self._cursor = self._reader = None

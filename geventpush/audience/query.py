@@ -1,4 +1,4 @@
-"""Pages an operator's SELECT by its `id` column."""
+"""Reads an audience from an operator's SELECT, a page at a time, in the order of its `id`."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,14 +8,7 @@ from weakref import WeakSet
 
 import msgspec
 
-from geventpush.audience.columns import (
-    KNOWN,
-    PAGE_BYTES,
-    PAGE_ROWS,
-    locate,
-    plain_column,
-    required_columns,
-)
+from geventpush.audience.columns import KNOWN, PAGE_BYTES, PAGE_ROWS, locate, plain_column
 from geventpush.errors import InputError
 from geventpush.model.devices import CELL_BYTES, Page, are_all
 from geventpush.model.run import Query
@@ -39,14 +32,14 @@ _UNIONS_AND_BRACKETS = re.compile(r"'[^']*'|--.*|\b(?:IN|EXISTS|ANY)\s*\(|[()]|\
 
 
 class _Cursor(msgspec.Struct, omit_defaults=True):
-    """Stored in Redis between pages."""
+    """The last id that was read. It is stored in Redis between pages."""
 
     after: int | str | bytes | None = None
     is_decimal: bool = False
 
 
 class _Sizes(NamedTuple):
-    """Of the rows that a SELECT would return, in bytes."""
+    """How many rows a SELECT would return, and their total and largest size in bytes."""
 
     rows: int
     total: int
@@ -55,10 +48,13 @@ class _Sizes(NamedTuple):
 
 class SqlAudience:
     _wide: ClassVar[WeakSet["SqlAudience"]] = WeakSet()
-    """Those with wide rows share `PAGE_BYTES`, so that several campaigns take no more than one."""
+    """The audiences whose rows are wide.
+
+    They share one `PAGE_BYTES`, so that several campaigns take no more memory than one.
+    """
 
     def __init__(self, database: Database, query: Query, default_platform: str | None) -> None:
-        """Asks the database for the columns, so bad SQL or a missing column raises here."""
+        """Ask the database for the columns, so that bad SQL or a missing column raises here."""
         check_parameters(database, query.sql, query.params)
         self.database = database
         self._source = as_subquery(database.dialect, query.sql, query.params)
@@ -67,7 +63,7 @@ class SqlAudience:
         names = database.execute(
             f"SELECT * FROM {self._source.text} LIMIT {self._slot}", (*self._source.values, 0)
         ).names
-        positions = locate(names, ["id", *required_columns(default_platform)], "The query")
+        positions = locate(names, default_platform, "The query", "id")
         self.names = list(positions)
         self._columns = [
             literal(database.dialect, quote(database.dialect, names[at]))
@@ -79,7 +75,7 @@ class SqlAudience:
         self._may_be_wide = True
 
     def read(self, cursor: bytes) -> tuple[Page, bytes | None]:
-        """The page after `cursor`, which is empty at first, and the next cursor if rows remain."""
+        """Return the page after `cursor`, which is empty at first, and the next cursor or None."""
         if not cursor:
             return self._without_id(), msgspec.msgpack.encode(_Cursor())
         saved = msgspec.msgpack.decode(cursor)
@@ -112,24 +108,27 @@ class SqlAudience:
         return self._page(self._select(condition, [user], "", _MOST_ROWS_OF_A_USER))
 
     def read_one(self) -> None:
-        """Costs almost nothing, unless the database must compute the whole query for every page."""
+        """Read one row, for the caller to time.
+
+        That is quick, unless the database must compute the whole query for every page.
+        """
         self._select("IS NOT NULL", [], f"ORDER BY {self._id}", 1)
 
     def sorts_a_union(self) -> bool:
         """Whether the query is a UNION that the database sorts whole to find a page's first row."""
         if not _selects_from_union(self._source.text):
             return False
-        if self.database.dialect == "mysql":  # which always fills a temporary table with it
+        if self.database.dialect == "mysql":  # MySQL always copies a UNION into a temporary table.
             return True
         explain = "EXPLAIN QUERY PLAN" if self.database.dialect == "sqlite" else "EXPLAIN"
-        rest, bound = self._rest("IS NOT NULL", [], f"ORDER BY {self._id}", 1)
+        rest, bound = self._from_clause("IS NOT NULL", [], f"ORDER BY {self._id}", 1)
         plan = self.database.execute(f"{explain} SELECT * {rest}", bound)
         return bool(_SORT_IN_PLAN.search(" ".join(str(cell) for row in plan.rows for cell in row)))
 
     def _rows_that_fit(self, condition: str, values: Sequence[object]) -> int:
-        """How many rows the next page may have. The database measures them before it sends any.
+        """Return how many rows the next page may have, by having the database measure them.
 
-        A query with only the known columns is spared this once a whole page of it has fitted.
+        A query with only the known columns is no longer measured once a full page of it has fitted.
         """
         if not self._may_be_wide:
             return PAGE_ROWS
@@ -149,17 +148,17 @@ class SqlAudience:
     def _measure(self, condition: str, values: Sequence[object], order: str, limit: int) -> _Sizes:
         length = _LENGTH_IN_BYTES[self.database.dialect].format
         width = " + ".join(f"coalesce({length(column)}, 0)" for column in self._columns)
-        rest, bound = self._rest(condition, values, order, limit)
+        rest, bound = self._from_clause(condition, values, order, limit)
         rows = f"SELECT {CELL_BYTES * len(self.names)} + {width} AS row_bytes {rest}"
         sql = f"SELECT count(*), sum(row_bytes), max(row_bytes) FROM ({rows}) AS measured"
         return _Sizes(*(int(cell or 0) for cell in self.database.execute(sql, bound).rows[0]))
 
     def _without_id(self) -> Page:
-        """No comparison finds NULL, so these rows have a page of their own.
+        """Read the rows whose id is NULL, as a page of their own, since no comparison finds them.
 
-        They are only skipped, so their further columns are not read.
+        They are only skipped, so only their known columns are read.
         """
-        rest, bound = self._rest("IS NULL", (), "", MAX_ROWS_WITH_ONE_ID + 1)
+        rest, bound = self._from_clause("IS NULL", (), "", MAX_ROWS_WITH_ONE_ID + 1)
         known = self.database.read(self._columns[: self._known], rest, bound)
         _refuse_too_many(count := len(known[0]), "no `id`")
         page = self._page([*known, *([None] * count for _ in self.names[self._known :])])
@@ -167,9 +166,9 @@ class SqlAudience:
         return page
 
     def _with_all_of_last_id(self, columns: Columns) -> Columns:
-        """The next page starts above this id, so rows that share it must all be on this one.
+        """Complete the page with every row that shares its last id. The next page starts above it.
 
-        The database says which they are: to MySQL, 'a' and 'A ' may well be equal.
+        The database says which rows those are, since to MySQL 'a' and 'A ' may be equal.
         """
         ids = columns[0]
         sharing = self._all_with_id(_bindable(ids[-1]))
@@ -193,12 +192,14 @@ class SqlAudience:
         return columns
 
     def _select(self, condition: str, values: Sequence[object], order: str, limit: int) -> Columns:
-        return self.database.read(self._columns, *self._rest(condition, values, order, limit))
+        return self.database.read(
+            self._columns, *self._from_clause(condition, values, order, limit)
+        )
 
-    def _rest(
+    def _from_clause(
         self, condition: str, values: Sequence[object], order: str, limit: int
     ) -> tuple[str, Sequence[object]]:
-        """A statement from its FROM on, and the values that it binds."""
+        """Return a statement from its FROM to its end, and the values that it binds."""
         rest = f"FROM {self._source.text} WHERE {self._id} {condition} {order} LIMIT {self._slot}"
         return rest, (*self._source.values, *values, limit)
 
@@ -208,7 +209,7 @@ class SqlAudience:
 
 
 def _selects_from_union(sql: str) -> bool:
-    """A UNION inside a condition, such as `IN (...)`, does not count."""
+    """Whether the SQL has a UNION, other than inside a condition such as `IN (...)`."""
     opened: list[str] = []
     for word in _UNIONS_AND_BRACKETS.findall(sql.upper()):
         if word == "UNION" and set(opened) <= {"("}:
@@ -228,12 +229,11 @@ def _refuse_too_many(rows: int, what: str) -> None:
 
 
 def _bindable(value: Any) -> Any:
-    """UUIDs and times go as text, which each database casts back."""
+    """Turn a UUID or a time into text for binding. Each database casts it back."""
     return value if type(value) in (int, str, bytes, Decimal) else str(value)
 
 
 def _cursor_after(value: Any) -> bytes:
-    is_decimal = isinstance(value, Decimal)
-    return msgspec.msgpack.encode(
-        _Cursor(str(value) if is_decimal else _bindable(value), is_decimal)
-    )
+    if isinstance(value, Decimal):
+        return msgspec.msgpack.encode(_Cursor(str(value), is_decimal=True))
+    return msgspec.msgpack.encode(_Cursor(_bindable(value)))

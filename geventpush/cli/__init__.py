@@ -53,9 +53,10 @@ for command in (
 
 
 def run() -> None:
+    """Run the command line, and turn each error into a message and an exit code."""
     try:
         exit_code = main(prog_name="geventpush", standalone_mode=False)
-        sys.stdout.flush()  # here, where a full disk can still be reported
+        sys.stdout.flush()  # Flush now, while a full disk can still be reported.
         sys.exit(exit_code)
     except GeventpushError as error:
         notice(f"Error: {error}", "red")

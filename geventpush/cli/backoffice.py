@@ -1,4 +1,4 @@
-"""`backoffice schema`."""
+"""The `backoffice schema` command, which prints the definition of the back office's table."""
 
 import click
 

@@ -30,7 +30,8 @@ from geventpush.operations.submit import submit
 from geventpush.operations.workspace import Workspace
 
 
-def _on_one_campaign(function: Callable[..., object]) -> click.Command:
+def _campaign_command(function: Callable[..., object]) -> click.Command:
+    """Make a command that takes a campaign's ID, `--app` and `--config`."""
     for decorate in (config_option, app_option, click.argument("wanted", metavar="ID")):
         function = decorate(function)
     return click.command(function)
@@ -56,19 +57,16 @@ def send(
             show_dry_run(run_dry(workspace, campaign, file.parent), as_json=as_json)
             return 0
         if to_user is not None:
-            return show_answers(
-                send_to_user(workspace, campaign, file.parent, to_user), as_json=as_json
-            )
+            answers = send_to_user(workspace, campaign, file.parent, to_user)
+            return show_answers(answers, as_json=as_json)
         submission = submit(workspace, campaign, file.parent)
         for warning in submission.warnings:
             notice(warning, "yellow")
-        if not submission.is_new:
+        if not (is_new := submission.is_new):
             notice(
                 f"`{campaign.id}` was already submitted with this content, and is not sent again."
             )
-        return _report(
-            workspace, submission.status, wait=wait, as_json=as_json, is_new=submission.is_new
-        )
+        return _follow(workspace, submission.status, wait=wait, as_json=as_json, is_new=is_new)
 
 
 @click.command()
@@ -84,7 +82,7 @@ def status(wanted: str | None, app: str | None, *, wait: bool, daemons: bool, as
         raise InputError("--daemons lists no campaign. Give it without an ID or --wait.")
     with open_workspace() as workspace:
         if wanted is not None:
-            return _report(workspace, workspace.latest(wanted, app), wait=wait, as_json=as_json)
+            return _follow(workspace, workspace.latest(wanted, app), wait=wait, as_json=as_json)
         code = 0 if daemons else _list_runs(workspace, app, wait=wait, as_json=as_json)
         alive = workspace.daemons(app)
         if daemons and as_json:
@@ -99,6 +97,7 @@ def status(wanted: str | None, app: str | None, *, wait: bool, daemons: bool, as
 
 
 def _list_runs(workspace: Workspace, app: str | None, *, wait: bool, as_json: bool) -> int:
+    """Print every run, with `wait` after following those under way. Return the exit code."""
     waited = [
         wait_for(workspace, run)
         for run in workspace.all_runs(app)
@@ -114,7 +113,7 @@ def _list_runs(workspace: Workspace, app: str | None, *, wait: bool, as_json: bo
     return max(map(exit_code, waited), default=0)
 
 
-@_on_one_campaign
+@_campaign_command
 def pause(wanted: str, app: str | None) -> None:
     """Stop sending within a second, and keep the rest for `resume`."""
     with open_workspace() as workspace:
@@ -122,7 +121,7 @@ def pause(wanted: str, app: str | None) -> None:
             say(_one_line(run))
 
 
-@_on_one_campaign
+@_campaign_command
 @click.option("--force", is_flag=True, help="Override a hold: what the provider refuses will fail.")
 def resume(wanted: str, app: str | None, *, force: bool) -> None:
     """Go on after a pause or a hold."""
@@ -132,20 +131,18 @@ def resume(wanted: str, app: str | None, *, force: bool) -> None:
             _warn_if_no_daemon(workspace, run.app)
 
 
-@_on_one_campaign
+@_campaign_command
 def cancel(wanted: str, app: str | None) -> None:
     """Stop sending within a second, for good."""
     with open_workspace() as workspace:
         for run in control.cancel(workspace, wanted, app):
-            rest = (
-                "No more runs will start"
-                if run.is_cron
-                else "What is not yet sent will be recorded as cancelled"
-            )
-            say(f"{run.id}: {run.state}. {rest}.")
+            if run.is_cron:
+                say(f"{run.id}: {run.state}. No more runs will start.")
+            else:
+                say(f"{run.id}: {run.state}. What is not yet sent will be recorded as cancelled.")
 
 
-@_on_one_campaign
+@_campaign_command
 @click.argument("file", type=click.Path(path_type=Path))
 def edit(wanted: str, file: Path, app: str | None) -> None:
     """Change the message or the rate for everyone still waiting.
@@ -161,19 +158,14 @@ def edit(wanted: str, file: Path, app: str | None) -> None:
         say(f"{_one_line(run)} It is at revision {run.revision}.")
 
 
-@_on_one_campaign
+@_campaign_command
 @wait_option
 @json_option
 def retry(wanted: str, app: str | None, *, wait: bool, as_json: bool) -> int:
     """Start a new run for the devices that failed."""
     with open_workspace() as workspace:
-        return _report(
-            workspace,
-            start_retry(workspace, wanted, app),
-            wait=wait,
-            as_json=as_json,
-            is_new=True,
-        )
+        run = start_retry(workspace, wanted, app)
+        return _follow(workspace, run, wait=wait, as_json=as_json, is_new=True)
 
 
 def _one_line(run: RunStatus) -> str:
@@ -181,9 +173,10 @@ def _one_line(run: RunStatus) -> str:
     return " ".join([f"{run.id}: {run.state}{pending}.", *waiting_lines(run)])
 
 
-def _report(
+def _follow(
     workspace: Workspace, run: RunStatus, *, wait: bool, as_json: bool, is_new: bool = False
 ) -> int:
+    """Print the run, with `wait` after it has ended or paused. Return the exit code."""
     if wait:
         try:
             run = wait_for(workspace, run)

@@ -35,14 +35,14 @@ wait_option = click.option("--wait", is_flag=True, help="Show progress until it 
 
 
 def config_path() -> Path | None:
-    """Given before the command or after it."""
+    """Return the value of `--config`, which may stand before the command or after it."""
     path: Path | None = click.get_current_context().meta.get("config")
     return path
 
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """Makes Ctrl-C, SIGTERM and a closed terminal unwind the command, so that it cleans up."""
+    """Turn Ctrl-C, SIGTERM and SIGHUP into `click.Abort`, so that the command cleans up."""
     command = gevent.getcurrent()
     handlers = [
         gevent.signal_handler(number, gevent.kill, command, click.Abort)
@@ -64,15 +64,17 @@ def open_workspace() -> Iterator[Workspace]:
 
 
 def printable(text: str) -> str:
-    """Text from a file or a provider must not steer the terminal."""
+    """Replace control characters, so that text from a file or provider cannot steer a terminal."""
     return _CONTROL_CHARACTERS.sub("?", text.encode(errors="replace").decode())
 
 
 def say(text: str = "") -> None:
+    """Print a command's result, on standard output."""
     click.echo(printable(text))
 
 
 def notice(text: str, colour: str | None = None) -> None:
+    """Print a remark, on standard error."""
     click.secho(printable(text), fg=colour, err=True)
 
 

@@ -1,4 +1,4 @@
-"""`demo`: a made-up audience, through the real daemon, to the sandbox."""
+"""The `demo` command: sends to a made-up audience, through the real daemon, to the sandbox."""
 
 import random
 import re
@@ -26,8 +26,9 @@ from geventpush.store.embedded import find_server
 from geventpush.store.opening import open_redis
 
 _LATENCY_MS = 50
-_STOP_WAIT_S = 30
-_WATCHED_S = 120
+_DAEMON_WAIT_S = 30
+_SLOW_CAMPAIGN_S = 120
+"""How long the campaign of `--serve` takes, so that there is something to watch."""
 _DATABASE = """[databases.main]
 url = "sqlite:///devices.db"
 
@@ -83,14 +84,8 @@ def demo(devices: int, port: int, *, serve: bool) -> int:
             f"Starting `geventpush --pool 16`, and fake providers with {_LATENCY_MS} ms replies."
         )
         log_file = folder / "daemon.log"
-        with open_redis(settings) as (link, _), _running_daemon(settings.path, log_file) as daemon:
-
-            def check_daemon() -> None:
-                if daemon.poll() is not None:
-                    raise UnreachableError(
-                        f"The daemon stopped. It said:\n{log_file.read_text()[-2000:]}"
-                    )
-
+        daemon = _running_daemon(settings.path, log_file)
+        with open_redis(settings) as (link, _), daemon as check_daemon:
             workspace = Workspace(settings, link)
             _wait_for_daemon(workspace, check_daemon)
             status = submit(workspace, parse_campaign(_CAMPAIGN, "demo"), folder).status
@@ -117,7 +112,8 @@ def demo(devices: int, port: int, *, serve: bool) -> int:
 def _serve(
     workspace: Workspace, devices: int, log_file: Path, check_daemon: Callable[[], None]
 ) -> None:
-    slow = {**_CAMPAIGN, "id": "new-arrivals", "rate": f"{max(devices // _WATCHED_S, 1)}/s"}
+    """Submit a slow campaign and a weekly one, and stay up until interrupted."""
+    slow = {**_CAMPAIGN, "id": "new-arrivals", "rate": f"{max(devices // _SLOW_CAMPAIGN_S, 1)}/s"}
     slow["message"] = {"title": "New arrivals", "body": "The winter collection is here."}
     weekly = {**_CAMPAIGN, "id": "friday-digest", "message": {"title": "This week in the shop"}}
     weekly["schedule"] = {"cron": "0 9 * * fri", "timezone": "UTC"}
@@ -131,16 +127,15 @@ def _serve(
 
 
 def _wait_for_daemon(workspace: Workspace, check_daemon: Callable[[], None]) -> None:
-    with gevent.Timeout(
-        _STOP_WAIT_S, UnreachableError("The daemon did not start in time. Try again.")
-    ):
+    too_late = UnreachableError("The daemon did not start in time. Try again.")
+    with gevent.Timeout(_DAEMON_WAIT_S, too_late):
         while not workspace.has_daemon("shop"):
             check_daemon()
             gevent.sleep(0.05)
 
 
 def _how_to_run() -> str:
-    """The bare name is no use to someone whose virtual environment is not active."""
+    """Return the command that starts geventpush here, where it may not be on the PATH."""
     script = Path(sys.argv[0])
     if script.name != "geventpush":
         return f"{sys.executable} -m geventpush"
@@ -154,21 +149,23 @@ def _make_database(path: Path, count: int) -> None:
 
 
 def _devices(count: int) -> Iterator[tuple[int, str, str, int]]:
-    chance = random.Random(0)
+    """Yield the made-up rows. One in 100 is dead, one in 500 a repeat, one in 1,000 empty."""
+    generator = random.Random(0)
     token, platform = "", ""
     for row in range(1, count + 1):
         if row % 10_000 == 0:
-            gevent.sleep(0.001)  # or Ctrl-C would wait for the last row
-        if row % 500:  # otherwise the row before, again
-            digits = f"0{chance.randbytes(32).hex()[1:]}"
-            platform = chance.choice(["ios", "android"])
+            gevent.sleep(0.001)  # Otherwise Ctrl-C would wait for the last row.
+        if row % 500:  # Every 500th row keeps the token of the row before.
+            digits = f"0{generator.randbytes(32).hex()[1:]}"
+            platform = generator.choice(["ios", "android"])
             token = digits if platform == "ios" else f"{digits[:22]}:APA91b{digits * 2}"
             token = f"dead{token[4:]}" if row % 100 == 7 else token
         yield row, "" if row % 1000 == 333 else token, platform, (row + 1) // 2
 
 
 @contextmanager
-def _running_daemon(config: Path, log_file: Path) -> Iterator[subprocess.Popen[bytes]]:
+def _running_daemon(config: Path, log_file: Path) -> Iterator[Callable[[], None]]:
+    """Run a daemon for the block. The function that it yields raises if the daemon has died."""
     with log_file.open("wb") as output:
         daemon = subprocess.Popen(
             [sys.executable, "-m", "geventpush", "--pool", "16", "--config", str(config)],
@@ -177,11 +174,16 @@ def _running_daemon(config: Path, log_file: Path) -> Iterator[subprocess.Popen[b
             stdout=output,
             stderr=output,
         )
+
+    def check_daemon() -> None:
+        if daemon.poll() is not None:
+            raise UnreachableError(f"The daemon stopped. It said:\n{log_file.read_text()[-2000:]}")
+
     try:
-        yield daemon
+        yield check_daemon
     finally:
         daemon.terminate()
         try:
-            daemon.wait(_STOP_WAIT_S)
+            daemon.wait(_DAEMON_WAIT_S)
         except subprocess.TimeoutExpired:
             daemon.kill()

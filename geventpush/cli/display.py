@@ -1,4 +1,6 @@
-"""Runs, as a person reads them."""
+"""Prints runs and daemons for a person to read."""
+
+from collections.abc import Mapping
 
 from geventpush.cli.common import say
 from geventpush.model.outcome import Outcome
@@ -8,6 +10,7 @@ from geventpush.providers import working_types
 
 _MOST_REASONS = 10
 _LONG_WAIT_MS = 30_000
+_OUTCOMES_IN_LIST = (Outcome.ACCEPTED, Outcome.DEAD, Outcome.FAILED)
 
 
 def show_run(status: RunStatus) -> None:
@@ -20,7 +23,7 @@ def show_run(status: RunStatus) -> None:
     say(headline)
     if status.started_ms or status.total or status.is_urgent:
         _show_counts(status)
-    for line in [*_notes(status), *_what_next(status)]:
+    for line in [*_notes(status), *_advice(status)]:
         say(line)
 
 
@@ -28,13 +31,14 @@ def utc(at_ms: int) -> str:
     return iso(at_ms)[:19].replace("T", " ").removesuffix(":00") + " UTC"
 
 
-def spoken_duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
 
 
 def waiting_lines(status: RunStatus) -> list[str]:
+    """A sentence that says when the run goes on, if it waits for a time; else nothing."""
     if status.state is State.SCHEDULED and status.due_ms > status.read_ms:
         return [f"{'Its next run' if status.is_cron else 'It'} is due at {utc(status.due_ms)}."]
     if (until := status.waiting_until_ms) and until > status.read_ms + _LONG_WAIT_MS:
@@ -42,8 +46,9 @@ def waiting_lines(status: RunStatus) -> list[str]:
     return []
 
 
-def outage_lines(status: RunStatus) -> list[str]:
-    return [
+def trouble_lines(status: RunStatus) -> list[str]:
+    """A sentence for each of the run's holds and outages."""
+    return [f"{name} is held. {why}" for name, why in status.holds.items()] + [
         f"The audience will be tried again. {why}"
         if name == "database"
         else f"{name} is backed off, and will be tried again. {why}"
@@ -51,12 +56,20 @@ def outage_lines(status: RunStatus) -> list[str]:
     ]
 
 
+def show_breakdown(heading: str, counts: Mapping[str, int]) -> None:
+    """Print each count beside its label. If all are zero, print nothing."""
+    if any(counts.values()):
+        if heading:
+            say(heading)
+        for label, count in counts.items():
+            say(f"  {count:>10,}  {label}")
+
+
 def _notes(status: RunStatus) -> list[str]:
     notes = waiting_lines(status)
     if status.late_s > LATE_AFTER_S:
-        notes.append(
-            f"It started {spoken_duration(status.late_s)} late; it was due at {utc(status.due_ms)}."
-        )
+        late = format_duration(status.late_s)
+        notes.append(f"It started {late} late; it was due at {utc(status.due_ms)}.")
     if status.fallback_zone:
         notes.append(f"{status.fallback_zone:,} had no valid `timezone`, and go by the campaign's.")
     if status.revision > 1:
@@ -75,15 +88,12 @@ def _show_counts(status: RunStatus) -> None:
     for label, count in rows:
         say(f"  {label:<10}{count:>12,}")
     say(f"  {'total':<10}{status.total:>12,}{'' if status.total_final else '  so far'}")
-    if status.reasons:
-        say("Reasons:")
-    for reason, count in list(status.reasons.items())[:_MOST_REASONS]:
-        say(f"  {count:>10,}  {reason}")
+    show_breakdown("Reasons:", dict(list(status.reasons.items())[:_MOST_REASONS]))
 
 
-def _what_next(status: RunStatus) -> list[str]:
-    lines = [f"{name} is held. {why}" for name, why in status.holds.items()]
-    lines += outage_lines(status)
+def _advice(status: RunStatus) -> list[str]:
+    """Sentences that say what keeps the run from sending, and what to do about it."""
+    lines = trouble_lines(status)
     if status.reason and not (status.holds and status.reason.startswith(tuple(status.holds))):
         lines.append(status.reason)
     if status.holds:
@@ -98,56 +108,39 @@ def _what_next(status: RunStatus) -> list[str]:
             f"{reason}: {advice}"
             for kind in working_types()
             for reason, advice in kind.advice.items()
-            if reason in status.reasons and not reason.startswith("HTTP_")  # which is anyone's
+            # A reason like HTTP_403 may come from any provider.
+            if reason in status.reasons and not reason.startswith("HTTP_")
         ]
     return lines
 
 
 def show_runs(statuses: list[RunStatus]) -> None:
-    header = [
-        "ID",
-        "APP",
-        "STATE",
-        "DUE (UTC)",
-        "TOTAL",
-        "PENDING",
-        "ACCEPTED",
-        "DEAD",
-        "FAILED",
-        "OTHER",
-    ]
-    _show_table([header, *map(_row, statuses)], words=4)
+    _show_table([_run_row(status) for status in statuses], text_columns=4)
 
 
 def show_daemons(daemons: list[DaemonFacts]) -> None:
-    rows = [
-        [
-            each.name,
-            each.version,
-            each.started_at[:19].replace("T", " "),
-            f"{each.busy}/{each.pool}",
-        ]
-        for each in daemons
-    ]
-    _show_table([["DAEMON", "VERSION", "STARTED (UTC)", "BUSY"], *rows], words=3)
+    _show_table([_daemon_row(daemon) for daemon in daemons], text_columns=3)
 
 
-def _show_table(rows: list[list[str]], words: int) -> None:
-    """After so many columns of words come numbers, which stand to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = enumerate(zip(row, widths, strict=True))
-        say("  ".join(cell.ljust(w) if at < words else cell.rjust(w) for at, (cell, w) in cells))
+def _show_table(rows: list[dict[str, str]], text_columns: int) -> None:
+    """Print rows under their keys. The columns after the first `text_columns` align right."""
+    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    aligns = ["<" if at < text_columns else ">" for at in range(len(widths))]
+    for line in lines:
+        say("  ".join(map("{:{}{}}".format, line, aligns, widths)))
 
 
-def _row(status: RunStatus) -> list[str]:
-    named = [
-        status.pending,
-        *(status.counts[o] for o in (Outcome.ACCEPTED, Outcome.DEAD, Outcome.FAILED)),
-    ]
-    state = (
-        f"{status.state} ({', '.join(status.holds)} held)" if status.holds else status.state.value
-    )
+def _run_row(status: RunStatus) -> dict[str, str]:
+    held = f" ({', '.join(status.holds)} held)" if status.holds else ""
     due = iso(status.due_ms or status.created_ms)[:16].replace("T", " ")
-    counts = [status.total, *named, status.total - sum(named)]
-    return [status.id, status.app, state, due, *(f"{count:,}" for count in counts)]
+    shown = {each.name: status.counts[each] for each in _OUTCOMES_IN_LIST}
+    other = status.total - status.pending - sum(shown.values())
+    counts = {"TOTAL": status.total, "PENDING": status.pending, **shown, "OTHER": other}
+    texts = {"ID": status.id, "APP": status.app, "STATE": status.state + held, "DUE (UTC)": due}
+    return texts | {heading: f"{count:,}" for heading, count in counts.items()}
+
+
+def _daemon_row(each: DaemonFacts) -> dict[str, str]:
+    started, busy = each.started_at[:19].replace("T", " "), f"{each.busy}/{each.pool}"
+    return {"DAEMON": each.name, "VERSION": each.version, "STARTED (UTC)": started, "BUSY": busy}

@@ -1,10 +1,10 @@
-"""What `send --dry-run` and `send --to-user` print."""
+"""Prints the outcome of `send --dry-run` and `send --to-user`."""
 
 import json
 from collections.abc import Mapping
 
 from geventpush.cli.common import notice, print_json, say
-from geventpush.cli.display import spoken_duration, utc
+from geventpush.cli.display import format_duration, show_breakdown, utc
 from geventpush.cli.wait import NONE_ACCEPTED
 from geventpush.errors import UnreachableError
 from geventpush.model.outcome import Outcome
@@ -39,33 +39,25 @@ def _show_counts(dry_run: DryRun) -> None:
     sendable = dry_run.platforms.total()
     say(f"{dry_run.id} ({dry_run.app}): a dry run, so nothing is sent")
     say(f"Would be sent, {sendable:,} of {dry_run.total:,}:")
-    _table("", dry_run.platforms)
-    _table("Languages:", dict(dry_run.languages.most_common()))
-    _table("Would be skipped:", with_examples(dry_run.skipped))
-    _table("Would fail:", with_examples(dry_run.failed))
-    _table("Would expire:", {"their local time is past its grace": dry_run.expired})
+    show_breakdown("", dry_run.platforms)
+    show_breakdown("Languages:", dict(dry_run.languages.most_common()))
+    show_breakdown("Would be skipped:", with_examples(dry_run.skipped))
+    show_breakdown("Would fail:", with_examples(dry_run.failed))
+    show_breakdown("Would expire:", {"their local time is past its grace": dry_run.expired})
 
 
 def _show_times(dry_run: DryRun) -> None:
-    _table("Waves:", {utc(at): wave.total() for at, wave in sorted(dry_run.waves.items())})
-    _table("In the fallback zone:", {"with no valid `timezone`": dry_run.fallback_zone})
+    show_breakdown("Waves:", {utc(at): wave.total() for at, wave in sorted(dry_run.waves.items())})
+    show_breakdown("In the fallback zone:", {"with no valid `timezone`": dry_run.fallback_zone})
     if dry_run.next_runs:
         say("Next runs:")
         for at in dry_run.next_runs:
             say(f"  {utc(at)}")
-    say(f"Expected to take about {spoken_duration(max(dry_run.forecast.seconds, 1))}.")
-
-
-def _table(heading: str, counts: Mapping[str, int]) -> None:
-    if any(counts.values()):
-        if heading:
-            say(heading)
-        for label, count in counts.items():
-            say(f"  {count:>10,}  {label}")
+    say(f"Expected to take about {format_duration(max(dry_run.forecast.seconds, 1))}.")
 
 
 def show_answers(answers: list[Answer], *, as_json: bool) -> int:
-    """Returns the exit code."""
+    """Print what became of each of the user's devices. Return the exit code."""
     if as_json:
         names = ("id", "platform", "outcome", "reason", "explanation")
         print_json([{name: getattr(answer, name) for name in names} for answer in answers])

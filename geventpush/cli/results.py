@@ -1,8 +1,9 @@
-"""The commands that print a row for each device."""
+"""The `results` and `tokens` commands, which print a row of CSV or JSON for each device."""
 
 import csv
 import sys
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
 import click
 import msgspec
@@ -11,10 +12,11 @@ from geventpush.cli.common import app_option, config_option, notice, open_worksp
 from geventpush.errors import InputError
 from geventpush.model.outcome import Outcome
 from geventpush.model.urgent import URGENT_RUN
-from geventpush.operations import tokens as token_operations
-from geventpush.operations.results import Filter, Result
+from geventpush.operations.results import DeviceResult, Filter
 from geventpush.operations.results import results as find_results
+from geventpush.operations.tokens import RetiredToken, retired, revive_all, revive_tokens
 
+_RESULT_COLUMNS = [name for name in DeviceResult.__struct_fields__ if name != "app"]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 format_option = click.option(
@@ -48,15 +50,12 @@ def results(
     """Print what happened to each device, in one campaign or in all."""
     with open_workspace() as workspace:
         runs = workspace.all_runs(app) if wanted is None else workspace.find(wanted, app)
-        rows = find_results(
-            workspace, runs, Filter(user, token, Outcome(outcome) if outcome else None, row)
-        )
-        _print_rows(Result._fields, rows, style)
+        where = Filter(user, token, Outcome(outcome) if outcome else None, row)
+        _print_rows(_RESULT_COLUMNS, find_results(workspace, runs, where), style)
         for run in runs:
             if not run.is_over and not run.is_cron and run.started_ms:
-                notice(
-                    f"`{run.id}` has not ended, and its pending devices are not listed.", "yellow"
-                )
+                warning = f"`{run.id}` has not ended, and its pending devices are not listed."
+                notice(warning, "yellow")
 
 
 @click.group()
@@ -71,9 +70,7 @@ def tokens() -> None:
 def dead(style: str, app: str | None) -> None:
     """Print them whole, with their row ids."""
     with open_workspace() as workspace:
-        _print_rows(
-            token_operations.Retired._fields, token_operations.retired(workspace, app), style
-        )
+        _print_rows(RetiredToken.__struct_fields__, retired(workspace, app), style)
 
 
 @tokens.command()
@@ -87,15 +84,13 @@ def revive(given: tuple[str, ...], run: str | None, app: str | None, *, everythi
     if bool(given) + bool(run) + everything != 1:
         raise InputError("Say which tokens: list them, or give --run ID, or give --all.")
     with open_workspace() as workspace:
-        if given:
-            count = token_operations.revive(workspace, app, given)
-        else:
-            count = token_operations.revive_all(workspace, app, run)
+        count = revive_tokens(workspace, app, given) if given else revive_all(workspace, app, run)
         say(f"Revived {count:,} {'token' if count == 1 else 'tokens'}.")
 
 
-def _print_rows(names: Sequence[str], rows: Iterable[Sequence[object]], style: str) -> None:
-    output = sys.stdout
+def _print_rows(names: Sequence[str], records: Iterable[object], style: str) -> None:
+    """Print those attributes of each record, as CSV or as JSON lines."""
+    output, rows = sys.stdout, map(attrgetter(*names), records)
     output.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     if style == "jsonl":
         encode = msgspec.json.Encoder().encode
@@ -106,13 +101,16 @@ def _print_rows(names: Sequence[str], rows: Iterable[Sequence[object]], style: s
         writer = csv.writer(output, lineterminator="\n")
         writer.writerow(names)
         writer.writerows(
-            [_as_text(cell) if type(cell) is str else cell for cell in row] for row in rows
+            [_safe_cell(cell) if type(cell) is str else cell for cell in row] for row in rows
         )
     output.flush()
 
 
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula. `@urgent` calls no function."""
+def _safe_cell(cell: str) -> str:
+    """Put a quote before text that a spreadsheet would run as a formula.
+
+    `@urgent` starts like one too, but is left alone, since it calls no function.
+    """
     if cell == URGENT_RUN:
         return cell
     cell = cell if cell.isprintable() else printable(cell)

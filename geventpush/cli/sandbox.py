@@ -1,4 +1,4 @@
-"""`sandbox`: the fake providers, in the foreground."""
+"""The `sandbox` command, which runs the fake providers in the foreground."""
 
 import tempfile
 from collections import deque
@@ -18,12 +18,12 @@ if TYPE_CHECKING:
     from geventpush.sandbox.server import Sandbox
     from geventpush.sandbox.wire import Push
 
-_SHOWN_A_SECOND = 3
+_SHOWN_PER_S = 3
 
 
 @contextmanager
 def running_sandbox(port: int, latency_s: float) -> "Iterator[Sandbox]":
-    """With its keys in a temporary folder, which goes when it stops."""
+    """Run the sandbox for the block. Its keys are in a temporary folder, removed afterwards."""
     from geventpush.sandbox.keyring import Keyring  # noqa: PLC0415 (other commands start faster)
     from geventpush.sandbox.server import Sandbox  # noqa: PLC0415
 
@@ -45,7 +45,7 @@ def sandbox(port: int, latency: str) -> None:
 
     latency_s = convert(latency, Duration, "--latency")
     with suppress(click.Abort), running_sandbox(port, latency_s) as server:
-        latest: deque[Push] = deque(maxlen=_SHOWN_A_SECOND)
+        latest: deque[Push] = deque(maxlen=_SHOWN_PER_S)
         server.on_accept = latest.append
         say(f"# Good until this sandbox stops.\n{server.settings(providers=PROVIDERS)}")
         notice(
@@ -58,10 +58,9 @@ def sandbox(port: int, latency: str) -> None:
             gevent.sleep(1)
             while latest:
                 push = latest.popleft()
-                body = push.body.decode(errors="replace").replace(
-                    push.token, f"{push.token[:8]}..."
-                )
-                notice(f"{push.provider} {push.token[:8]}... {body}")
+                short = f"{push.token[:8]}..."
+                body = push.body.decode(errors="replace").replace(push.token, short)
+                notice(f"{push.provider} {short} {body}")
             if server.statuses.total() > reported:
                 reported = server.statuses.total()
                 notice(f"So far: {server.accepted_count:,} accepted, in {reported:,} requests.")

@@ -1,7 +1,6 @@
-"""`init`, `vapid` and `check`."""
+"""The commands for setting up: `init`, `vapid` and `check`."""
 
 import os
-from functools import partial
 from importlib.resources import files
 from itertools import chain
 from pathlib import Path
@@ -20,7 +19,7 @@ from geventpush.cli.common import (
     say,
 )
 from geventpush.errors import InputError
-from geventpush.operations.check import Finding, trying
+from geventpush.operations.check import Finding, catching
 from geventpush.operations.check import check as run_checks
 from geventpush.settings.reader import Settings, choose_path
 
@@ -66,9 +65,8 @@ def check(*, as_json: bool) -> int:
     with interruptible():
         try:
             settings = Settings(config_path())
-            for finding in chain(
-                run_checks(settings), trying("backoffice", partial(check_table, settings))
-            ):
+            table = catching("backoffice", check_table(settings))
+            for finding in chain(run_checks(settings), table):
                 findings.append(finding)
                 if not as_json:
                     level = click.style(f"{finding.level:<8}", fg=_COLOURS[finding.level])

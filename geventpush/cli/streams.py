@@ -1,4 +1,4 @@
-"""Standard streams that may be closed, full or no longer read, without a traceback."""
+"""Guards standard output and error, so that a closed pipe or a full disk gives no traceback."""
 
 import io
 import os
@@ -11,7 +11,7 @@ _STDOUT = 1
 
 
 class _Stream(io.FileIO):
-    """After its first failure, it discards what it is given."""
+    """A standard stream that discards all further output after a write has failed."""
 
     def write(self, data: Any) -> int:
         try:
@@ -20,9 +20,10 @@ class _Stream(io.FileIO):
             with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
                 os.dup2(nowhere.fileno(), self.fileno())
             if self.fileno() != _STDOUT:
-                return len(data)  # lost remarks must not stop a command half way
+                # A lost remark on standard error must not stop a command half way.
+                return len(data)
             if isinstance(error, BrokenPipeError):
-                raise SystemExit(1) from None  # the reader, such as `head`, has had enough
+                raise SystemExit(1) from None  # The reader, such as `head`, has had enough.
             raise UnreachableError(
                 f"Cannot write to standard output: {error.strerror}. The output is incomplete."
             ) from None

@@ -1,4 +1,4 @@
-"""`--wait`: a progress bar on a terminal, and a line now and then elsewhere."""
+"""Follows a run for `--wait`: with a progress bar on a terminal, else a line every 5 seconds."""
 
 import time
 from collections.abc import Callable
@@ -6,14 +6,16 @@ from collections.abc import Callable
 import gevent
 
 from geventpush.cli.common import printable
-from geventpush.cli.display import outage_lines, waiting_lines
+from geventpush.cli.display import trouble_lines, waiting_lines
 from geventpush.errors import UnreachableError
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import RunStatus, State
 from geventpush.operations.workspace import Workspace
 
 STOPPED_SHORT = 3
+"""The exit code for a run that is paused or cancelled."""
 NONE_ACCEPTED = 4
+"""The exit code for a run that is done, with none of its devices accepted."""
 _POLL_S = 0.1
 _PLAIN_LINE_EVERY_S = 5
 _REDIS_PATIENCE_S = 600
@@ -34,7 +36,7 @@ def exit_code(status: RunStatus) -> int:
 def wait_for(
     workspace: Workspace, status: RunStatus, on_poll: Callable[[], None] | None = None
 ) -> RunStatus:
-    """Until the run ends or pauses."""
+    """Show progress until the run ends or pauses, and return its last status."""
     from rich import console, progress  # noqa: PLC0415 (slow to import, and only this draws)
 
     terminal = console.Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
@@ -50,7 +52,7 @@ def wait_for(
         speed_estimate_period=5,
     )
     task = bar.add_task(status.id, total=None, counts="")
-    told: set[str] = set()
+    shown: set[str] = set()
     heard_at = printed_at = time.monotonic()
     with bar:
         while not (status.is_over or status.state is State.PAUSED):
@@ -64,11 +66,10 @@ def wait_for(
                 if time.monotonic() - heard_at > _REDIS_PATIENCE_S:
                     raise
                 troubles = {"Redis does not answer. Still waiting."}
-            for trouble in sorted(troubles - told):
+            for trouble in sorted(troubles - shown):
                 terminal.print(printable(trouble), style="yellow")
-            told = troubles
-            ended = status.total - status.pending
-            counts = _counts(status)
+            shown = troubles
+            ended, counts = status.total - status.pending, _counts(status)
             total = status.total if status.total_final else None
             bar.update(task, completed=ended, total=total, counts=counts, refresh=True)
             if bar.disable and time.monotonic() - printed_at > _PLAIN_LINE_EVERY_S:
@@ -79,12 +80,9 @@ def wait_for(
 
 def _troubles(workspace: Workspace, status: RunStatus) -> set[str]:
     if status.is_over or status.state is State.PAUSED:
-        return set()  # the summary says it all
-    troubles = {f"{name} is held. {why}" for name, why in status.holds.items()}
-    troubles |= {*outage_lines(status), *waiting_lines(status)}
-    return (
-        troubles if workspace.has_daemon(status.app) else {*troubles, no_daemon_notice(status.app)}
-    )
+        return set()  # The summary that follows shows them.
+    no_daemon = [] if workspace.has_daemon(status.app) else [no_daemon_notice(status.app)]
+    return {*trouble_lines(status), *waiting_lines(status), *no_daemon}
 
 
 def _counts(status: RunStatus) -> str:

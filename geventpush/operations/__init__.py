@@ -1,1 +1,1 @@
-"""What a person can ask for, each written once for every way in."""
+"""What a user can ask for, written once for the command line, HTTP and the back office."""

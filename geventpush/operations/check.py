@@ -1,12 +1,14 @@
-"""Tries everything that the settings name, going on after a fault so as to show them all."""
+"""The checks of `geventpush check`: tries everything that the settings name.
+
+It goes on after a fault, so that one run shows them all.
+"""
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -34,22 +36,20 @@ class Finding:
     exit_code: int = 0
 
 
-_Check = Callable[[], Iterator[Finding]]
-
-
 def check(settings: Settings) -> Iterator[Finding]:
-    yield from trying("settings", partial(_check_sections, settings))
-    yield from trying("http", partial(_check_http, settings))
-    yield from trying("redis", partial(_check_redis, settings))
+    yield from catching("settings", _check_sections(settings))
+    yield from catching("http", _check_http(settings))
+    yield from catching("redis", _check_redis(settings))
     for name in settings.databases:
-        yield from trying(f"databases.{name}", partial(_check_database, settings, name))
+        yield from catching(f"databases.{name}", _check_database(settings, name))
     for app in settings.apps:
-        yield from trying(f"apps.{app}", partial(_check_app, settings, app))
+        yield from catching(f"apps.{app}", _check_app(settings, app))
 
 
-def trying(subject: str, attempt: _Check) -> Iterator[Finding]:
+def catching(subject: str, findings: Iterator[Finding]) -> Iterator[Finding]:
+    """Yield a check's findings without secrets. An error in the check becomes its last one."""
     try:
-        for finding in attempt():
+        for finding in findings:
             yield replace(finding, detail=redact(finding.detail))
     except GeventpushError as error:
         yield Finding(subject, "error", str(error), error.exit_code)
@@ -80,9 +80,9 @@ def _check_http(settings: Settings) -> Iterator[Finding]:
 
 
 def _check_disk(folder: Path) -> Iterator[Finding]:
-    """Where the private Redis keeps its files."""
+    """Look for free space in the folder where the private Redis keeps its files."""
     existing = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
-    with suppress(OSError):  # opening Redis says what is wrong with the folder
+    with suppress(OSError):  # Opening Redis will report a bad folder.
         free = shutil.disk_usage(existing).free
         remedy = "Redis stops taking writes when it is full. Free some space, or move `data_dir`."
         if free < _FULL_BYTES:
@@ -100,19 +100,17 @@ def _check_redis(settings: Settings) -> Iterator[Finding]:
         servers: dict[str, list[Shard]] = {}
         for shard in shards:
             servers.setdefault(shard.address(), []).append(shard)
-        for address, held in servers.items():
-            shard = held[0]
-            detail = (
-                f"{'the private ' if embedded else ''}{server_checks.describe(shard)} at {address}"
-            )
+        for address, its_shards in servers.items():
+            shard = its_shards[0]
+            detail = f"{server_checks.describe(shard)} at {address}"
             if link.is_sharded:
-                names = (f"`{each.app}`" for each in held)
+                names = (f"`{each.app}`" for each in its_shards)
                 detail += f" is the Cluster's shard for {', '.join(names)}"
             elif address != link.address:
                 detail += f" is the primary of {link.address}"
-            if not embedded:  # whose disk has been looked at
+            if not embedded:  # For the private Redis, `_check_disk` has done this.
                 server_checks.check_writing(shard)
-            yield Finding("redis", "ok", detail)
+            yield Finding("redis", "ok", f"the private {detail}" if embedded else detail)
             yield from (Finding("redis", "warning", risk) for risk in server_checks.risks(shard))
             if skew := describe_skew(shard.now_ms() / 1000):
                 yield Finding("redis", "warning", skew)
@@ -124,29 +122,25 @@ def _check_redis(settings: Settings) -> Iterator[Finding]:
 
 
 def _check_shard(shard: Shard) -> Iterator[Finding]:
-    app = shard.app
+    app, keys = shard.app, shard.keys
     shard.check_format()
-    yield Finding("redis", "ok", f"results of `{app}` are in the sorted set {shard.keys.results}")
-    keys = shard.keys
-    lists = (keys.push_list_without_braces, keys.rejected)
-    misplaced, rejected = (pushes.length(shard, name) for name in lists)
-    yield from trying("redis", partial(_check_push_list, shard))
+    yield Finding("redis", "ok", f"results of `{app}` are in the sorted set {keys.results}")
+    misplaced = pushes.length(shard, keys.push_list_without_braces)
+    rejected = pushes.length(shard, keys.rejected)
+    yield from catching("redis", _check_push_list(shard))
     if misplaced:
         detail = (
             f"{misplaced:,} pushes wait in {keys.push_list_without_braces}, which nothing reads."
             f" The braces are part of the key: {keys.push_list}"
         )
         yield Finding("redis", "warning", detail)
-    level: Literal["ok", "warning"] = "warning" if rejected else "ok"
-    yield Finding(
-        "redis", level, f"malformed ones are set aside in {keys.rejected} ({rejected:,} there)"
-    )
+    detail = f"malformed ones are set aside in {keys.rejected} ({rejected:,} there)"
+    yield Finding("redis", "warning" if rejected else "ok", detail)
     if names := sorted(daemon.name for daemon in daemons.alive(shard)):
         yield Finding("daemon", "ok", f"`{app}` is served by {', '.join(names)}")
     else:
-        yield Finding(
-            "daemon", "warning", f"None is alive for `{app}`. Start one: geventpush --pool 16"
-        )
+        detail = f"None is alive for `{app}`. Start one: geventpush --pool 16"
+        yield Finding("daemon", "warning", detail)
 
 
 def _check_push_list(shard: Shard) -> Iterator[Finding]:
@@ -166,19 +160,17 @@ def _check_database(settings: Settings, name: str) -> Iterator[Finding]:
 def _check_app(settings: Settings, app: str) -> Iterator[Finding]:
     for kind in provider_types(settings, app):
         subject = f"apps.{app}.{kind.name}"
-        yield from trying(subject, partial(_check_provider, subject, kind, settings, app))
+        yield from catching(subject, _check_provider(subject, kind, settings, app))
 
 
 def _check_provider(
     subject: str, kind: type[Provider], settings: Settings, app: str
 ) -> Iterator[Finding]:
-    # Nothing is sent, so the token that it signs need not be the daemons' own.
-    with closing(
-        open_provider(kind, settings, app, lambda _name, _stale, fresh: fresh)
-    ) as provider:
+    # Nothing is sent, so the provider signs its own credential instead of sharing the daemons'.
+    provider = open_provider(kind, settings, app, lambda _name, _stale, fresh: fresh)
+    with closing(provider):
         ends = provider.credential_ends
         if ends and 0 <= (ends - datetime.now(UTC)).days < EXPIRY_WARNING_DAYS:
-            yield Finding(
-                subject, "warning", f"{provider.credential_file} ends on {ends:%Y-%m-%d}. Renew it."
-            )
+            detail = f"{provider.credential_file} ends on {ends:%Y-%m-%d}. Renew it."
+            yield Finding(subject, "warning", detail)
         yield Finding(subject, "ok", provider.check())

@@ -1,4 +1,7 @@
-"""Pause, resume, cancel and edit."""
+"""Pauses, resumes, cancels and edits campaigns.
+
+`wanted` is the id of a run or of a campaign. Each function returns the runs that it acted on.
+"""
 
 from pathlib import Path
 
@@ -30,7 +33,10 @@ def cancel(workspace: Workspace, wanted: str, app: str | None) -> list[RunStatus
 def _change(
     workspace: Workspace, wanted: str, app: str | None, action: str, **details: str | bool
 ) -> list[RunStatus]:
-    """Asking twice is no error. Asking for what can no longer happen is."""
+    """Apply the action to each live run.
+
+    Repeating an action is no error. Acting on a campaign that has ended raises ConflictError.
+    """
     found = workspace.find(wanted, app)
     cancelled = [status for status in found if status.state is State.CANCELLED]
     if action == "cancel" and cancelled and not any(status.is_live for status in found):
@@ -39,7 +45,7 @@ def _change(
     shard = workspace.shard(live[0].app)
     for status in live:
         runs.control(shard, status.id, action, **details)
-    if live[0].is_cron:  # it may have started a run meanwhile
+    if live[0].is_cron:  # A cron campaign may have started a run meanwhile.
         for status in workspace.find(wanted, shard.app):
             if status.is_live and all(status.id != known.id for known in live):
                 runs.control(shard, status.id, action, **details)
@@ -48,6 +54,7 @@ def _change(
 
 
 def _live(found: list[RunStatus], action: str) -> list[RunStatus]:
+    """Return the runs that can still be changed, or raise ConflictError if there are none."""
     latest = found[-1]
     if latest.is_urgent:
         raise ConflictError(f"Urgent pushes are no campaign, so there is nothing to {action}.")
@@ -59,7 +66,10 @@ def _live(found: list[RunStatus], action: str) -> list[RunStatus]:
 def edit(
     workspace: Workspace, wanted: str, app: str | None, content: Campaign | Changes, folder: Path
 ) -> tuple[list[RunStatus], bool]:
-    """Gives all who still wait the new message and rate. Says too whether anything differed."""
+    """Give every waiting device the new message and rate.
+
+    Return the runs, and whether anything changed.
+    """
     if content.id not in (None, campaign_of(wanted)):
         raise InputError(
             f"The new content has the id `{content.id}`, not `{wanted}`. Make the two agree.", "id"
@@ -71,7 +81,7 @@ def edit(
     if isinstance(content, Campaign) and (plan := runs.plan_of(shard, live[0].id)):
         _refuse_other_changes(workspace, replace(content, app=shard.app), plan, folder)
     has_changed = False
-    # Again until nothing differs, since cron or another edit may come in between.
+    # Repeat until nothing differs, since a cron run or another edit may come in between.
     for _ in range(_EDIT_TRIES):
         plans = {status.id: runs.plan_of(shard, status.id) for status in live if status.is_live}
         revision = 1 + max((plan.revision for plan in plans.values() if plan), default=0)
@@ -97,6 +107,7 @@ def _edited(plan: Plan, content: Campaign | Changes) -> Plan:
 
 
 def _refuse_other_changes(workspace: Workspace, new: Campaign, old: Plan, folder: Path) -> None:
+    """Raise InputError if `new` differs from `old` in more than its message and rate."""
     parts = new.fixed_parts()
     for key in {**old.fixed_parts, **parts}:
         if old.fixed_parts.get(key) != parts.get(key):

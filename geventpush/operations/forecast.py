@@ -1,4 +1,4 @@
-"""How long a campaign should take, from its rates, and whether its waves will fit."""
+"""Estimates from its rates how long a campaign takes, and whether each wave is sent in time."""
 
 import math
 from collections import Counter
@@ -14,7 +14,7 @@ from geventpush.settings import Settings
 @dataclass(frozen=True, slots=True)
 class Forecast:
     seconds: float = 0
-    """From the first device to the last."""
+    """The time from the first device to the last."""
     warnings: list[str] = field(default_factory=list)
 
 
@@ -26,8 +26,12 @@ def forecast(
     reading_s: float,
     now_ms: int,
 ) -> Forecast:
+    """`waves` has, for each due time, the devices by provider.
+
+    `reading_s` is the least it takes.
+    """
     kinds = {name: provider_type(name) for name in plan.providers}
-    paces = {
+    limits = {
         name: [kind.option(settings, app, key) for key in ("rate", "ramp")]
         for name, kind in kinds.items()
     }
@@ -40,7 +44,7 @@ def forecast(
                 " Raise `rate` or `grace`."
             )
             continue
-        by_provider = (_ramped_seconds(count, *paces[name]) for name, count in wave.items())
+        by_provider = (_ramped_seconds(count, *limits[name]) for name, count in wave.items())
         working_s = sum(count / kinds[name].assumed_per_s for name, count in wave.items())
         seconds = max(wave.total() / (plan.rate or math.inf), working_s, *by_provider)
         free_ms = max(free_ms, at_ms) + round(1000 * seconds)
@@ -54,6 +58,7 @@ def forecast(
 
 
 def _ramped_seconds(devices: int, rate: float, ramp_s: float) -> float:
+    """How long the devices take at a rate that rises to `rate` over `ramp_s` seconds."""
     if math.isinf(rate):
         return 0
     if devices >= rate * ramp_s / 2:

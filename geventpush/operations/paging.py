@@ -1,7 +1,7 @@
-"""Runs, results and dead tokens, a page at a time.
+"""Lists runs, results and dead tokens a page at a time, for the HTTP API.
 
-Each function takes the place where the last page ended, and returns a page and the next place,
-which is None after the last page. A place stays good while rows come and go.
+Each function takes the cursor at which the last page ended. It returns a page and the next cursor,
+which is None after the last page. A cursor stays valid while rows come and go.
 """
 
 import time
@@ -12,8 +12,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from geventpush.model.status import RunStatus
-from geventpush.operations.results import Filter, Result, results_in
-from geventpush.operations.tokens import Retired, as_row
+from geventpush.operations.results import DeviceResult, Filter, results_in
+from geventpush.operations.tokens import RetiredToken, as_row
 from geventpush.operations.workspace import Workspace
 from geventpush.store import dead_tokens, ledger, progress, runs
 
@@ -21,25 +21,26 @@ SEARCH_S = 1.0
 """A search that finds little returns a short page after this long."""
 
 _Count = Annotated[int, Meta(ge=0, le=10**13)]
-RunPlace = tuple[bool, _Count, str, str]
-"""Whether it is open, its time, its app and its id."""
-ResultPlace = tuple[str, str, _Count, _Count]
-"""An app, a run, an entry of its ledger, and how many of that entry's matches are given."""
-TokenPlace = tuple[str, _Count, bytes]
+RunCursor = tuple[bool, _Count, str, str]
+"""The last run listed: whether it is open, its time, its app and its id."""
+ResultCursor = tuple[str, str, _Count, _Count]
+"""An app, a run, an entry of its ledger, and how many of that entry's matches are listed."""
+TokenCursor = tuple[str, _Count, bytes]
+"""The last token listed: its app, when it was retired, and its digest."""
 
 
 def page_of_runs(
-    workspace: Workspace, app: str | None, place: RunPlace | None, limit: int
-) -> tuple[list[RunStatus], RunPlace | None]:
-    """Those that have not ended, newest first; then the rest, by their end."""
+    workspace: Workspace, app: str | None, cursor: RunCursor | None, limit: int
+) -> tuple[list[RunStatus], RunCursor | None]:
+    """List the runs that have not ended, newest first, and then the rest, latest end first."""
     shards = {shard.app: shard for shard in workspace.shards(app)}
-    places = [
+    cursors = [
         (is_open, at_ms, name, run)
         for name, shard in shards.items()
         for is_open, times in zip((True, False), runs.by_time(shard), strict=True)
         for run, at_ms in times.items()
     ]
-    ahead = sorted((each for each in places if place is None or each < place), reverse=True)
+    ahead = sorted((each for each in cursors if cursor is None or each < cursor), reverse=True)
     page = ahead[:limit]
     found = {
         (name, status.id): status
@@ -54,53 +55,49 @@ def page_of_results(
     workspace: Workspace,
     campaign: str | None,
     app: str | None,
-    wanted: Filter,
-    place: ResultPlace | None,
+    where: Filter,
+    cursor: ResultCursor | None,
     limit: int,
-) -> tuple[list[tuple[str, Result]], ResultPlace | None]:
-    """Each with its app. By app and run, and then in the order in which they were settled."""
+) -> tuple[list[DeviceResult], ResultCursor | None]:
+    """List results by app and run, and within a run in the order in which they were settled."""
     if campaign is None:
         names = [(shard.app, run) for shard in workspace.shards(app) for run in runs.all_ids(shard)]
     else:
         names = [(status.app, status.id) for status in workspace.find(campaign, app)]
-    page: list[tuple[str, Result]] = []
+    page: list[DeviceResult] = []
     give_up_at = time.monotonic() + SEARCH_S
-    for here, found in _matches(workspace, sorted(names), wanted, place or ("", "", 0, 0)):
-        room = limit - len(page)
-        rows = list(islice(found, room + 1))
-        page += [(here[0], row) for row in rows[:room]]
-        if len(rows) > room or time.monotonic() > give_up_at:
-            name, run, number, given = here
-            is_spent = len(rows) <= room
-            return page, (name, run, number + 1, 0) if is_spent else (
-                name,
-                run,
-                number,
-                given + room,
-            )
+    start = cursor or ("", "", 0, 0)
+    for (name, run, number, given), found in _matches(workspace, sorted(names), where, start):
+        page += islice(found, room := limit - len(page))
+        if next(found, None):
+            return page, (name, run, number, given + room)
+        if time.monotonic() > give_up_at:
+            return page, (name, run, number + 1, 0)
     return page, None
 
 
 def _matches(
-    workspace: Workspace, names: list[tuple[str, str]], wanted: Filter, place: ResultPlace
-) -> Iterator[tuple[ResultPlace, Iterator[Result]]]:
+    workspace: Workspace, names: list[tuple[str, str]], where: Filter, cursor: ResultCursor
+) -> Iterator[tuple[ResultCursor, Iterator[DeviceResult]]]:
+    """Yield each ledger entry from the cursor on: its own cursor, and its matching results."""
     for app, run in names:
-        if (app, run) >= place[:2]:
-            start, given = place[2:] if (app, run) == place[:2] else (0, 0)
+        if (app, run) >= cursor[:2]:
+            start, given = cursor[2:] if (app, run) == cursor[:2] else (0, 0)
             for number, entry in ledger.numbered_entries(workspace.shard(app), run, start):
                 skip = given if number == start else 0
-                yield (app, run, number, skip), islice(results_in(entry, run, wanted), skip, None)
+                found = results_in(entry, app, run, where)
+                yield (app, run, number, skip), islice(found, skip, None)
 
 
 def page_of_retired(
-    workspace: Workspace, app: str | None, since_ms: int, place: TokenPlace | None, limit: int
-) -> tuple[list[Retired], TokenPlace | None]:
-    """By app, and then from the earliest that we retired at `since_ms` or later."""
-    page: list[Retired] = []
+    workspace: Workspace, app: str | None, since_ms: int, cursor: TokenCursor | None, limit: int
+) -> tuple[list[RetiredToken], TokenCursor | None]:
+    """List the tokens retired at `since_ms` or later, by app and then earliest first."""
+    page: list[RetiredToken] = []
     for shard in sorted(workspace.shards(app), key=lambda shard: shard.app):
-        if place and shard.app < place[0]:
+        if cursor and shard.app < cursor[0]:
             continue
-        after = place[1:] if place and shard.app == place[0] else (since_ms, b"")
+        after = cursor[1:] if cursor and shard.app == cursor[0] else (since_ms, b"")
         room = limit - len(page)
         found = dead_tokens.oldest_after(shard, *after, room + 1)
         page += [as_row(shard.app, dead) for *_, dead in found[:room] if dead]

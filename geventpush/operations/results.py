@@ -1,10 +1,11 @@
-"""What happened to each device."""
+"""Reads from the runs' ledgers what happened to each device, for `results` and /v1/results."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from geventpush.audience.columns import spellings_of
 from geventpush.model.devices import Cell, Ending, LedgerEntry, digest_tokens
@@ -17,12 +18,15 @@ from geventpush.providers.base import InvalidTokenError
 from geventpush.store import ledger
 
 
-class Result(NamedTuple):
+class DeviceResult(Struct):
+    """What happened to one device. `token` is kept only for a device that was not accepted."""
+
+    app: str
     run: str
     id: Cell
     user_id: Cell
     platform: str | None
-    outcome: str
+    outcome: Outcome
     reason: str | None
     attempts: int
     revision: int
@@ -32,6 +36,8 @@ class Result(NamedTuple):
 
 @dataclass(frozen=True)
 class Filter:
+    """Which results are wanted. A field that is None matches every device."""
+
     user: str | None = None
     token: str | None = None
     outcome: Outcome | None = None
@@ -43,7 +49,7 @@ class Filter:
 
 
 def digests_of(token: str) -> list[bytes]:
-    """Under each provider that could own it, in whichever spelling it is given."""
+    """Return the token's digest for each provider that would take it, however it is spelled."""
     digests = []
     for kind in working_types():
         with suppress(InvalidTokenError, UnicodeError):
@@ -51,25 +57,26 @@ def digests_of(token: str) -> list[bytes]:
     return digests
 
 
-def results(workspace: Workspace, runs: Sequence[RunStatus], wanted: Filter) -> Iterator[Result]:
-    """In the order in which they were settled. A pending device has no row yet."""
+def results(workspace: Workspace, runs: list[RunStatus], where: Filter) -> Iterator[DeviceResult]:
+    """Yield results in the order in which they were settled. A pending device has none yet."""
     for status in runs:
         for entry in ledger.entries(workspace.shard(status.app), status.id):
-            yield from results_in(entry, status.id, wanted)
+            yield from results_in(entry, status.app, status.id, where)
 
 
-def results_in(entry: LedgerEntry, run: str, wanted: Filter) -> Iterator[Result]:
+def results_in(entry: LedgerEntry, app: str, run: str, where: Filter) -> Iterator[DeviceResult]:
     for ending in entry.endings:
         devices = ending.devices
-        positions = _matching(ending, wanted)
+        positions = _matching(ending, where)
         time = iso(entry.at_ms) if positions else ""
         for at in positions:
-            yield Result(
+            yield DeviceResult(
+                app,
                 run,
                 devices.ids[at],
                 devices.user_ids[at] if devices.user_ids else None,
                 ending.platform,
-                ending.outcome.value,
+                ending.outcome,
                 ending.reason,
                 ending.attempts,
                 entry.revision,
@@ -78,21 +85,22 @@ def results_in(entry: LedgerEntry, run: str, wanted: Filter) -> Iterator[Result]
             )
 
 
-def _matching(ending: Ending, wanted: Filter) -> Sequence[int]:
+def _matching(ending: Ending, where: Filter) -> Sequence[int]:
+    """Return the positions of the ending's devices that pass the filter."""
     devices = ending.devices
     positions: Sequence[int] = range(len(devices))
-    if wanted.outcome not in (None, ending.outcome):
+    if where.outcome not in (None, ending.outcome):
         return ()
-    for text, cells in ((wanted.user, devices.user_ids), (wanted.id, devices.ids)):
+    for text, cells in ((where.user, devices.user_ids), (where.id, devices.ids)):
         if text is not None:
             spellings = spellings_of(text)
             if spellings.isdisjoint(cells):
                 return ()
             positions = [at for at in positions if cells[at] in spellings]
-    if wanted.token is None:
+    if where.token is None:
         return positions
     if not devices.digests:
-        return [at for at in positions if devices.tokens and devices.tokens[at] == wanted.token]
-    if not any(digest in devices.digests for digest in wanted.digests):
+        return [at for at in positions if devices.tokens and devices.tokens[at] == where.token]
+    if not any(digest in devices.digests for digest in where.digests):
         return ()
-    return [at for at in positions if devices.digest(at) in wanted.digests]
+    return [at for at in positions if devices.digest(at) in where.digests]

@@ -1,4 +1,4 @@
-"""A new run for the devices that failed."""
+"""Starts a new run for the devices that failed in an earlier one."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -21,7 +21,7 @@ def retry(workspace: Workspace, wanted: str, app: str | None) -> RunStatus:
     if source.is_urgent:
         raise ConflictError("The messages of urgent pushes are not kept. Push them again.")
     shard = workspace.shard(source.app)
-    # Named after its source, so that two people who retry at once start one run.
+    # The new run is named after the old, so two people who retry at once start only one.
     base, _, number = source.id.partition(RETRY_MARK)
     run = f"{base}{RETRY_MARK}{int(number or 0) + 1}"
     if runs.was_submitted(shard, run):
@@ -29,21 +29,22 @@ def retry(workspace: Workspace, wanted: str, app: str | None) -> RunStatus:
     plan = runs.plan_of(shard, source.id)
     if not source.is_over or plan is None:
         raise ConflictError(f"`{source.id}` is still {source.state}. Retry it when it has ended.")
-    # Those that a retry never reached have still failed.
+    # If the old run is itself a retry, the devices that it never reached have still failed.
     outcomes = {Outcome.FAILED, *((Outcome.CANCELLED, Outcome.EXPIRED) if number else ())}
     staged = uploads.upload(shard, _pages(_rows(shard, source.id, outcomes)))
     if not staged.rows:
         raise ConflictError(f"`{source.id}` has no failed devices to retry.")
     timing = None
-    if plan.timing and plan.timing.local:  # Otherwise it would wake some in the night.
+    # Keep the local time, or the retry would wake some users in the night.
+    if plan.timing and plan.timing.local:
         timing = replace(plan.timing, repeats_from_ms=shard.now_ms())
-    runs.create(
-        shard, run, replace(plan, query=None, timing=timing, canary=None, staged_by=None), staged
-    )
+    plan = replace(plan, query=None, timing=timing, canary=None, staged_by=None)
+    runs.create(shard, run, plan, staged)
     return workspace.latest(run, source.app)
 
 
 def _rows(shard: Shard, run: str, outcomes: set[Outcome]) -> Iterator[dict[str, Any]]:
+    """Rebuild, from the run's ledger, the audience's rows for devices with those outcomes."""
     for entry in ledger.entries(shard, run):
         for ending in entry.endings:
             if ending.outcome in outcomes and ending.devices.tokens:

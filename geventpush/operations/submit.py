@@ -1,4 +1,4 @@
-"""Queues a campaign whole, or not at all."""
+"""Submits a campaign: stores its rows and creates its run, both or neither."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,12 +23,15 @@ class Submission:
 
 
 def submit(workspace: Workspace, campaign: Campaign, folder: Path) -> Submission:
-    """`folder` is where a relative CSV path starts."""
+    """Check the campaign and queue it. A relative CSV path starts at `folder`."""
     return queue(workspace, planning.draft(workspace.settings, campaign, folder))
 
 
 def queue(workspace: Workspace, drafted: Draft, *, within_grace: bool = False) -> Submission:
-    """With `within_grace`, a time that has only just passed is not refused."""
+    """Queue a checked campaign.
+
+    A scheduled time in the past is refused, unless `within_grace` is set and its grace still lasts.
+    """
     shard, name, timing = workspace.shard(drafted.app), drafted.campaign.id, drafted.plan.timing
     not_after_ms = None
     if timing and not timing.cron:

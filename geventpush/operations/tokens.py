@@ -1,7 +1,8 @@
-"""Retired tokens: exported for the operator's own clean-up, or brought back."""
+"""Lists retired tokens, for the operator to delete from their database, and revives them."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from geventpush.model.devices import Cell, DeadToken
 from geventpush.model.run import campaign_of
@@ -11,7 +12,9 @@ from geventpush.operations.workspace import Workspace
 from geventpush.store import dead_tokens
 
 
-class Retired(NamedTuple):
+class RetiredToken(Struct):
+    """A token that a provider called gone. `stored_token` is how the audience spelled it."""
+
     app: str
     id: Cell
     user_id: Cell
@@ -20,30 +23,29 @@ class Retired(NamedTuple):
     reason: str
     dead_since: str
     run: str
-    stored_token: str
-    """The token as the audience spelled it."""
+    stored_token: str = ""
 
 
-def retired(workspace: Workspace, app: str | None) -> Iterator[Retired]:
+def retired(workspace: Workspace, app: str | None) -> Iterator[RetiredToken]:
     for shard in workspace.shards(app):
         found = dead_tokens.scan(shard)
         yield from (as_row(shard.app, dead) for _, dead in found if dead.until_ms is None)
 
 
-def as_row(app: str, dead: DeadToken) -> Retired:
+def as_row(app: str, dead: DeadToken) -> RetiredToken:
     since, stored = iso(dead.dead_since_ms), dead.spelling or dead.token
-    return Retired(
+    return RetiredToken(
         app, dead.id, dead.user_id, dead.platform, dead.token, dead.reason, since, dead.run, stored
     )
 
 
-def revive(workspace: Workspace, app: str | None, tokens: Iterable[str]) -> int:
+def revive_tokens(workspace: Workspace, app: str | None, tokens: Iterable[str]) -> int:
     digests = [digest for token in tokens for digest in digests_of(token)]
     return sum(dead_tokens.revive(shard, digests) for shard in workspace.shards(app))
 
 
 def revive_all(workspace: Workspace, app: str | None, run: str | None) -> int:
-    """All that `run`, or any run of that campaign, recorded; with None, every one."""
+    """Revive the tokens that a run or a campaign recorded, or with None all. Return how many."""
     revived = 0
     for shard in workspace.shards(app):
         found = dead_tokens.scan(shard)

@@ -1,4 +1,4 @@
-"""The settings and Redis together, and how an ID finds its runs."""
+"""What every operation works with: the settings, Redis, and the look-up of runs by id."""
 
 from dataclasses import dataclass
 
@@ -31,18 +31,18 @@ class Workspace:
         return [self.shard(name) for name in ([app] if app else self.settings.apps)]
 
     def all_runs(self, app: str | None) -> list[RunStatus]:
-        found = [
-            s for shard in self.shards(app) for s in progress.statuses(shard, runs.all_ids(shard))
-        ]
+        shards = self.shards(app)
+        found = [run for shard in shards for run in progress.statuses(shard, runs.all_ids(shard))]
         return sorted(found, key=lambda status: status.created_ms)
 
     def find(self, wanted: str, app: str | None) -> list[RunStatus]:
-        """The run of that name, or all of that campaign's, oldest first. Never empty."""
+        """Return the run with that id, or all runs of that campaign, oldest first.
+
+        The list is never empty: if there is none, NotFoundError says why.
+        """
         shards = self.shards(app)
-        found = (
-            progress.statuses(shard, runs.ids_of(shard, wanted))
-            for shard in (shards if wanted.isprintable() else ())
-        )
+        searched = shards if wanted.isprintable() else []
+        found = (progress.statuses(shard, runs.ids_of(shard, wanted)) for shard in searched)
         matches = [statuses for statuses in found if statuses]
         if len(matches) > 1:
             apps = ", ".join(statuses[0].app for statuses in matches)
@@ -54,7 +54,7 @@ class Workspace:
             return matches[0]
         if wanted == URGENT_RUN:
             raise NotFoundError("No daemon has taken an urgent push yet.")
-        if wanted.isprintable() and any(runs.was_submitted(shard, wanted) for shard in shards):
+        if any(runs.was_submitted(shard, wanted) for shard in searched):
             raise NotFoundError(f"`{wanted}` has ended, and its results are past their retention.")
         latest = [run for shard in shards for run in runs.latest_ids(shard, _MOST_SUGGESTED)]
         hint = suggest(wanted, latest) if latest else "None has been submitted yet."
@@ -65,13 +65,14 @@ class Workspace:
         return replace(found[-1], cron=found[0].cron)
 
     def latest_of(self, status: RunStatus) -> RunStatus:
-        """For a cron campaign, its latest occurrence if it has had one."""
+        """Return a cron campaign's latest run if it has had one, and otherwise `status` itself."""
         if status.is_cron and status.cron and status.cron.last_run:
             run = progress.status_of(Shard(self.link, status.app), status.cron.last_run)
             return replace(run, cron=status.cron) if run else status
         return status
 
     def refresh(self, status: RunStatus) -> RunStatus:
+        """Read the run's status again. Raise NotFoundError if Redis no longer has it."""
         if fresh := progress.status_of(Shard(self.link, status.app), status.id):
             return replace(fresh, cron=fresh.cron or status.cron)
         if not runs.was_submitted(Shard(self.link, status.app), campaign_of(status.id)):
@@ -79,7 +80,8 @@ class Workspace:
                 f"Redis has lost `{status.id}`, of which some or all may have gone out, and it is"
                 " not started again. The daemons' logs show how far it came."
             )
-        return self.find(status.id, status.app)[-1]  # which says where it went
+        # This raises an error that says why it is gone.
+        return self.find(status.id, status.app)[-1]
 
     def daemons(self, app: str | None) -> list[DaemonFacts]:
         found = {each.name: each for shard in self.shards(app) for each in daemons.alive(shard)}

@@ -22,7 +22,7 @@ from geventpush.model.status import DaemonFacts, Status
 from geventpush.model.timestamps import epoch_ms
 from geventpush.model.urgent import MAX_ENTRY_BYTES, CheckedPush, UrgentPush
 from geventpush.operations import control, paging, planning, tokens
-from geventpush.operations.results import Filter
+from geventpush.operations.results import DeviceResult, Filter
 from geventpush.operations.retry import retry
 from geventpush.operations.submit import queue
 from geventpush.pipeline.render import check_sendable
@@ -33,12 +33,10 @@ from geventpush.store import runs
 from geventpush.store.timeline import Timeline, timeline
 from geventpush.web.routing import BODY, Body, Call, Route, read_cursor, write_cursor
 from geventpush.web.shapes import (
-    DeviceResult,
     InApp,
     Listing,
     Paging,
     Resuming,
-    RetiredToken,
     Revived,
     Searching,
     Since,
@@ -101,9 +99,9 @@ def _confined(raw: Table) -> Table:
 @route("GET", "/campaigns")
 def list_campaigns(call: Call[Paging]) -> Listing[Status]:
     """List the runs: first those that have not ended, newest first, and then the rest."""
-    query, place = call.query, read_cursor(call.query.cursor, paging.RunPlace)
-    found, place = paging.page_of_runs(call.context.workspace(), query.app, place, query.limit)
-    return Listing([run.public() for run in found], write_cursor(place))
+    query, after = call.query, read_cursor(call.query.cursor, paging.RunCursor)
+    found, after = paging.page_of_runs(call.context.workspace(), query.app, after, query.limit)
+    return Listing([run.public() for run in found], write_cursor(after))
 
 
 @route("GET", "/campaigns/{id}")
@@ -201,30 +199,28 @@ def _skip_warnings(checked: UrgentPush, app: App) -> Iterator[str]:
 @route("GET", "/results")
 def list_results(call: Call[Searching]) -> Listing[DeviceResult]:
     """Find what happened to devices. A pending device has no result yet."""
-    query, place = call.query, read_cursor(call.query.cursor, paging.ResultPlace)
-    wanted = Filter(query.user, query.token, query.outcome, query.id)
-    rows, place = paging.page_of_results(
-        call.context.workspace(), query.campaign, query.app, wanted, place, query.limit
-    )
-    return Listing([DeviceResult(app, **row._asdict()) for app, row in rows], write_cursor(place))
+    query, after = call.query, read_cursor(call.query.cursor, paging.ResultCursor)
+    where = Filter(query.user, query.token, query.outcome, query.id)
+    workspace, campaign = call.context.workspace(), query.campaign
+    rows, after = paging.page_of_results(workspace, campaign, query.app, where, after, query.limit)
+    return Listing(rows, write_cursor(after))
 
 
 @route("GET", "/dead-tokens")
-def list_dead_tokens(call: Call[Since]) -> Listing[RetiredToken]:
+def list_dead_tokens(call: Call[Since]) -> Listing[tokens.RetiredToken]:
     """List the tokens that a provider called gone, from the earliest."""
-    query, place = call.query, read_cursor(call.query.cursor, paging.TokenPlace)
+    query, after = call.query, read_cursor(call.query.cursor, paging.TokenCursor)
     since_ms = max(epoch_ms(query.since), 0) if query.since else 0
-    rows, place = paging.page_of_retired(
-        call.context.workspace(), query.app, since_ms, place, query.limit
-    )
-    return Listing([RetiredToken(*row) for row in rows], write_cursor(place))
+    workspace = call.context.workspace()
+    rows, after = paging.page_of_retired(workspace, query.app, since_ms, after, query.limit)
+    return Listing(rows, write_cursor(after))
 
 
 @route("POST", "/dead-tokens/revive", Body(Tokens, {"tokens": ["0a1b2c3d"]}, MAX_ENTRY_BYTES))
 def revive_tokens(call: Call[InApp]) -> Revived:
     """Let campaigns send to those tokens again."""
     given = call.parse(lambda raw: convert(raw, Tokens, BODY)).tokens
-    return Revived(tokens.revive(call.context.workspace(), call.query.app, given))
+    return Revived(tokens.revive_tokens(call.context.workspace(), call.query.app, given))
 
 
 @route("GET", "/daemons")

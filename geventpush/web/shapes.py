@@ -65,35 +65,5 @@ class Stored(Struct):
     warnings: list[str]
 
 
-class DeviceResult(Struct):
-    """`token` is kept only for a device that was not accepted."""
-
-    app: str
-    run: str
-    id: Cell
-    user_id: Cell
-    platform: str | None
-    outcome: Outcome
-    reason: str | None
-    attempts: int
-    revision: int
-    time: str
-    token: str | None
-
-
-class RetiredToken(Struct):
-    """`stored_token` is the token as the audience spelled it."""
-
-    app: str
-    id: Cell
-    user_id: Cell
-    platform: str
-    token: str
-    reason: str
-    dead_since: str
-    run: str
-    stored_token: str = ""
-
-
 class Revived(Struct):
     revived: int
