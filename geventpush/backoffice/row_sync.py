@@ -56,8 +56,8 @@ class RowSync:
     def start(self) -> None:
         """Raises UnreachableError if it should be tried again."""
         try:
-            drafted = self._draft()
-            shard = self._workspace.shard(drafted.app)
+            planned = self._draft()
+            shard = self._workspace.shard(planned.app)
         except InputError as error:
             if self._table.is_unchanged(self._row):
                 self._refuse(error)
@@ -67,7 +67,7 @@ class RowSync:
             raise
         if not self._table.is_unchanged(self._row):
             return  # mended while its query was tried, so the next poll starts afresh
-        name, fingerprint = drafted.campaign.id, drafted.plan.fingerprint
+        name, fingerprint = planned.campaign.id, planned.plan.fingerprint
         claim = RowClaim(str(self.id), shard.app, name, fingerprint, self._cells, shard.epoch())
         # After the slow part, so that a row which was withdrawn meanwhile is not sent.
         if not self._table.update(
@@ -76,7 +76,7 @@ class RowSync:
             return
         try:
             # Staff often set the time to now, and daemons may have been down.
-            submission = queue(self._workspace, drafted, within_grace=True)
+            submission = queue(self._workspace, planned, within_grace=True)
         except InputError as error:
             self._refuse(error, taken=None)
             return
@@ -101,14 +101,14 @@ class RowSync:
         else:
             self._obey(claim)
 
-    def _draft(self) -> planning.Draft:
+    def _draft(self) -> planning.Planned:
         campaign, settings = rows.campaign_of(self._row), self._workspace.settings
-        drafted = planning.draft(settings, campaign, Path())
-        if not self._claim and runs.was_submitted(self._workspace.shard(drafted.app), campaign.id):
+        planned = planning.plan_campaign(settings, campaign, Path())
+        if not self._claim and runs.was_submitted(self._workspace.shard(planned.app), campaign.id):
             raise InputError(
                 f"The id `{campaign.id}` belongs to another campaign. Set a new `campaign_id`."
             )
-        return dataclasses.replace(drafted, plan=replace(drafted.plan, origin=str(self.id)))
+        return dataclasses.replace(planned, plan=replace(planned.plan, origin=str(self.id)))
 
     def _obey(self, claim: RowClaim) -> None:
         """Whatever is unclear pauses it, since a push cannot be taken back."""

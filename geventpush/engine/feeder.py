@@ -1,7 +1,9 @@
-"""Pages one run's audience into jobs. Its state is in Redis, so it may die at any line."""
+"""Reads one run's audience page by page, and queues it as jobs.
+
+The cursor is in Redis and moves with each page's jobs, so a feeder may die at any line.
+"""
 
 from collections.abc import Callable
-from functools import partial
 
 import gevent
 from msgspec.structs import replace
@@ -15,13 +17,13 @@ from geventpush.logs import Outage, alert, log
 from geventpush.model.devices import Page
 from geventpush.model.personal import columns_used
 from geventpush.model.run import Plan
+from geventpush.pipeline.feed import feed_page, log_skipped
+from geventpush.pipeline.look_ups import LiveLookUps
 from geventpush.pipeline.render import Renderer
-from geventpush.pipeline.validate import log_skipped, sort_page
 from geventpush.providers import token_cleaners
 from geventpush.store import feeds, runs
 from geventpush.store.feeds import Feed
 from geventpush.store.link import RedisFullError
-from geventpush.store.pages import look_up_rows
 
 MAX_SHARE_OF_REDIS = 0.7
 _ROOM_WAIT_S = 0.25
@@ -71,7 +73,7 @@ class Feeder:
             except (UnreachableError, InputError) as error:
                 self._cannot_read(feed, error)
             except Exception as error:
-                # Or the same page would fail for ever, and the run could not even be cancelled.
+                # Pause the run. Otherwise the page would fail for ever, even after a cancel.
                 self._cannot_read(
                     feed, InputError(f"{type(error).__name__}; see the daemon's log.")
                 )
@@ -81,7 +83,7 @@ class Feeder:
                 self._retry_s = _FIRST_RETRY_S
 
     def _has_room(self, feed: Feed) -> bool:
-        # Otherwise a paused campaign that fills the queue would starve every other.
+        # A run may always have one job, so a paused campaign that fills the queue starves no other.
         if feed.position.pending < self._runtime.sender.batch_size:
             return True
         memory = self._shard.info("memory")
@@ -92,7 +94,7 @@ class Feeder:
         )
 
     def _providers_added(self, feed: Feed) -> list[str]:
-        """Those that the app has gained since a scheduled campaign was submitted."""
+        """The providers that the app has gained since a scheduled campaign was submitted."""
         plan, app = feed.plan, self._runtime.apps.get(self._app)
         if feed.cursor or not (plan.timing and app):
             return []
@@ -112,10 +114,9 @@ class Feeder:
         page, next_cursor = read
         if feed.plan.query and not feed.position.is_closing:
             _check_columns(feed.plan, page)
-        look_up = partial(look_up_rows, self._shard, self._run)
-        batch_size = self._runtime.sender.batch_size
-        rules = token_cleaners(self._runtime.settings, self._app, feed.plan.providers)
-        fed_page = sort_page(page, feed.plan, rules, batch_size, look_up, feed.position.now_ms)
+        cleaners = token_cleaners(self._runtime.settings, self._app, feed.plan.providers)
+        look_ups, batch_size = LiveLookUps(self._shard, self._run), self._runtime.sender.batch_size
+        fed_page = feed_page(page, feed.plan, cleaners, look_ups, feed.position.now_ms, batch_size)
         if not feeds.commit(self._shard, feed, fed_page, next_cursor):
             return False
         if app := self._runtime.apps.get(self._app):
@@ -153,7 +154,7 @@ class Feeder:
             self._wait()
 
     def _forget_rows_read_ahead(self) -> None:
-        """After a wait, they might no longer be what the query gives."""
+        """Drop the prefetched rows, since after a wait the query may no longer give them."""
         if self._audience:
             self._audience.forget()
 

@@ -1,9 +1,7 @@
 """Takes urgent pushes from `push_list`, many at once, and queues them as jobs of `@urgent`."""
 
 import secrets
-from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import gevent
@@ -14,8 +12,7 @@ from geventpush.engine.guard import surviving
 from geventpush.engine.runtime import App, Runtime
 from geventpush.errors import InputError, blaming
 from geventpush.logs import alert, log
-from geventpush.model.devices import Page, UrgentMessage
-from geventpush.model.gorush import report_on
+from geventpush.model.devices import PUSH_COLUMN, Page, UrgentMessage
 from geventpush.model.message import Message
 from geventpush.model.pages import Queued
 from geventpush.model.urgent import (
@@ -27,23 +24,23 @@ from geventpush.model.urgent import (
     parse_push,
     unpack_checked,
 )
-from geventpush.pipeline.validate import Rules, log_skipped, platform_name, sort_pushes
-from geventpush.providers import installed, provider_type, token_cleaners
+from geventpush.pipeline.feed import feed_page, log_skipped, platform_name
+from geventpush.pipeline.look_ups import LiveLookUps
+from geventpush.providers import TokenCleaners, installed, provider_type, token_cleaners
 from geventpush.providers.base import Provider
 from geventpush.store import pushes
-from geventpush.store.pages import look_up_rows
 from geventpush.store.pushes import Rejection, Taken
 
 POLL_S = 0.02
 _APPS_A_ROUND = 3
 _LOGGED = 10
-_COLUMNS = ("id", "user_id", "token", "platform", "registered_at", "push")
+_COLUMNS = ("id", "user_id", "token", "platform", "registered_at", PUSH_COLUMN)
 
 
-def read_push(entry: bytes, rules: Rules | None = None) -> UrgentPush:
-    """Raises InputError unless it is whole, and fit for the providers of its devices."""
+def read_push(entry: bytes, cleaners: TokenCleaners | None = None) -> UrgentPush:
+    """Parse an entry. Raises InputError unless the providers of its devices can all send it."""
     push = parse_push(entry)
-    for name in {platform_name(device.platform, rules) for device in push.devices}:
+    for name in {platform_name(device.platform, cleaners) for device in push.devices}:
         if name in installed():
             check_fit(push.message, provider_type(name))
     return push
@@ -69,7 +66,7 @@ class Intake:
                 gevent.sleep(0 if self._apps.run(self._take) else POLL_S)
 
     def _take(self, app: App) -> bool:
-        """Whether more are likely to wait."""
+        """Queue one batch of the app's pushes. Return whether more are likely to wait."""
         try:
             taken = pushes.take(app.shard)
         except pushes.NotAListError as error:
@@ -82,10 +79,12 @@ class Intake:
         return bool(taken and taken.is_full)
 
     def _queue(self, app: App, taken: Taken) -> None:
-        rules = app.token_cleaners
+        cleaners = app.token_cleaners
         if elsewhere := self._runtime.providers_elsewhere(app) - app.providers.keys():
-            rules = token_cleaners(self._runtime.settings, app.name, [*app.providers, *elsewhere])
-        sound, rejections = _read_all(taken.entries, rules)
+            cleaners = token_cleaners(
+                self._runtime.settings, app.name, [*app.providers, *elsewhere]
+            )
+        sound, rejections = _read_all(taken.entries, cleaners)
         named = [str(each.push.id) for each in sound if each.push.id is not None]
         used = pushes.used_ids(app.shard, named, taken.now_ms)
         fresh, ids, repeats = [], [], []
@@ -100,14 +99,10 @@ class Intake:
                 repeats.append(name)
 
         sender = self._runtime.sender
-        look_up = partial(look_up_rows, app.shard, URGENT_RUN)
-        rows = _as_page([each.push for each in fresh])
-        page = sort_pushes(rows, rules, sender.batch_size, look_up, taken.now_ms)
-        carried = [_carried(each, taken.now_ms) for each in fresh]
-        page.jobs = [_with_messages(queued, carried) for queued in page.jobs]
-        if relays := {number: each.relay for number, each in enumerate(fresh) if each.relay}:
-            skipped = Counter(n for ending in page.endings for n in ending.devices.others["push"])
-            page.report = report_on(relays, page.endings, skipped)
+        rows, look_ups = _as_page([each.push for each in fresh]), LiveLookUps(app.shard, URGENT_RUN)
+        page = feed_page(rows, None, cleaners, look_ups, taken.now_ms, sender.batch_size)
+        page.pushes = {number: _message(each, taken.now_ms) for number, each in enumerate(fresh)}
+        page.jobs = [_with_messages(queued, page.pushes) for queued in page.jobs]
         if not pushes.commit(app.shard, taken, page, ids, rejections, sender.retention.ms):
             return
         app.meters.count_endings(page.endings)
@@ -123,17 +118,19 @@ class Intake:
             )
 
 
-def _read_all(entries: Sequence[bytes], rules: Rules) -> tuple[list[CheckedPush], list[Rejection]]:
+def _read_all(
+    entries: Sequence[bytes], cleaners: TokenCleaners
+) -> tuple[list[CheckedPush], list[Rejection]]:
     sound, rejections = [], []
     for entry in entries:
         try:
             is_checked = entry.startswith(CHECKED_MARK)
             sound.append(
-                unpack_checked(entry) if is_checked else CheckedPush(read_push(entry, rules))
+                unpack_checked(entry) if is_checked else CheckedPush(read_push(entry, cleaners))
             )
         except InputError as error:
             rejections.append(Rejection(entry, str(error)[:500]))
-        except Exception as error:  # noqa: BLE001 (or one entry would stop the list for good)
+        except Exception as error:  # noqa: BLE001 (one entry must not stop the list for good)
             rejections.append(Rejection(entry, f"the push cannot be read: {type(error).__name__}."))
     return sound, rejections
 
@@ -147,12 +144,12 @@ def _as_page(fresh: Sequence[UrgentPush]) -> Page:
     return Page({name: [row[at] for row in rows] for at, name in enumerate(_COLUMNS)})
 
 
-def _carried(checked: CheckedPush, now_ms: int) -> UrgentMessage:
+def _message(checked: CheckedPush, now_ms: int) -> UrgentMessage:
     message, ends_ms = encode_message(checked.push.message), checked.push.ends_ms(now_ms)
-    return UrgentMessage(message, secrets.token_hex(8), ends_ms, checked.relay)
+    return UrgentMessage(message, secrets.token_hex(8), ends_ms, checked.gorush)
 
 
-def _with_messages(queued: Queued, carried: Sequence[UrgentMessage]) -> Queued:
-    own = {number: carried[number] for number in queued.job.devices.others["push"]}
+def _with_messages(queued: Queued, messages: dict[int, UrgentMessage]) -> Queued:
+    own = {number: messages[number] for number in queued.job.devices.push_numbers}
     ends_ms = max(each.ends_ms for each in own.values())
     return queued._replace(job=replace(queued.job, pushes=own), ends_ms=ends_ms)

@@ -237,8 +237,8 @@ class Judge:
         awaited: list[int] = []
         others: list[int] = []
         for at in positions:
-            relay = job.pushes[job.devices.others["push"][at]].relay
-            (awaited if relay and relay.waiter else others).append(at)
+            push = job.pushes[job.devices.push_numbers[at]]
+            (awaited if push.is_awaited else others).append(at)
         self._end(Outcome.FAILED, verdict, awaited)
         if others:
             self._spend_attempt(verdict, others)
@@ -324,12 +324,8 @@ class Judge:
     def _requeue(
         self, verdict: Verdict, positions: list[int], delay_s: float = 0, **history: int
     ) -> None:
-        devices = self._job.devices.pick(positions)
-        numbers = devices.others["push"] if self._job.pushes else ()
-        job = replace(
-            self._job,
-            devices=devices,
-            pushes={number: self._job.pushes[number] for number in numbers},
+        job = self._job.with_devices(
+            self._job.devices.pick(positions),
             reason=verdict.reason or self._job.reason,
             **{"refused_in_round": None, **history},
         )

@@ -7,7 +7,7 @@ from geventpush.engine.meters import Meters
 from geventpush.logs import Outage
 from geventpush.model.cooperative import give_way
 from geventpush.providers import (
-    CleanToken,
+    TokenCleaners,
     installed,
     open_provider,
     provider_types,
@@ -30,7 +30,7 @@ class App:
     name: str
     shard: Shard
     providers: dict[str, Provider]
-    token_cleaners: dict[str, CleanToken]
+    token_cleaners: TokenCleaners
     meters: Meters
 
 

@@ -5,16 +5,15 @@ Every way in which a slice can end is decided here:
 - its run is cancelled or expired: recorded so, and nothing is sent;
 - a daemon died holding it, and the campaign says never twice: `unknown`;
 - its job cannot be decoded, or it keeps killing daemons: parked, as `failed`;
-- a device's text cannot be rendered, or its urgent push has expired: it ends alone;
+- a stage of the pipeline ends or defers some devices: that is recorded for them alone;
 - it was leased only to be screened for such devices: the others are handed back unsent;
-- the rest is sent, and `judging` turns the replies into outcomes and retries;
+- the rest is sent, and the judge turns the replies into outcomes and retries;
 - on an unforeseen error nothing is settled: the lease runs out and the rescuer counts a crash.
 
 So a device is never lost, and is repeated only if a slice was sent and not settled.
 """
 
 import time
-from collections import Counter
 
 import msgspec
 from msgspec.structs import replace
@@ -25,11 +24,12 @@ from geventpush.engine.runtime import NOT_CONFIGURED, App
 from geventpush.logs import alert, log
 from geventpush.model.campaign import OnDoubt
 from geventpush.model.devices import Devices, Ending, Job
-from geventpush.model.gorush import report_on
-from geventpush.model.outcome import UNSENT, Action, Outcome, Verdict
+from geventpush.model.outcome import UNSENT, Action, Outcome, Verdict, Verdicts
 from geventpush.model.run import RETRY_MARK, Plan
-from geventpush.model.slices import Lease, Settlement
-from geventpush.pipeline.send import prepare
+from geventpush.model.slices import Lease, Requeue, Settlement
+from geventpush.pipeline.look_ups import LiveLookUps
+from geventpush.pipeline.send import Prepared, prepare
+from geventpush.pipeline.stage import SendContext
 from geventpush.settings import SenderSettings
 from geventpush.store import lanes
 from geventpush.store.lanes import Claim
@@ -67,11 +67,7 @@ def _decide(app: App, claim: Claim, permit: Permit, settings: SenderSettings) ->
         settlement.undecodable_job = claim.job
         return settlement
     settlement = _send(app, claim, job, plan, permit, settings)
-    if relays := {number: push.relay for number, push in job.pushes.items() if push.relay}:
-        ended = Counter(job.devices.others["push"])
-        for requeue in settlement.requeues:
-            ended.subtract(requeue.job.devices.others["push"])
-        settlement.report = report_on(relays, settlement.endings, ended, settlement.suspects)
+    settlement.job = job
     return settlement
 
 
@@ -98,22 +94,38 @@ def _send(
 
     if job.refused_in_round == lease.round:
         return judge(job.devices).refused_earlier()
-    devices, unsent = job.devices, list[Ending]()
     if provider is None:
         detail = f"The daemon's settings have no [apps.{app.name}.{lease.provider}]"
-        verdicts = dict.fromkeys(range(lease.count), Verdict(Action.HOLD, NOT_CONFIGURED, detail))
+        hold = Verdict(Action.HOLD, NOT_CONFIGURED, detail)
+        return _judge(judge(job.devices), dict.fromkeys(range(lease.count), hold))
+
+    look_ups = LiveLookUps(app.shard, lease.run)
+    context = SendContext(type(provider), plan, job, look_ups, lease.claimed_at, provider)
+    prepared = prepare(context, lease.run)
+    if lease.is_screening or not prepared.devices:
+        verdicts = dict.fromkeys(range(len(prepared.devices)), UNSENT)
     else:
-        devices, batch, unsent = prepare(claim, job, plan, provider)
-        if lease.is_screening or not devices:
-            verdicts = dict.fromkeys(range(len(devices)), UNSENT)
-        else:
-            verdicts = provider.send(batch, permit.is_valid)
-    settlement = judge(devices).settle(verdicts)
+        verdicts = provider.send(prepared.batch, permit.is_valid)
+    settlement = _judge(judge(prepared.devices), verdicts)
+    _add_unsent(settlement, prepared, lease, job)
+    return settlement
+
+
+def _judge(judge: Judge, verdicts: Verdicts) -> Settlement:
+    settlement = judge.settle(verdicts)
     if settlement.hold:
         settlement.turned_away = sum(each.action in _REFUSALS for each in verdicts.values())
-    settlement.endings += unsent
-    settlement.moved |= bool(unsent)
     return settlement
+
+
+def _add_unsent(settlement: Settlement, prepared: Prepared, lease: Lease, job: Job) -> None:
+    """Enter the devices that the stages ended or deferred."""
+    for outcome, reason, devices in prepared.ended:
+        settlement.endings.append(Ending(lease.provider, outcome, devices, reason, job.attempts))
+    for until_ms, devices, reason in prepared.deferred:
+        delay_s = (until_ms - lease.claimed_at) / 1000
+        settlement.requeues.append(Requeue(job.with_devices(devices, reason=reason), delay_s))
+    settlement.moved |= bool(prepared.ended or prepared.deferred)
 
 
 def _park(app: App, lease: Lease, job: Job, reason: str) -> Settlement:

@@ -10,6 +10,7 @@ from itertools import repeat, zip_longest
 from typing import Any, Literal
 
 from msgspec import Struct, ValidationError, convert, msgpack
+from msgspec.structs import replace
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from geventpush.model.outcome import Outcome
@@ -18,9 +19,12 @@ DIGEST_BYTES = 8
 CELL_BYTES = 50
 """About what a cell takes in memory beyond its content. Limits in bytes count it too."""
 
+PUSH_COLUMN = "push"
+
 Cell = int | str | None
 Target = Literal["token", "topic", "condition"]
-"""Never read from a token's text, or whoever registers one could have a topic sent to."""
+"""What a device's token names. It is never guessed from the token's text, since then whoever
+registers a token could have a push sent to a whole topic."""
 
 
 class Page(Struct, omit_defaults=True):
@@ -41,7 +45,7 @@ class Page(Struct, omit_defaults=True):
 
 
 class Devices(Struct, omit_defaults=True):
-    """Every column but `ids` is empty where it is unknown or not kept."""
+    """Some devices, as columns. Any column but `ids` is empty if it is unknown or not kept."""
 
     ids: list[Cell]
     user_ids: list[Cell] = []
@@ -49,19 +53,24 @@ class Devices(Struct, omit_defaults=True):
     tokens: list[str] = []
     registered_at: list[Cell] = []
     others: dict[str, list[Any]] = {}
-    """The audience's further columns, for templates. Urgent devices have just `push`."""
+    """The audience's further columns, for templates and stages."""
     spellings: list[str | None] = []
     """Each token as the audience has it, where that differs from `tokens`."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def push_numbers(self) -> list[int]:
+        """The urgent push that each device belongs to, as a key of `Job.pushes`."""
+        return self.others[PUSH_COLUMN]
+
     def size(self) -> int:
         """About how many bytes they take in memory."""
         return len(msgpack.encode(self)) + CELL_BYTES * len(self) * (4 + len(self.others))
 
     def columns(self, platform: str | None) -> dict[str, list[Any]]:
-        """As they were on their page."""
+        """Their columns by name, as the audience gave them."""
         own: dict[str, list[Any]] = {
             "id": self.ids,
             "token": self.tokens,
@@ -120,26 +129,35 @@ class Devices(Struct, omit_defaults=True):
 
 
 class GorushMeta(Struct, frozen=True, omit_defaults=True):
-    """What a push that came through gorush's API has beyond any other."""
+    """What a push needs beyond any other if it came through gorush's API."""
 
     notif_id: str = ""
     text: str = ""
     waiter: str = ""
-    """Names a request that waits for the outcomes."""
+    """The name of an HTTP request that waits for the outcomes, if one does."""
     has_hook: bool = False
     target: Target = "token"
     spellings: dict[str, str] = {}
-    """By token: as the caller wrote it, where that differs."""
+    """Each token as the caller wrote it, where that differs from our spelling."""
 
 
 class UrgentMessage(Struct, array_like=True):
     """What an urgent push has in place of a plan."""
 
     message: bytes
-    """As JSON, whose numbers may not fit MessagePack."""
+    """The message as JSON, since its numbers may not fit MessagePack."""
     collapse_id: str
     ends_ms: int
-    relay: GorushMeta | None = None
+    gorush: GorushMeta | None = None
+
+    @property
+    def target(self) -> Target:
+        return self.gorush.target if self.gorush else "token"
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether a caller holds its HTTP request open until the outcomes are known."""
+        return bool(self.gorush and self.gorush.waiter)
 
 
 class Job(Struct, omit_defaults=True):
@@ -148,13 +166,18 @@ class Job(Struct, omit_defaults=True):
     devices: Devices
     attempts: int = 0
     reason: str | None = None
-    """What the provider last said of them."""
+    """Why they wait: what the provider last said of them, or the stage that deferred them."""
     troubled_at: int | None = None
     """When they were caught in what looked like an outage."""
     refused_in_round: int | None = None
-    """They were refused before their lane had proved its settings, after so many resumes."""
+    """The run's round in which they were refused, if their lane was still proving its settings."""
     pushes: dict[int, UrgentMessage] = {}
-    """Of urgent devices, by their `push` column."""
+    """The messages of urgent devices, by `Devices.push_numbers`."""
+
+    def with_devices(self, devices: Devices, **history: Any) -> "Job":
+        """A job for some of these devices, which carries only their own urgent messages."""
+        pushes = {n: self.pushes[n] for n in devices.push_numbers} if self.pushes else {}
+        return replace(self, devices=devices, pushes=pushes, **history)
 
 
 class Ending(Struct, omit_defaults=True):
@@ -189,7 +212,7 @@ class DeadToken(Struct, omit_defaults=True):
 
 
 class DigestSet:
-    """Packed by their first two bytes, since a set of ten million would take most of a gigabyte."""
+    """A set of digests, packed into buckets. Python's own would take 800 MB for ten million."""
 
     def __init__(self) -> None:
         self._buckets: dict[bytes, bytearray] = defaultdict(bytearray)
@@ -202,7 +225,7 @@ class DigestSet:
 
 
 def are_all(column: Sequence[Any], shape: object) -> bool:
-    """Several times faster than a look at each cell's type from Python."""
+    """Whether a column has the given type. This is several times faster than a Python loop."""
     try:
         convert(column, shape)
     except ValidationError:
@@ -214,7 +237,11 @@ def picked(column: list[Any], positions: Sequence[int]) -> list[Any]:
     return [column[position] for position in positions] if column else []
 
 
+def split_digests(packed: bytes) -> list[bytes]:
+    return [packed[at : at + DIGEST_BYTES] for at in range(0, len(packed), DIGEST_BYTES)]
+
+
 def digest_tokens(provider: str, tokens: Iterable[str]) -> list[bytes]:
-    """Seeded by provider, so that a token under the wrong platform cannot shadow the right row."""
+    """Hash each token. The provider is the seed, so a row of the wrong platform hides none."""
     seed = xxh3_64_intdigest(provider.encode())
     return list(map(xxh3_64_digest, map(str.encode, tokens), repeat(seed)))

@@ -1,20 +1,19 @@
-"""A page of rows once it is sorted: what the feeder and the intake hand to the store."""
+"""A page of rows after the pipeline: what the feeder and the intake hand to the store."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from geventpush.model.devices import Ending, Job
-from geventpush.model.gorush import GorushReport
+from geventpush.model.devices import Ending, Job, UrgentMessage
 
 
 class Queued(NamedTuple):
     provider: str
     job: Job
     due_ms: int | None = None
-    """By default, when its run is."""
+    """When it may be sent. By default, when its run is due."""
     ends_ms: int | None = None
-    """By default, `expires_after` later."""
+    """When its devices expire. By default, `expires_after` later than it is due."""
 
 
 @dataclass(slots=True)
@@ -24,10 +23,13 @@ class FedPage:
     jobs: list[Queued] = field(default_factory=list)
     endings: list[Ending] = field(default_factory=list)
     digests: bytes = b""
+    """The token digests of the jobs' devices, by which later pages find duplicates."""
     revived: bytes = b""
+    """The digests of dead tokens that a row has registered again."""
     unread_zones: Counter[str] = field(default_factory=Counter)
     """The `timezone` cells that are empty or no zone, with how many devices have each."""
-    report: GorushReport | None = None
+    pushes: dict[int, UrgentMessage] = field(default_factory=dict)
+    """The messages of urgent devices, by `Devices.push_numbers`."""
 
     @property
     def fallback_zone(self) -> int:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from geventpush.model.devices import DeadToken, Ending, Job
-from geventpush.model.gorush import GorushReport
 from geventpush.model.outcome import Outcome
 from geventpush.model.urgent import URGENT_RUN
 
@@ -103,7 +102,8 @@ class Settlement:
     backoff: Backoff | None = None
     provider_answered: bool = False
     undecodable_job: bytes | None = None
-    report: GorushReport | None = None
+    job: Job | None = None
+    """The slice's devices and messages, from which the store reports to waiting callers."""
 
     @property
     def retrying(self) -> int:

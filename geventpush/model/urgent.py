@@ -63,10 +63,10 @@ class CheckedPush(Struct, frozen=True, array_like=True):
     """An entry that a daemon has checked on its way in, which spares the intake doing so again."""
 
     push: UrgentPush
-    relay: GorushMeta | None = None
+    gorush: GorushMeta | None = None
 
     def pack(self) -> bytes:
-        if self.relay:  # a push from gorush's API has not been through `parse_push`
+        if self.gorush:  # a push from gorush's API has not been through `parse_push`
             check_limits(msgspec.to_builtins(self.push.message), _SOURCE)
         return _within_limit(CHECKED_MARK + msgspec.json.encode(self))
 

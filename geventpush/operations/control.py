@@ -113,7 +113,7 @@ def _refuse_other_changes(workspace: Workspace, new: Campaign, old: Plan, folder
         if old.fixed_parts.get(key) != parts.get(key):
             raise _cannot_change(key)
     if new.audience.sql is None and new.audience.segment is None:
-        rows = planning.draft(workspace.settings, new, folder).rows
+        rows = planning.plan_campaign(workspace.settings, new, folder).rows
         if uploads.digest_rows(rows) != old.rows_digest:
             raise _cannot_change("audience")
 

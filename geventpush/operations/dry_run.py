@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
@@ -16,24 +16,28 @@ from msgspec.structs import replace
 from geventpush.audience.columns import PAGE_ROWS
 from geventpush.audience.query import SqlAudience
 from geventpush.model.campaign import Campaign
-from geventpush.model.devices import DIGEST_BYTES, Cell, DeadToken, Devices, DigestSet, Page
+from geventpush.model.devices import Cell, Devices, Job, Page
+from geventpush.model.outcome import Outcome
 from geventpush.model.pages import FedPage
 from geventpush.model.personal import PayloadTemplate
 from geventpush.model.run import Plan
 from geventpush.model.timestamps import iso
 from geventpush.operations import planning
 from geventpush.operations.forecast import Forecast, forecast
-from geventpush.operations.planning import Draft
+from geventpush.operations.planning import Planned
 from geventpush.operations.warnings import Survey, message_warnings, warnings_about
 from geventpush.operations.workspace import Workspace
-from geventpush.pipeline.render import Composition, Renderer
-from geventpush.pipeline.validate import sort_page
+from geventpush.pipeline.feed import feed_page
+from geventpush.pipeline.look_ups import ReadOnlyLookUps
+from geventpush.pipeline.render import renderer_for
+from geventpush.pipeline.send import Prepared, prepare
+from geventpush.pipeline.stage import SendContext
 from geventpush.providers import provider_type
 from geventpush.sql.connecting import open_database
 from geventpush.store import runs
-from geventpush.store.pages import look_up_dead
 
 DEFAULT_LANGUAGE = "default"
+_RUN = "@dry-run"
 _NEXT_RUNS = 5
 _MOST_SAMPLES = 20
 _EXAMPLE_IDS = 5
@@ -65,7 +69,7 @@ class DryRun:
     fallback_zone: int = 0
     unknown_zones: Counter[str] = field(default_factory=Counter)
     waves: dict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    """By instant, the devices of each provider."""
+    """How many devices of each provider would go at each instant."""
     next_runs: list[int] = field(default_factory=list)
     samples: dict[tuple[str, str], Sample] = field(default_factory=dict)
     forecast: Forecast = field(default_factory=Forecast)
@@ -102,28 +106,24 @@ class DryRun:
 
 
 def run_dry(workspace: Workspace, campaign: Campaign, folder: Path) -> DryRun:
-    return _DryRunner(workspace, planning.draft(workspace.settings, campaign, folder)).run()
+    return _DryRunner(workspace, planning.plan_campaign(workspace.settings, campaign, folder)).run()
 
 
 class _DryRunner:
-    def __init__(self, workspace: Workspace, drafted: Draft) -> None:
+    def __init__(self, workspace: Workspace, planned: Planned) -> None:
         self._settings = workspace.settings
-        self._shard = workspace.shard(drafted.app)
-        self._drafted = drafted
+        self._shard = workspace.shard(planned.app)
+        self._planned = planned
         self._now_ms = self._shard.now_ms()
-        self._result = DryRun(drafted.campaign.id, drafted.app)
-        plan = drafted.plan
-        self._composers = {
-            name: Renderer(plan.message, provider_type(name)) for name in plan.providers
-        }
-        self._seen = DigestSet()
+        self._result = DryRun(planned.campaign.id, planned.app)
+        self._look_ups = ReadOnlyLookUps(self._shard, _RUN)
         self._largest: Counter[str] = Counter()
-        """By provider, the size of its largest personal payload."""
+        """The size of each provider's largest personal payload."""
         self._reading_s = 0.0
 
     def run(self) -> DryRun:
-        result, plan = self._result, self._drafted.plan
-        result.warnings = warnings_about(self._drafted)
+        result, plan = self._result, self._planned.plan
+        result.warnings = warnings_about(self._planned)
         is_taken = runs.was_submitted(self._shard, result.id)
         if is_taken:
             result.warnings.append(f"The id `{result.id}` is taken, so `send` will queue nothing.")
@@ -133,9 +133,9 @@ class _DryRunner:
             plan = replace(plan, timing=upcoming[0])
         elif plan.timing and plan.timing.last_ms < self._now_ms and not is_taken:
             raise planning.already_past(plan.timing)
-        survey, rules = Survey(plan), self._drafted.rules
+        survey, cleaners = Survey(plan), self._planned.cleaners
         for page in self._pages():
-            fed_page = sort_page(page, plan, rules, PAGE_ROWS, self._look_up, self._now_ms)
+            fed_page = feed_page(page, plan, cleaners, self._look_ups, self._now_ms, PAGE_ROWS)
             survey.add(page, fed_page)
             self._count_page(fed_page, plan)
         result.total = survey.rows
@@ -153,30 +153,40 @@ class _DryRunner:
 
     def _count_page(self, fed_page: FedPage, plan: Plan) -> None:
         result, timing = self._result, plan.timing
-        for digest in _split(fed_page.digests):
-            self._seen.add(digest)
+        self._look_ups.note_queued(fed_page.digests)
         result.fallback_zone += fed_page.fallback_zone
         for ending in fed_page.endings:
-            self._count_unsent(result.skipped, {ending.reason or "": ending.devices})
+            self._count_unsent(ending.outcome, ending.reason, ending.devices)
         for provider, job, due_ms, _ in fed_page.jobs:
             at_ms = due_ms or (timing.at_ms if timing else self._now_ms)
             if timing and at_ms + timing.grace_ms < self._now_ms:
                 result.expired += len(job.devices)
             else:
-                renderer = self._composers[provider]
-                self._count(
-                    provider, at_ms, renderer.compose(job.devices, plan.default_collapse_id)
-                )
+                self._count_job(provider, job, plan, at_ms, at_ms + plan.expires_after_ms)
+
+    def _count_job(self, provider: str, job: Job, plan: Plan, at_ms: int, ends_ms: int) -> None:
+        """Run the send's stages as of `at_ms`, and again for deferred devices as of their time."""
+        context = SendContext(provider_type(provider), plan, job, self._look_ups, at_ms)
+        prepared = prepare(context, _RUN)
+        for each in prepared.ended:
+            self._count_unsent(*each)
+        if prepared.devices:
+            self._count_sent(provider, at_ms, prepared)
+        for until_ms, devices, _ in prepared.deferred:
+            if until_ms < ends_ms:
+                self._count_job(provider, Job(devices), plan, until_ms, ends_ms)
+            else:
+                self._result.expired += len(devices)
 
     def _message_warnings(self) -> list[str]:
-        warnings = message_warnings(self._drafted.plan, self._result.platforms)
+        warnings = message_warnings(self._planned.plan, self._result.platforms)
         of_sizes = [provider_type(name).size_warning(n) for name, n in self._largest.items()]
         return list(dict.fromkeys([*warnings, *filter(None, of_sizes)]))
 
     def _pages(self) -> Iterator[Page]:
-        plan = self._drafted.plan
+        plan = self._planned.plan
         if plan.query is None:
-            yield from self._drafted.rows
+            yield from self._planned.rows
             return
         with closing(open_database(self._settings, plan.query.database)) as database:
             audience = SqlAudience(database, plan.query, plan.default_platform)
@@ -205,54 +215,39 @@ class _DryRunner:
                 " LIMIT, or fill a table first."
             )
 
-    def _look_up(self, digests: bytes) -> tuple[list[int], dict[int, DeadToken]]:
-        seen = [at for at, digest in enumerate(_split(digests)) if digest in self._seen]
-        return seen, look_up_dead(self._shard, digests)
-
-    def _count(self, provider: str, at_ms: int, composition: Composition) -> None:
-        result, fit, batch = self._result, composition.fit, composition.batch
-        self._count_unsent(result.failed, composition.unfit)
-        self._count_unsent(result.skipped, composition.skipped)
-        if not fit:
-            return
-        result.waves[at_ms][provider] += len(fit)
+    def _count_sent(self, provider: str, at_ms: int, prepared: Prepared) -> None:
+        result, count, batch = self._result, len(prepared.devices), prepared.batch
+        result.waves[at_ms][provider] += count
         if batch.fills:
             longest = max(batch.fills, key=lambda fills: sum(map(len, fills)))
-            size = self._composers[provider].size(longest)
+            size = renderer_for(self._planned.plan.message, provider_type(provider)).size(longest)
             self._largest[provider] = max(self._largest[provider], size)
-        languages = [tag or DEFAULT_LANGUAGE for tag in composition.languages or [""] * len(fit)]
+        languages = [tag or DEFAULT_LANGUAGE for tag in prepared.languages or [""] * count]
         result.languages.update(languages)
         for language in dict.fromkeys(languages):
             if (provider, language) not in result.samples and len(result.samples) < _MOST_SAMPLES:
-                sample = self._sample(provider, language, composition, languages.index(language))
+                sample = self._sample(provider, language, prepared, languages.index(language))
                 result.samples[provider, language] = sample
 
-    def _sample(self, provider: str, language: str, composition: Composition, at: int) -> Sample:
-        kind, renderer, batch = (
-            provider_type(provider),
-            self._composers[provider],
-            composition.batch,
-        )
+    def _sample(self, provider: str, language: str, prepared: Prepared, at: int) -> Sample:
+        kind, batch = provider_type(provider), prepared.batch
+        renderer = renderer_for(self._planned.plan.message, kind)
         fills, envelope = batch.fills[at] if batch.fills else [], batch.envelopes[0]
         return Sample(
             provider,
             language,
-            composition.fit.ids[at],
+            prepared.devices.ids[at],
             renderer.size(fills),
             renderer.limit,
             msgspec.json.decode(PayloadTemplate(kind.payload(envelope)).fill(fills)),
             kind.sample_headers(self._settings, self._result.app, envelope),
         )
 
-    def _count_unsent(self, counts: Counter[str], by_reason: Mapping[str, Devices]) -> None:
-        for reason, devices in by_reason.items():
-            counts[reason] += len(devices)
-            known = self._result.example_ids[reason]
-            known += devices.ids[: _EXAMPLE_IDS - len(known)]
-
-
-def _split(digests: bytes) -> list[bytes]:
-    return [digests[at : at + DIGEST_BYTES] for at in range(0, len(digests), DIGEST_BYTES)]
+    def _count_unsent(self, outcome: Outcome, reason: str | None, devices: Devices) -> None:
+        counts = self._result.failed if outcome is Outcome.FAILED else self._result.skipped
+        counts[reason or ""] += len(devices)
+        known = self._result.example_ids[reason or ""]
+        known += devices.ids[: _EXAMPLE_IDS - len(known)]
 
 
 def _seconds(work: Callable[[], None]) -> float:

@@ -19,26 +19,29 @@ from geventpush.model.personal import personal_message
 from geventpush.model.run import Plan, Query, default_collapse_id
 from geventpush.model.schedule import Timing
 from geventpush.model.timestamps import iso
+from geventpush.pipeline.feed import platform_name
 from geventpush.pipeline.render import Renderer, check_sendable
-from geventpush.pipeline.validate import Rules, platform_name
-from geventpush.providers import provider_type, provider_types, token_cleaners
+from geventpush.providers import TokenCleaners, provider_type, provider_types, token_cleaners
 from geventpush.settings import Settings
 from geventpush.sql.connecting import open_database
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class Planned:
+    """A campaign that has passed its checks, and is ready to queue or to try."""
+
     campaign: Campaign
     app: str
     plan: Plan
-    rules: Rules
+    cleaners: TokenCleaners
     first: list[Page]
+    """The first page or two of the audience, which were read for the checks."""
     rows: Iterator[Page]
     """All pages of a file or a list, `first` included. A query has none."""
 
 
-def draft(settings: Settings, campaign: Campaign, folder: Path) -> Draft:
-    """`folder` is where a relative CSV path starts."""
+def plan_campaign(settings: Settings, campaign: Campaign, folder: Path) -> Planned:
+    """Check a campaign and try its audience. `folder` is where a relative CSV path starts."""
     app, audience = settings.choose_app(campaign.app), campaign.audience
     plan = _make_plan(settings, app, campaign)
     used = _columns_used(plan)  # first, so that a bad message costs no query
@@ -56,7 +59,7 @@ def draft(settings: Settings, campaign: Campaign, folder: Path) -> Draft:
     if first:
         plan = replace(plan, columns=list(dict.fromkeys([*first[0].columns, "platform"])))
         _check_columns(used, plan.columns)
-    return Draft(campaign, app, plan, token_cleaners(settings, app, plan.providers), first, rows)
+    return Planned(campaign, app, plan, token_cleaners(settings, app, plan.providers), first, rows)
 
 
 def check_message(plan: Plan) -> None:
@@ -64,7 +67,7 @@ def check_message(plan: Plan) -> None:
 
 
 def _columns_used(plan: Plan) -> list[str]:
-    """Raises InputError if a provider could send the message to nobody."""
+    """The columns that the templates name. Raises InputError if no device could get the message."""
     kinds = list(map(provider_type, plan.providers))
     with blaming("message"):
         check_sendable(personal_message(plan.message).blank, kinds)
@@ -116,7 +119,7 @@ def _make_plan(settings: Settings, app: str, campaign: Campaign) -> Plan:
 
 
 def _query_of(settings: Settings, audience: Audience) -> Query | None:
-    """A segment's SQL is copied, so that editing the settings cannot change a run half way."""
+    """The audience's query. A segment's SQL is copied, so a change of settings alters no run."""
     if audience.segment is not None:
         try:
             segment = settings.segment(audience.segment)

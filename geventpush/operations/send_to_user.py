@@ -1,11 +1,9 @@
 """`--to-user`: the real message to one user's devices, from this process and unrecorded."""
 
-import dataclasses
 import secrets
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,20 +15,22 @@ from geventpush.errors import InputError
 from geventpush.model.campaign import Campaign
 from geventpush.model.devices import Cell, Devices, Page
 from geventpush.model.outcome import Action, Outcome, Verdict
+from geventpush.model.timestamps import iso
 from geventpush.operations import planning
-from geventpush.operations.planning import Draft
+from geventpush.operations.planning import Planned
 from geventpush.operations.workspace import Workspace
-from geventpush.pipeline.render import Renderer
-from geventpush.pipeline.validate import sort_page
+from geventpush.pipeline.feed import feed_page
+from geventpush.pipeline.look_ups import ReadOnlyLookUps
+from geventpush.pipeline.send import Prepared, prepare
+from geventpush.pipeline.stage import SendContext
 from geventpush.providers import open_provider, provider_type
 from geventpush.providers.base import Provider
 from geventpush.providers.replies import UNREACHABLE
 from geventpush.settings import Settings
 from geventpush.sql.connecting import open_database
-from geventpush.store.pages import look_up_rows
+from geventpush.store.pages import TEST_RUN
 
 MAX_DEVICES = 100
-_RUN = "@test"
 _SKIPPED = {
     "retired": "Not sent: a provider called this token gone. See `geventpush tokens revive`.",
     "duplicate": "Not sent: an earlier row has the same token.",
@@ -49,23 +49,18 @@ class Answer:
 
 def send_to_user(workspace: Workspace, campaign: Campaign, folder: Path, user: str) -> list[Answer]:
     settings = workspace.settings
-    drafted = planning.draft(settings, campaign, folder)
-    shard, plan = workspace.shard(drafted.app), replace(drafted.plan, timing=None)
-    page = _rows_of(settings, drafted, user)
-    clock.set(now_ms := shard.now_ms())  # the token that it signs may become the daemons' too
-    fed_page = sort_page(
-        page, plan, drafted.rules, PAGE_ROWS, partial(look_up_rows, shard, ""), now_ms
-    )
+    planned = planning.plan_campaign(settings, campaign, folder)
+    shard = workspace.shard(planned.app)
+    # The campaign's own collapse id would make the real push replace this one unnoticed.
+    plan = replace(planned.plan, timing=None, default_collapse_id=secrets.token_hex(8))
+    page = _rows_of(settings, planned, user)
+    clock.set(now_ms := shard.now_ms())  # The daemons may reuse a credential signed here.
+    look_ups = ReadOnlyLookUps(shard, TEST_RUN)
+    fed_page = feed_page(page, plan, planned.cleaners, look_ups, now_ms, PAGE_ROWS)
     answers = [
-        Answer(
-            row,
-            e.platform,
-            e.outcome,
-            e.reason,
-            _SKIPPED.get(e.reason or "", f"Not sent: {e.reason}."),
-        )
-        for e in fed_page.endings
-        for row in e.devices.ids
+        answer
+        for each in fed_page.endings
+        for answer in _not_sent(each.platform, each.outcome, each.reason, each.devices)
     ]
     # All are opened first, so that a bad key stops it before anything is sent.
     providers = {
@@ -76,19 +71,20 @@ def send_to_user(workspace: Workspace, campaign: Campaign, folder: Path, user: s
     }
     for name, job, _, _ in fed_page.jobs:
         with closing(providers[name]) as provider:
-            answers += _send(provider, Renderer(plan.message, type(provider)), job.devices)
+            context = SendContext(type(provider), plan, job, look_ups, now_ms, provider)
+            answers += _send(provider, prepare(context, TEST_RUN))
     return answers
 
 
-def _rows_of(settings: Settings, drafted: Draft, user: str) -> Page:
-    plan, page = drafted.plan, Page({"id": []})
+def _rows_of(settings: Settings, planned: Planned, user: str) -> Page:
+    plan, page = planned.plan, Page({"id": []})
     if plan.columns and "user_id" not in plan.columns:
         raise InputError("--to-user needs a `user_id` column in the audience. Add it.")
     if plan.query:
         with closing(open_database(settings, plan.query.database)) as database:
             page = SqlAudience(database, plan.query, plan.default_platform).of_user(user.strip())
     wanted = spellings_of(user)
-    for whole in drafted.rows:
+    for whole in planned.rows:
         found = [at for at, cell in enumerate(whole.columns["user_id"]) if cell in wanted]
         for at in found[: MAX_DEVICES + 1]:
             if at in whole.faults:
@@ -106,35 +102,32 @@ def _rows_of(settings: Settings, drafted: Draft, user: str) -> Page:
     return page
 
 
-def _send(provider: Provider, renderer: Renderer, devices: Devices) -> Iterator[Answer]:
-    # Not the campaign's collapse id, or the real push would replace this one unnoticed.
-    composition = renderer.compose(devices, secrets.token_hex(8))
-    for reason, unfit in composition.unfit.items():
-        words = f"Not sent: the message does not work for this row ({reason})."
-        yield from (Answer(row, provider.name, Outcome.FAILED, reason, words) for row in unfit.ids)
-    for reason, skipped in composition.skipped.items():
-        words = f"Not sent: {reason}."
+def _send(provider: Provider, prepared: Prepared) -> Iterator[Answer]:
+    for each in prepared.ended:
+        yield from _not_sent(provider.name, *each)
+    for until_ms, devices, reason in prepared.deferred:
+        words = f"Not sent now: {reason}. A campaign would wait until {iso(until_ms)}."
         yield from (
-            Answer(row, provider.name, Outcome.SKIPPED, reason, words) for row in skipped.ids
+            Answer(row, provider.name, Outcome.SKIPPED, reason, words) for row in devices.ids
         )
-    fit = composition.fit
-    batch = dataclasses.replace(composition.batch, run=_RUN, ids=fit.ids, user_ids=fit.user_ids)
-    verdicts = provider.send(batch, lambda: True) if fit else {}
-    for at, row in enumerate(fit.ids):
+    verdicts = provider.send(prepared.batch, lambda: True) if prepared.devices else {}
+    for at, row in enumerate(prepared.devices.ids):
         if (verdict := verdicts.get(at)) is None:
-            yield Answer(
-                row, provider.name, Outcome.ACCEPTED, None, f"{provider.title} accepted it."
-            )
+            words = f"{provider.title} accepted it."
+            yield Answer(row, provider.name, Outcome.ACCEPTED, None, words)
         else:
             outcome, words = _explain(provider, verdict)
-            yield Answer(
-                row,
-                provider.name,
-                outcome,
-                verdict.reason,
-                words,
-                verdict.reason == UNREACHABLE,
-            )
+            is_unreachable = verdict.reason == UNREACHABLE
+            yield Answer(row, provider.name, outcome, verdict.reason, words, is_unreachable)
+
+
+def _not_sent(
+    platform: str | None, outcome: Outcome, reason: str | None, devices: Devices
+) -> list[Answer]:
+    words = _SKIPPED.get(reason or "", f"Not sent: {reason}.")
+    if outcome is Outcome.FAILED:
+        words = f"Not sent: the message does not work for this row ({reason})."
+    return [Answer(row, platform, outcome, reason, words) for row in devices.ids]
 
 
 def _explain(provider: Provider, verdict: Verdict) -> tuple[Outcome, str]:

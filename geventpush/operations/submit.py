@@ -9,7 +9,7 @@ from geventpush.errors import ConflictError
 from geventpush.model.campaign import Campaign
 from geventpush.model.status import RunStatus
 from geventpush.operations import planning
-from geventpush.operations.planning import Draft
+from geventpush.operations.planning import Planned
 from geventpush.operations.warnings import warnings_at_first
 from geventpush.operations.workspace import Workspace
 from geventpush.store import progress, runs, uploads
@@ -24,20 +24,20 @@ class Submission:
 
 def submit(workspace: Workspace, campaign: Campaign, folder: Path) -> Submission:
     """Check the campaign and queue it. A relative CSV path starts at `folder`."""
-    return queue(workspace, planning.draft(workspace.settings, campaign, folder))
+    return queue(workspace, planning.plan_campaign(workspace.settings, campaign, folder))
 
 
-def queue(workspace: Workspace, drafted: Draft, *, within_grace: bool = False) -> Submission:
+def queue(workspace: Workspace, planned: Planned, *, within_grace: bool = False) -> Submission:
     """Queue a checked campaign.
 
     A scheduled time in the past is refused, unless `within_grace` is set and its grace still lasts.
     """
-    shard, name, timing = workspace.shard(drafted.app), drafted.campaign.id, drafted.plan.timing
+    shard, name, timing = workspace.shard(planned.app), planned.campaign.id, planned.plan.timing
     not_after_ms = None
     if timing and not timing.cron:
         not_after_ms = timing.last_ms + (timing.grace_ms if within_grace else 0)
-    staged = uploads.upload(shard, drafted.rows)
-    plan = replace(drafted.plan, rows_digest=staged.digest)
+    staged = uploads.upload(shard, planned.rows)
+    plan = replace(planned.plan, rows_digest=staged.digest)
     answer = runs.create(shard, name, plan, staged, not_after_ms=not_after_ms)
     if answer == "past" and timing:
         raise planning.already_past(timing)
@@ -51,4 +51,4 @@ def queue(workspace: Workspace, drafted: Draft, *, within_grace: bool = False) -
     status = progress.status_of_submitted(shard, name)
     if answer == "same":
         return Submission(workspace.latest_of(status), is_new=False, warnings=[])
-    return Submission(status, is_new=True, warnings=warnings_at_first(drafted))
+    return Submission(status, is_new=True, warnings=warnings_at_first(planned))

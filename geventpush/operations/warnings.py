@@ -15,33 +15,37 @@ from geventpush.model.personal import columns_used, personal_message
 from geventpush.model.run import Plan
 from geventpush.model.slices import count_reasons
 from geventpush.model.timestamps import read_moment
-from geventpush.operations.planning import Draft
-from geventpush.pipeline.validate import RECENTLY_REFUSED, RETIRED, UNKNOWN_PLATFORM, sort_page
+from geventpush.operations.planning import Planned
+from geventpush.pipeline.dedupe import RECENTLY_REFUSED, RETIRED
+from geventpush.pipeline.feed import UNKNOWN_PLATFORM, feed_page
+from geventpush.pipeline.look_ups import LookUps
+from geventpush.pipeline.send import screen
+from geventpush.pipeline.stage import SendContext
 from geventpush.providers import provider_type
+from geventpush.providers.misplaced import MisplacedTokens
 
 _WIDE_ROW_BYTES = 1000
 _MOST_VALUES_KEPT = 100
 _MOST_VALUES_SHOWN = 10
 _SHOWN_LENGTH = 40
-_FCM_TOKEN = re.compile(r"([\w-]+:)?APA91")
-_APNS_TOKEN = re.compile(r"[0-9a-fA-F]{64}")
 _POINT_OR_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
-_EXPO_STARTS = ("ExponentPushToken[", "ExpoPushToken[")
 
 
-def warnings_at_first(drafted: Draft) -> list[str]:
-    """For `send`, which reads only the first rows."""
-    plan, survey = drafted.plan, Survey(drafted.plan)
+def warnings_at_first(planned: Planned) -> list[str]:
+    """The warnings that `send` prints, which has read only the first rows."""
+    plan, survey = planned.plan, Survey(planned.plan)
     reasons, providers = Counter[str](), set[str]()
-    for page in drafted.first:
-        fed_page = sort_page(page, plan, drafted.rules, PAGE_ROWS, lambda _: ([], {}), 0)
+    look_ups, now_ms = LookUps(), round(time.time() * 1000)
+    for page in planned.first:
+        fed_page = feed_page(page, plan, planned.cleaners, look_ups, now_ms, PAGE_ROWS)
         survey.add(page, fed_page)
         reasons += count_reasons(fed_page.endings)
         for provider, job, _, _ in fed_page.jobs:
             providers.add(provider)
-            if reason := provider_type(provider).skip_reason(personal_message(plan.message).blank):
-                reasons[reason] += len(job.devices)
-    warnings = warnings_about(drafted)
+            context = SendContext(provider_type(provider), plan, job, look_ups, now_ms)
+            for _, reason, devices in screen(context).ended:
+                reasons[reason or ""] += len(devices)
+    warnings = warnings_about(planned)
     if reasons:
         listed = "; ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
         warnings.append(
@@ -50,24 +54,24 @@ def warnings_at_first(drafted: Draft) -> list[str]:
     return [*warnings, *survey.warnings(), *message_warnings(plan, providers)]
 
 
-def warnings_about(drafted: Draft) -> list[str]:
+def warnings_about(planned: Planned) -> list[str]:
     """What the columns and the first rows already show to be amiss."""
-    plan, now_ms = drafted.plan, round(time.time() * 1000)
-    if not any(drafted.first):
+    plan, now_ms = planned.plan, round(time.time() * 1000)
+    if not any(planned.first):
         return ["The audience is empty."]
     warnings = []
     if plan.message.languages and "language" not in plan.columns:
         warnings.append("The audience has no `language` column, so all get the default text.")
     if plan.timing and plan.timing.local and "timezone" not in plan.columns:
         warnings.append(f"The audience has no `timezone` column, so all go by {plan.timing.zone}.")
-    dates = (cell for page in drafted.first for cell in page.columns.get("registered_at", [])[:100])
+    dates = (cell for page in planned.first for cell in page.columns.get("registered_at", [])[:100])
     if odd := next((cell for cell in dates if cell and read_moment(cell, now_ms) is None), None):
         warnings.append(
             f"`registered_at` holds {str(odd)[:40]!r}, which is no date and counts as empty."
             " Write it like 2026-03-01T09:00:00Z."
         )
-    for name in columns_used(plan.message) if drafted.campaign.audience.csv else ():
-        cells = (str(cell) for page in drafted.first for cell in page.columns.get(name, []))
+    for name in columns_used(plan.message) if planned.campaign.audience.csv else ():
+        cells = (str(cell) for page in planned.first for cell in page.columns.get(name, []))
         if number := next(filter(_POINT_OR_THOUSANDS.fullmatch, cells), None):
             warnings.append(
                 f"`{name}` holds {number}, whose point counts as a decimal point."
@@ -94,7 +98,7 @@ class Survey:
         self._plan = plan
         self._used = {*KNOWN, "language", "timezone", *columns_used(plan.message)}
         self._unused_bytes: Counter[str] = Counter()
-        self._fcm_tokens = self._apns_tokens = self._expo_tokens = 0
+        self._misplaced = MisplacedTokens()
         self._ids = DigestSet()
         self._shared_id: Cell = None
 
@@ -107,34 +111,14 @@ class Survey:
         for ending in fed_page.endings:
             if ending.reason == UNKNOWN_PLATFORM:
                 _count(self.unknown_platforms, ending.platform or "", len(ending.devices))
-            if ending.platform != "fcm":
-                self._fcm_tokens += sum(map(bool, map(_FCM_TOKEN.match, ending.devices.tokens)))
-            self._count_expo_tokens(ending.devices.tokens)
+            self._misplaced.add_skipped(ending.platform, ending.devices.tokens)
         for provider, job, _, _ in fed_page.jobs:
-            if provider == "fcm":  # which takes any word for a token
-                self._count_expo_tokens(job.devices.tokens)
-                self._apns_tokens += sum(map(bool, map(_APNS_TOKEN.fullmatch, job.devices.tokens)))
+            self._misplaced.add_queued(provider, job.devices.tokens)
         if self._shared_id is None:
             self._look_for_shared_id(fed_page)
 
     def warnings(self) -> Iterator[str]:
-        if self._fcm_tokens:
-            yield (
-                f"{self._fcm_tokens:,} skipped rows have what look like FCM tokens under another"
-                " platform. An iPhone or a browser that registered through Firebase is sent to by"
-                " FCM: select `'fcm' AS platform`, or write `fcm` in those rows."
-            )
-        if self._apns_tokens:
-            yield (
-                f"{self._apns_tokens:,} rows for FCM have what look like APNs tokens, which FCM"
-                " refuses. Give those rows the platform `apns`."
-            )
-        if self._expo_tokens:
-            yield (
-                f"{self._expo_tokens:,} rows have what look like Expo tokens, which only Expo's"
-                " service takes. Have the app store the token of `getDevicePushTokenAsync()`,"
-                " and select that."
-            )
+        yield from self._misplaced.warnings()
         if self.unknown_platforms:
             first = self.unknown_platforms.most_common(1)[0][0]
             yield (
@@ -166,7 +150,7 @@ class Survey:
             )
 
     def _look_for_shared_id(self, fed_page: FedPage) -> None:
-        """Duplicates are left out, since a row that a join repeats is still one device."""
+        """Find an `id` with two tokens. A row that a join repeats is one device, and no fault."""
         barred = (e for e in fed_page.endings if e.reason in (RETIRED, RECENTLY_REFUSED))
         groups = [q.job.devices for q in fed_page.jobs] + [e.devices for e in barred]
         ids = [row for devices in groups for row in devices.ids]
@@ -178,10 +162,6 @@ class Survey:
                     self._shared_id = row
                     return
                 self._ids.add(digest)
-
-    def _count_expo_tokens(self, tokens: list[str]) -> None:
-        if "PushToken[" in "".join(tokens):
-            self._expo_tokens += sum(token.startswith(_EXPO_STARTS) for token in tokens)
 
 
 def _count(counts: Counter[str], value: str, rows: int) -> None:

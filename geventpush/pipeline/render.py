@@ -1,4 +1,4 @@
-"""Fills a campaign's message in for each device, and finds those that cannot get it."""
+"""Fills in a campaign's message for each device, and finds the rows that it does not work for."""
 
 import time
 from collections import defaultdict
@@ -9,11 +9,12 @@ from itertools import repeat
 import gevent
 
 from geventpush.errors import InputError
-from geventpush.model.cooperative import give_way
+from geventpush.model.cooperative import computed_once, give_way
 from geventpush.model.devices import Devices
 from geventpush.model.message import Message
-from geventpush.model.personal import Fills, PayloadTemplate, personal_message
+from geventpush.model.personal import CACHED_MESSAGES, Fills, PayloadTemplate, personal_message
 from geventpush.model.template_values import UnfitError
+from geventpush.model.urgent import decode_message, encode_message
 from geventpush.providers.base import Batch, Envelope, Provider
 
 _TURN_S = 0.003
@@ -21,16 +22,15 @@ _TURN_S = 0.003
 
 
 @dataclass(slots=True)
-class Composition:
-    fit: Devices
+class Rendered:
+    devices: Devices
+    """The devices whose message rendered."""
     batch: Batch
-    """The requests for the `fit` devices, whose message rendered."""
+    """The requests for those devices."""
     languages: list[str] = field(default_factory=list)
-    """The language of each `fit` device. Empty if the message is plain."""
-    unfit: dict[str, Devices] = field(default_factory=dict)
-    """The devices that end as `failed` without a request, by reason."""
-    skipped: dict[str, Devices] = field(default_factory=dict)
-    """The devices whose provider has nothing to send, by reason."""
+    """The language of each of them. Empty if the message is the same for all."""
+    failed: dict[str, Devices] = field(default_factory=dict)
+    """The other devices, by reason. They end without a request."""
 
 
 def check_sendable(message: Message, providers: Sequence[type[Provider]]) -> None:
@@ -45,6 +45,8 @@ def check_sendable(message: Message, providers: Sequence[type[Provider]]) -> Non
 
 
 class Renderer:
+    """One message, compiled and measured for one provider."""
+
     def __init__(self, message: Message, provider: type[Provider]) -> None:
         """Raises InputError if no device could get the message."""
         self._provider = provider
@@ -52,13 +54,17 @@ class Renderer:
         provider.check_message(personal.blank)
         measured, self.limit = provider.measure(personal.blank)
         self._measured = PayloadTemplate(measured)
-        self._skip_reason = provider.skip_reason(personal.blank)
-        for language in () if self._skip_reason else personal.languages:
+        for language in () if provider.skip_reason(personal.blank) else personal.languages:
             give_way()
             try:
                 provider.check_size(self.size(personal.least_fills(language)), self.limit)
             except InputError as error:
                 raise InputError(f"In {language}: {error}" if language else str(error)) from None
+
+    @property
+    def blank(self) -> Message:
+        """The message with a mark in place of each personal text."""
+        return self._personal.blank
 
     @property
     def columns(self) -> list[str]:
@@ -67,18 +73,14 @@ class Renderer:
     def size(self, fills: Fills) -> int:
         return len(self._measured.fill(fills))
 
-    def compose(self, devices: Devices, collapse_id: str) -> Composition:
+    def render(self, devices: Devices, collapse_id: str) -> Rendered:
         personal, envelopes = self._personal, [Envelope(self._personal.blank, collapse_id)]
-        if self._skip_reason:
-            return Composition(
-                Devices([]), Batch([], envelopes), skipped={self._skip_reason: devices}
-            )
         if personal.is_plain:
-            return Composition(devices, Batch(devices.tokens, envelopes))
+            return Rendered(devices, Batch(devices.tokens, envelopes))
         cells = devices.columns(self._provider.name)
         if missing := [name for name in personal.columns if name not in cells]:
-            unfit = {f"TemplateError: no column `{missing[0]}`": devices}
-            return Composition(Devices([]), Batch([], envelopes), unfit=unfit)
+            failed = {f"TemplateError: no column `{missing[0]}`": devices}
+            return Rendered(Devices([]), Batch([], envelopes), failed=failed)
 
         rows = (
             zip(*(cells[name] for name in personal.columns), strict=True)
@@ -102,6 +104,16 @@ class Renderer:
             if time.monotonic() > turn_ends:
                 gevent.sleep(0)
                 turn_ends = time.monotonic() + _TURN_S
-        fit = devices.without(at for positions in faults.values() for at in positions)
-        unfit = {reason: devices.pick(positions) for reason, positions in faults.items()}
-        return Composition(fit, Batch(fit.tokens, envelopes, fills), languages, unfit)
+        kept = devices.without(at for positions in faults.values() for at in positions)
+        failed = {reason: devices.pick(positions) for reason, positions in faults.items()}
+        return Rendered(kept, Batch(kept.tokens, envelopes, fills), languages, failed)
+
+
+def renderer_for(message: Message, provider: type[Provider]) -> Renderer:
+    """The message's renderer, made once for all slices. Raises InputError as `Renderer` does."""
+    return _cached_renderer(encode_message(message), provider)
+
+
+@computed_once(2 * CACHED_MESSAGES)
+def _cached_renderer(message: bytes, provider: type[Provider]) -> Renderer:
+    return Renderer(decode_message(message), provider)

@@ -1,11 +1,19 @@
-"""Where reports wait: receipts for a request that is still open, and feedback for the hook."""
+"""What the callers of gorush's API are told: counters, receipts, and feedback for their hook.
 
-from collections.abc import Sequence
+This is the engine's one seam to gorush. The scripts that record outcomes store a report with them.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 
-from geventpush.model.gorush import Feedback, GorushReport, Receipt
+from geventpush.model.devices import Ending, UrgentMessage
+from geventpush.model.gorush import Failure, Feedback, GorushReport, Receipt
+from geventpush.model.outcome import Outcome
+from geventpush.model.pages import FedPage
+from geventpush.model.slices import Settlement
 from geventpush.store.shard import Shard, new_token
 
 MAX_FEEDBACK = 200_000
@@ -22,8 +30,55 @@ class Posting(NamedTuple):
     is_overdue: bool
 
 
+def report_on_page(page: FedPage) -> GorushReport | None:
+    skipped = Counter(n for ending in page.endings for n in ending.devices.push_numbers)
+    return _report(page.pushes, page.endings, skipped, ())
+
+
+def report_on_slice(settlement: Settlement) -> GorushReport | None:
+    if not (settlement.job and settlement.job.pushes):
+        return None
+    ended = Counter(settlement.job.devices.push_numbers)
+    for requeue in settlement.requeues:
+        ended.subtract(requeue.job.devices.push_numbers)
+    return _report(settlement.job.pushes, settlement.endings, ended, settlement.suspects)
+
+
+def _report(
+    pushes: Mapping[int, UrgentMessage],
+    endings: Iterable[Ending],
+    ended: Counter[int],
+    suspects: Container[str],
+) -> GorushReport | None:
+    """`ended` counts the devices of each push, since accepted ones no longer name their push."""
+    if not (metas := {number: push.gorush for number, push in pushes.items() if push.gorush}):
+        return None
+    report, accepted_by = GorushReport(), None
+    failures: dict[int, list[Failure]] = defaultdict(list)
+    for ending in endings:
+        if ending.outcome is Outcome.ACCEPTED:
+            accepted_by = ending.platform
+            continue
+        platform, devices, reason = ending.platform or "", ending.devices, ending.reason or ""
+        for token, number in zip(devices.tokens, devices.push_numbers, strict=True):
+            if meta := metas.get(number):
+                given = meta.spellings.get(token, token)
+                failures[number].append(
+                    Failure(platform, given, ending.outcome, reason, meta.target, token in suspects)
+                )
+                report.tally[f"{platform}.error"] += 1
+    for number, meta in metas.items():
+        if accepted := ended[number] - len(failures[number]):
+            report.tally[f"{accepted_by}.success"] += accepted
+        if meta.waiter and ended[number]:
+            report.receipts.append(Receipt(meta.waiter, ended[number], failures[number]))
+        if meta.has_hook:
+            report.feedback += [Feedback(f, meta.notif_id, meta.text) for f in failures[number]]
+    return report
+
+
 def pack(report: GorushReport | None) -> dict[str, Any] | None:
-    """What lua/lib_reports.lua takes."""
+    """The report as lua/lib_reports.lua takes it."""
     if report is None:
         return None
     encode = msgspec.json.encode
@@ -54,7 +109,7 @@ def receipts_after(shard: Shard, place: bytes) -> tuple[bytes, list[Receipt]]:
 
 
 def claim_feedback(shard: Shard, most: int, again_after_ms: int) -> list[Posting]:
-    """What is not dropped by then comes up again, for any daemon."""
+    """Lease feedback to post. What is not dropped within `again_after_ms` comes up again."""
     now_ms, members = shard.script("claim_feedback", {"most": most, "lease_ms": again_after_ms})
     postings = []
     for member in members:

@@ -118,7 +118,7 @@ def settle(shard: Shard, lease: Lease, settlement: Settlement, took_ms: int) -> 
         "waits_for": settlement.waits_for,
         "backoff": settlement.backoff,
         "provider_answered": settlement.provider_answered,
-        "report": gorush.pack(settlement.report),
+        "report": gorush.pack(gorush.report_on_slice(settlement)),
     }
     blobs = [
         msgspec.json.encode(member),

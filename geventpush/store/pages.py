@@ -15,26 +15,23 @@ from geventpush.store import dead_tokens, ledger
 from geventpush.store.shard import Shard
 
 PIECE_BYTES = 1250 * DIGEST_BYTES
-"""How much of a page one script looks up or files."""
+"""How many bytes of a page's digests one script looks up or files, to keep scripts short."""
+TEST_RUN = "@test"
+"""The run's name in a test with `--to-user`, which stores nothing."""
 
 
 def look_up_rows(shard: Shard, run: str, digests: bytes) -> tuple[list[int], dict[int, DeadToken]]:
     """The positions that the run has seen before, and the records of tokens not to send to.
 
-    A token that was only refused is kept from campaigns alone. An urgent push and a test, which
-    has no `run`, ignore its record. A retry ends it, since that follows a change of the settings.
+    A token that was only refused is kept from campaigns alone. An urgent push and a test
+    ignore its record. A retry ends it, since that follows a change of the settings.
     """
     seen, records = _look_up(shard, run, digests)
-    if run in ("", URGENT_RUN):
+    if run in (TEST_RUN, URGENT_RUN):
         return seen, {at: each for at, each in records.items() if each.until_ms is None}
     if RETRY_MARK in run:
         records |= {at: replace(each, until_ms=0) for at, each in records.items() if each.until_ms}
     return seen, records
-
-
-def look_up_dead(shard: Shard, digests: bytes) -> dict[int, DeadToken]:
-    """The records that a new campaign would find, by position."""
-    return _look_up(shard, "", digests)[1]
 
 
 def _look_up(shard: Shard, run: str, digests: bytes) -> tuple[list[int], dict[int, DeadToken]]:
@@ -43,7 +40,7 @@ def _look_up(shard: Shard, run: str, digests: bytes) -> tuple[list[int], dict[in
     for start in range(0, len(digests), PIECE_BYTES):
         piece, first = digests[start : start + PIECE_BYTES], start // DIGEST_BYTES
         while not (found := shard.script("look_up", {"run": run}, blobs=[piece])):
-            file_digests(shard, run)  # which a feeder that died has left
+            file_digests(shard, run)  # A feeder died before it had filed them.
         seen += (first + at for at in found[0])
         dead += (first + at for at in found[1])
     of_dead = [digests[at * DIGEST_BYTES : (at + 1) * DIGEST_BYTES] for at in dead]
@@ -57,7 +54,7 @@ def file_digests(shard: Shard, run: str) -> None:
 
 
 class PackedRows(NamedTuple):
-    """What lua/lib_pages.lua takes."""
+    """A page as lua/lib_pages.lua takes it."""
 
     args: dict[str, Any]
     blobs: Sequence[bytes]

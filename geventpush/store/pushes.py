@@ -117,7 +117,7 @@ def commit(
         "rejected": len(rejections),
         "max_rejected": MAX_REJECTED,
         "retention_ms": retention_ms,
-        "report": gorush.pack(page.report),
+        "report": gorush.pack(gorush.report_on_page(page)),
     }
     set_aside = (
         {

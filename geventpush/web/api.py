@@ -25,8 +25,8 @@ from geventpush.operations import control, paging, planning, tokens
 from geventpush.operations.results import DeviceResult, Filter
 from geventpush.operations.retry import retry
 from geventpush.operations.submit import queue
+from geventpush.pipeline.feed import platform_name
 from geventpush.pipeline.render import check_sendable
-from geventpush.pipeline.validate import platform_name
 from geventpush.providers import provider_type
 from geventpush.providers.base import InvalidTokenError
 from geventpush.store import runs
@@ -71,8 +71,8 @@ def submit_campaign(call: Call[InApp]) -> Submitted:
     workspace = call.context.workspace()
     campaign = call.parse(lambda raw: parse_campaign(_confined(raw), BODY, call.query.app))
 
-    def draft() -> planning.Draft:
-        return planning.draft(workspace.settings, campaign, Path())
+    def draft() -> planning.Planned:
+        return planning.plan_campaign(workspace.settings, campaign, Path())
 
     with call.context.submitting():
         is_query = campaign.audience.segment is not None

@@ -16,7 +16,7 @@ from geventpush.audience.query import SqlAudience
 from geventpush.errors import InputError
 from geventpush.model.devices import Page
 from geventpush.model.run import Query
-from geventpush.pipeline.validate import JOB_BYTES
+from geventpush.pipeline.feed import JOB_BYTES
 from geventpush.sandbox.apple import apns_error
 from geventpush.settings import Settings
 from geventpush.sql.connecting import open_database

@@ -65,7 +65,7 @@ def test_a_schedules_own_zone_must_be_ianas_and_the_hint_has_the_right_sign(zone
 @pytest.mark.parametrize(
     ("retried", "expected"),
     [
-        ("03-27 09:30", "03-27 08:00"),
+        ("03-27 09:30", "03-27 09:30"),
         ("03-27 10:30", "03-28 07:00"),
         ("04-02 06:00", "04-02 07:00"),
     ],

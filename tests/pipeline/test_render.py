@@ -21,7 +21,7 @@ from tests.support.sending import message_of
 def compose(provider, message, **columns):
     count = len(next(iter(columns.values())))
     rows = Devices(list(range(count)), tokens=["t"] * count, others=columns)
-    return Renderer(message_of(**message), provider).compose(rows, "sale")
+    return Renderer(message_of(**message), provider).render(rows, "sale")
 
 
 def payloads(provider, message, **columns):
@@ -76,8 +76,8 @@ def test_decimals_print_as_written_and_count_as_numbers(body, expected):
     ],
 )
 def test_no_filter_multiplies_a_long_text(body):
-    composition = compose(Apns, {"body": body}, name=["字" * 3000])
-    (reason,) = composition.unfit
+    rendered = compose(Apns, {"body": body}, name=["字" * 3000])
+    (reason,) = rendered.failed
     assert reason.startswith("TemplateError: `name` is ")
 
 
@@ -145,9 +145,9 @@ def test_text_too_long_for_anyone_is_refused_with_its_language():
 def test_a_row_that_does_not_render_or_fit_fails_alone(provider):
     message = {"body": "{% if points > 5 %}{{ name }}{% endif %}"}
     names = ["Ada", "Ada", "字" * 1400, "Ada", "Bo"]
-    composition = compose(provider, message, points=[9, "many", 9, 1, 9], name=names)
-    assert composition.fit.ids == [0, 4]
-    assert {reason: rows.ids for reason, rows in composition.unfit.items()} == {
+    rendered = compose(provider, message, points=[9, "many", 9, 1, 9], name=names)
+    assert rendered.devices.ids == [0, 4]
+    assert {reason: rows.ids for reason, rows in rendered.failed.items()} == {
         "TemplateError: `points` is not a plain number": [1],
         "PayloadTooLarge": [2],
         "TemplateError: no text is left": [3],

@@ -60,7 +60,7 @@ def test_personal_messages_are_grouped_by_content_and_sent_together(provider, sa
     tokens, names = tokens_for(huawei, 90), ["Ada", "Bo", "Cy"] * 30
     devices = Devices(list(range(90)), tokens=tokens, others={"name": names})
     renderer = Renderer(message_of(title="Hi", body="For {{ name }}"), Huawei)
-    assert huawei.send(renderer.compose(devices, "sale").batch, lambda: True) == {}
+    assert huawei.send(renderer.render(devices, "sale").batch, lambda: True) == {}
     assert sandbox.statuses.total() == 3
     assert {
         push.token: push.payload["message"]["android"]["notification"]["body"]

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from geventpush.pipeline.validate import platform_name
+from geventpush.pipeline.feed import platform_name
 from tests.support.audiences import token_of
 
 SECTION = '[platforms]\n1 = "iOS"\n2 = "fcm"\n"Fire TV" = "android"\nsafari = "apns"\n'

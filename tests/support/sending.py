@@ -21,7 +21,7 @@ def tokens_for(provider, count, start=0):
 def send(provider, tokens=None, may_send=lambda: True, **fields):
     message = message_of(**(fields or {"title": "Hi", "body": "There"}))
     devices = Devices([], tokens=tokens or tokens_for(provider, 1))
-    return provider.send(Renderer(message, type(provider)).compose(devices, "sale").batch, may_send)
+    return provider.send(Renderer(message, type(provider)).render(devices, "sale").batch, may_send)
 
 
 def on_requests(answers):
