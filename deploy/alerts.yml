@@ -6,8 +6,8 @@
 #       authorization: {credentials_file: /etc/prometheus/geventpush.key}
 #       static_configs: [{targets: ["127.0.0.1:8088"]}]
 #
-# With `--process`, list each one's own port instead: 8089, 8090 and so on.
-# Every daemon reports the same queue, so those gauges take `max`. Counters take `sum`.
+# With `--process`, list each daemon's own port instead: 8089, 8090 and so on.
+# Every daemon reports the same queue, so the rules aggregate its gauges with `max`, and counters with `sum`.
 groups:
   - name: geventpush
     rules:
