@@ -7,13 +7,14 @@ import shlex
 import subprocess
 import sys
 import tomllib
+from collections import defaultdict
 
 import click
 import pytest
 from msgspec.structs import fields
 
 from geventpush import cli
-from geventpush.providers import provider_types
+from geventpush.providers import provider_type, provider_types
 from geventpush.settings import Settings
 from geventpush.settings.http import GorushSettings, HttpSettings
 from geventpush.settings.redis import RedisSettings
@@ -118,10 +119,10 @@ def test_the_readme_and_the_campaign_commands(site, sandbox, shop, monkeypatch):
 
 
 def test_the_ways_in_from_other_programs(site, sandbox, shop, monkeypatch):
-    section = examples("back-office.md", "toml")[0]
-    site.configure(shop.settings() + section)
+    office = examples("back-office.md", "toml")[0]
+    site.configure(shop.settings() + office)
     shop.execute(site.cli("backoffice", "schema").out.partition(";\n")[0])
-    api = site.serve(more=shop.settings() + section + SEGMENTS, key=KEY)
+    api = site.serve(more=shop.settings() + office + SEGMENTS, key=KEY)
 
     def run(*command, script):
         ours = {
@@ -153,37 +154,101 @@ def test_the_ways_in_from_other_programs(site, sandbox, shop, monkeypatch):
     eventually(lambda: len(sandbox.pushes) == 4 + 3 * 2)
 
 
-def test_every_key_command_and_flag_is_in_the_manual():
-    manual = "".join((ROOT / "docs" / page).read_text() for page in PAGES)
-    sections = (RedisSettings, SenderSettings, DatabaseSettings, BackofficeSettings, HttpSettings)
-    keys = [each.name for section in (*sections, GorushSettings) for each in fields(section)]
-    assert not [key for key in keys if not re.search(rf"[`.]{key}[`\]]", manual)]
-
-    def words(command):
-        for option in command.params:
-            yield from option.opts if isinstance(option, click.Option) else ()
-        for name, inner in getattr(command, "commands", {}).items():
-            yield from (name, *words(inner))
-
-    commands = (ROOT / "docs/commands.md").read_text()
-    assert not {word for word in words(cli.main) if word not in commands}
+def section(page, heading):
+    """The text under a heading, with its subsections. A heading is written with its `#` marks."""
+    level = heading.index(" ")
+    _, found, rest = prose(ROOT / "docs" / page).partition(f"\n{heading}\n")
+    assert found, f"{page} has no heading {heading}"
+    return re.split(rf"^#{{1,{level}}} ", rest, flags=re.MULTILINE)[0]
 
 
-def test_every_log_event_is_in_the_manual():
-    source = "".join(file.read_text() for file in (ROOT / "geventpush").rglob("*.py"))
-    events = set(re.findall(r'log\.(?:info|warning|error)\)?\(\s*"([\w.]+)"', source))
-    page = (ROOT / "docs/operations.md").read_text()
-    assert len(events) > 20
-    assert not {event for event in events if f"`{event}`" not in page}
+def prose(file):
+    """A page without its code blocks, in which a comment would look like a heading."""
+    return "\n" + re.sub(r"^```.*?^```", "", file.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def terms(text):
+    """What the first column of each table has in backticks."""
+    cells = re.findall(r"^\|((?:\\\||[^|\n])*)", text, re.MULTILINE)
+    return re.findall(r"`([^`]+)`", "".join(cells))
+
+
+def first_table(text):
+    return re.search(r"(^\|.*\n)+", text, re.MULTILINE)[0]
+
+
+def keys_of(struct):
+    return {each.encode_name for each in fields(struct)}
+
+
+KEYS = {
+    ("settings.md", "## Redis"): {"data_dir", *(f"redis.{key}" for key in keys_of(RedisSettings))},
+    ("settings.md", "## `[sender]`"): keys_of(SenderSettings),
+    ("settings.md", "## `[databases.NAME]`"): keys_of(DatabaseSettings),
+    ("settings.md", "## `[backoffice]`"): keys_of(BackofficeSettings),
+    ("settings.md", "## `[http]`"): keys_of(HttpSettings) - {"gorush"},
+    ("gorush.md", "## `[http.gorush]`"): keys_of(GorushSettings),
+}
+
+
+@pytest.mark.parametrize(("page", "heading"), KEYS)
+def test_the_table_of_a_section_has_exactly_its_keys(page, heading):
+    assert set(terms(first_table(section(page, heading)))) == KEYS[page, heading]
+
+
+@pytest.mark.parametrize("provider", ["apns", "fcm"])
+def test_the_tables_of_a_provider_have_exactly_its_keys(provider):
+    headings = (f"## `[apps.NAME.{provider}]`", "## Keys of every provider")
+    listed = {key for heading in headings for key in terms(section("settings.md", heading))}
+    assert listed == keys_of(provider_type(provider).options_type)
+
+
+def test_the_table_of_commands_has_exactly_the_commands_and_their_flags():
+    everywhere = {"--app", "--config", "--version"}  # explained once, below the table
+
+    def flags_by_command(command, path=()):
+        options = [each for each in command.params if isinstance(each, click.Option)]
+        inner = getattr(command, "commands", {})
+        if command is cli.main or not inner:
+            flags = {flag for option in options for flag in option.opts}
+            yield " ".join(path) or "geventpush", flags - everywhere
+        for name, each in inner.items():
+            yield from flags_by_command(each, (*path, name))
+
+    text, listed = section("commands.md", "# Commands"), defaultdict(set)
+    for usage in terms(first_table(text)):
+        listed[re.match(r"[a-z ]+", usage)[0].strip()].update(re.findall(r"--[\w-]+", usage))
+    assert listed == dict(flags_by_command(cli.main))
+    assert everywhere <= set(re.findall(r"(--[\w-]+)`", text))
+
+
+def test_the_tables_of_log_events_have_exactly_those_of_the_source():
+    files = [*(ROOT / "geventpush").rglob("*.py"), *(ROOT / "geventpush").rglob("*.lua")]
+    source = "".join(file.read_text() for file in files)
+    logging = r"(?:log\.(?:info|warning|error)\)?\(|\balert\(|\balerts\[|\bnotice\()"
+    logged = set(re.findall(rf"""{logging}\s*["'](\w+(?:\.\w+)?)["']""", source))
+    listed = set(terms(section("operations.md", "## Log events")))
+    assert {"heartbeat", "lane.held", "push_list.unreadable"} <= logged  # one of each spelling
+    assert logged - listed == set()
+    # Some names reach the log through a variable, so any string of the source will do here.
+    assert listed - set(re.findall(r"""["']([\w.]+)["']""", source)) == set()
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_links_lead_somewhere(page):
-    file = ROOT / "docs" / page
-    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", file.read_text()):
+def test_relative_links_and_their_anchors_resolve(page):
+    def resolves(link):
+        path, _, anchor = link.partition("#")
         target = file.parent / path if path else file
-        assert target.exists(), path
-        if anchor:
-            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            slugs = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
-            assert anchor in slugs, (path, anchor)
+        if not (anchor and target.exists()):
+            return target.exists()
+        titles = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
+        return anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in titles]
+
+    file = ROOT / "docs" / page
+    links = re.findall(r"\]\((?!https?:)([^)]*)\)", prose(file))
+    assert [link for link in links if not resolves(link)] == []
+
+
+def test_the_readme_links_to_every_page():
+    linked = re.findall(r"\]\(docs/([\w-]+\.md)\)", section(README, "## Documentation"))
+    assert {README, *linked} == set(PAGES)
