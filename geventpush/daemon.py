@@ -5,6 +5,7 @@ import signal
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -33,15 +34,16 @@ from geventpush.store.embedded import EmbeddedRedis, compact
 from geventpush.store.link import Link
 from geventpush.store.opening import open_redis
 from geventpush.store.shard import Shard, load_scripts
-from geventpush.web.service import Web
+from geventpush.web.context import WebContext
+from geventpush.web.service import WebService
 
 _SPARE_CONNECTIONS = 32
 _SETTLE_WAIT_S = 10
-_FAREWELL_S = 2
+_LAST_CALL_S = 2
 _COMPACT_EVERY_S = 5
 _HOUR_S = 3600
 _DAY_S = 86400
-_IDLE_APPS_A_CHORE = 20
+_IDLE_APPS_PER_ROUND = 20
 _LOADED_ON_FIRST_USE = ("geventpush.model.languages", "encodings.idna")
 _PORT_IS_OPEN = (
     "The settings have no `http.api_keys` any more, so whoever reaches the port can send and read."
@@ -62,7 +64,7 @@ def run_daemon(config: Path | None, pool_size: int, process: int | None = None) 
     output = logs.configure()
     try:
         open_files.raise_limit()
-        _load_everything()
+        _preload()
         settings = Settings(config)
         connections = pool_size + _SPARE_CONNECTIONS
         with open_redis(settings, as_daemon=True, connections=connections) as (link, embedded):
@@ -70,11 +72,11 @@ def run_daemon(config: Path | None, pool_size: int, process: int | None = None) 
             unsettled = daemon.run(stopping, reloading)
         log.info("daemon.stopped", unsettled_slices=unsettled)
     finally:
-        output.flush(_FAREWELL_S)
+        output.flush(_LAST_CALL_S)
         del handlers
 
 
-def _load_everything() -> None:
+def _preload() -> None:
     """Reads what commands load on first use. Later on, the daemon might have no file to spare."""
     load_scripts()
     for module in _LOADED_ON_FIRST_USE:
@@ -102,13 +104,14 @@ class Daemon:
         self._scheduler = Scheduler(runtime)
         self._intake = gevent.Greenlet(Intake(runtime, self._dispatcher.wake).run)
         self._backoffice = Poller(link, settings)
-        self._web = settings.http and Web(runtime, self._heartbeat, self._reporter, pool, process)
+        context = settings.http and WebContext(runtime, self._heartbeat, self._reporter, pool)
+        self._web = context and WebService(context, process)
 
     def run(self, stopping: Event, reloading: Event) -> int:
         """Returns how many slices it could not settle. Their leases will recover them."""
         if self._web:
             self._web.listen()  # first, so that /healthz can say that Redis is down
-        helpers = [gevent.spawn(self._keep_redis_alive)]
+        background = [gevent.spawn(self._keep_redis_alive)]
         starting = gevent.spawn(self._wait_for_redis)
         either: list[Any] = [starting, stopping]
         gevent.wait(either, count=1)
@@ -119,11 +122,11 @@ class Daemon:
             if refusal := starting.get():
                 raise refusal
             self._start()
-            helpers.append(gevent.spawn(self._reload_on_request, reloading))
+            background.append(gevent.spawn(self._reload_on_request, reloading))
             stopping.wait()
             return self._stop()
         finally:
-            gevent.killall(helpers, timeout=1)
+            gevent.killall(background, timeout=1)
 
     def _wait_for_redis(self) -> GeventpushError | None:
         """Returns its error, which gevent would otherwise print."""
@@ -132,9 +135,7 @@ class Daemon:
             for shard in shards:
                 server_checks.describe(shard)
                 shard.check_format()
-            for risk in dict.fromkeys(
-                risk for shard in shards for risk in server_checks.risks(shard)
-            ):
+            for risk in dict.fromkeys(chain.from_iterable(map(server_checks.risks, shards))):
                 log.warning("redis.unsafe", reason=risk)
             self._heartbeat.start()
         except GeventpushError as error:
@@ -152,7 +153,7 @@ class Daemon:
             if self._web:
                 self._web.start()
         except InputError:  # the shared port is another's
-            self._say_farewell(self._heartbeat.stop)
+            self._try_briefly(self._heartbeat.stop)
             raise
         log.info(
             "daemon.started",
@@ -178,7 +179,7 @@ class Daemon:
         ) -> None:
             every(seconds, task, partial(AppLoop(runtime, task, per_round, signs).run, work))
 
-        some, sweep_s = _IDLE_APPS_A_CHORE, min(10, runtime.sender.retention / 2)
+        some, sweep_s = _IDLE_APPS_PER_ROUND, min(10, runtime.sender.retention / 2)
         for_apps(1, "rescue", partial(housekeeping.rescue, runtime), some, "lease_ends")
         for_apps(sweep_s, "sweep", partial(housekeeping.sweep, runtime), some)
         for_apps(_DAY_S, "credentials", housekeeping.warn_of_ending_credentials, len(runtime.apps))
@@ -200,17 +201,17 @@ class Daemon:
         closing = [gevent.spawn(self._web.stop)] if self._web else []
         self._intake.kill(timeout=1)
         self._scheduler.stop()
-        closing.append(gevent.spawn(self._say_farewell, self._scheduler.release_feeds))
+        closing.append(gevent.spawn(self._try_briefly, self._scheduler.release_feeds))
         self._backoffice.close()
         unsettled = self._dispatcher.stop(self._runtime.sender.request_timeout + _SETTLE_WAIT_S)
         gevent.joinall(closing, timeout=_SETTLE_WAIT_S)
-        self._say_farewell(self._heartbeat.stop)
+        self._try_briefly(self._heartbeat.stop)
         self._runtime.close()
         return unsettled
 
     @staticmethod
-    def _say_farewell(to_redis: Callable[[], None]) -> None:
-        with at_most(_FAREWELL_S), surviving("stop"):
+    def _try_briefly(to_redis: Callable[[], None]) -> None:
+        with at_most(_LAST_CALL_S), surviving("stop"):
             to_redis()
 
     def _reload_on_request(self, reloading: Event) -> None:

@@ -1,1 +1,1 @@
-"""The daemon's HTTP port: our API, gorush's, the metrics and the console."""
+"""Everything on the daemon's HTTP port: the /v1 API, gorush's API, the metrics and the console."""

@@ -1,4 +1,4 @@
-"""Who may call: a key where there are keys, and never a page of another site."""
+"""Decides who may call: checks the API key, and refuses requests made by other sites' pages."""
 
 import base64
 import hashlib
@@ -13,11 +13,12 @@ from geventpush.settings.http import HttpSettings
 from geventpush.web.problems import RefusalError
 
 WITHOUT_KEY = ("/healthz", "/readyz")
-# An address, or a name that nobody can register.
+# These hosts are always served: IP addresses, and names that nobody can register.
 _LOCAL_HOST = re.compile(r"\[[0-9a-f:.]+\]|[0-9.]+|[^.]*|.*\.(localhost|internal|cluster\.local)")
 
 
 def admit(request: falcon.Request, http: HttpSettings) -> None:
+    """Raise RefusalError unless the request may be served."""
     if request.path in WITHOUT_KEY:
         return
     _refuse_other_sites(request)
@@ -28,12 +29,13 @@ def admit(request: falcon.Request, http: HttpSettings) -> None:
 
 
 def _refuse_other_sites(request: falcon.Request) -> None:
-    """A browser adds a Basic password by itself, so a key does not settle this.
+    """Refuse a request that a browser makes for another site's page.
 
-    It also adds these headers, which no page can forge. Programs send neither.
+    A key is no protection here, since a browser adds a saved Basic password by itself. But it also
+    adds `Sec-Fetch-Site` or `Origin`, which no page can forge. Programs send neither.
     """
     if request.path == "/" and request.method == "GET":
-        return  # a link to the console
+        return  # Any site may link to the console.
     site, origin = request.env.get("HTTP_SEC_FETCH_SITE"), request.env.get("HTTP_ORIGIN")
     if site is not None:
         is_own = site in ("same-origin", "none")
@@ -44,7 +46,10 @@ def _refuse_other_sites(request: falcon.Request) -> None:
 
 
 def _check_host(header: str, allowed: Sequence[str]) -> None:
-    """Another site could point its own name at this address, and then pass for our origin."""
+    """Refuse an unknown host name.
+
+    Otherwise another site could point its own name at this address, and pass for our origin.
+    """
     host = re.sub(r":\d*$", "", header.lower())
     if not _LOCAL_HOST.fullmatch(host) and host not in map(str.lower, allowed):
         raise RefusalError(
@@ -62,7 +67,7 @@ def _check_key(header: str, keys: Sequence[str]) -> None:
     elif scheme.lower() == "basic":
         with suppress(ValueError):
             given = base64.b64decode(value).partition(b":")[2]
-    # Digests, so that not even the length shows; and every key, so that its place does not.
+    # Comparing digests hides the keys' lengths, and comparing all of them hides which matched.
     digest = hashlib.sha256(given).digest()
     known = (hashlib.sha256(key.strip().encode()).digest() for key in keys)
     if not sum(hmac.compare_digest(digest, each) for each in known):

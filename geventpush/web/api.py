@@ -1,4 +1,7 @@
-"""The routes of /v1. Each hands over to an operation, as a command does."""
+"""The routes of /v1. Each calls the same operation as the matching command.
+
+A handler's name, docstring and annotations become its entry in the OpenAPI document.
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -18,7 +21,7 @@ from geventpush.model.campaign import (
 )
 from geventpush.model.message import Message
 from geventpush.model.sections import to_written
-from geventpush.model.status import DaemonFacts, Status
+from geventpush.model.status import DaemonFacts, RunStatus, Status
 from geventpush.model.timestamps import epoch_ms
 from geventpush.model.urgent import MAX_ENTRY_BYTES, CheckedPush, UrgentPush
 from geventpush.operations import control, paging, planning, tokens
@@ -31,19 +34,9 @@ from geventpush.providers import provider_type
 from geventpush.providers.base import InvalidTokenError
 from geventpush.store import runs
 from geventpush.store.timeline import Timeline, timeline
+from geventpush.web import schemas
 from geventpush.web.routing import BODY, Body, Call, Route, read_cursor, write_cursor
-from geventpush.web.shapes import (
-    InApp,
-    Listing,
-    Paging,
-    Resuming,
-    Revived,
-    Searching,
-    Since,
-    Stored,
-    Submitted,
-    Tokens,
-)
+from geventpush.web.schemas import AppQuery, Listing
 
 Handler = TypeVar("Handler", bound=Callable[[Call[Any]], object])
 
@@ -57,6 +50,8 @@ _PUSH = {"id": "order-7", "devices": [_DEVICE], "message": {"body": "Your order 
 def route(
     method: str, path: str, body: Body | None = None, statuses: tuple[int, ...] = (200,)
 ) -> Callable[[Handler], Handler]:
+    """Add the decorated handler to `ROUTES`. The first of `statuses` is the usual one."""
+
     def add(handler: Handler) -> Handler:
         (query,) = get_args(get_type_hints(handler)["call"])
         ROUTES.append(Route(method, f"/v1{path}", handler, query, body, statuses))
@@ -66,10 +61,10 @@ def route(
 
 
 @route("POST", "/campaigns", Body(Campaign, _CAMPAIGN), (201, 200))
-def submit_campaign(call: Call[InApp]) -> Submitted:
+def submit_campaign(call: Call[AppQuery]) -> schemas.Submitted:
     """Submit a campaign. The same id and content again sends nothing, and answers 200."""
     workspace = call.context.workspace()
-    campaign = call.parse(lambda raw: parse_campaign(_confined(raw), BODY, call.query.app))
+    campaign = call.parse(lambda raw: parse_campaign(_check_audience(raw), BODY, call.query.app))
 
     def draft() -> planning.Planned:
         return planning.plan_campaign(workspace.settings, campaign, Path())
@@ -82,7 +77,8 @@ def submit_campaign(call: Call[InApp]) -> Submitted:
     return {**submission.status.public(), "warnings": submission.warnings}
 
 
-def _confined(raw: Table) -> Table:
+def _check_audience(raw: Table) -> Table:
+    """Refuse raw SQL and file paths, which a caller over HTTP must not give. Return `raw`."""
     if isinstance(audience := raw.get("audience"), dict):
         allowed = NamedAudience.__struct_fields__
         for key in sorted(audience.keys() - allowed):
@@ -97,7 +93,7 @@ def _confined(raw: Table) -> Table:
 
 
 @route("GET", "/campaigns")
-def list_campaigns(call: Call[Paging]) -> Listing[Status]:
+def list_campaigns(call: Call[schemas.PageQuery]) -> Listing[Status]:
     """List the runs: first those that have not ended, newest first, and then the rest."""
     query, after = call.query, read_cursor(call.query.cursor, paging.RunCursor)
     found, after = paging.page_of_runs(call.context.workspace(), query.app, after, query.limit)
@@ -105,13 +101,13 @@ def list_campaigns(call: Call[Paging]) -> Listing[Status]:
 
 
 @route("GET", "/campaigns/{id}")
-def read_campaign(call: Call[InApp]) -> Status:
+def read_campaign(call: Call[AppQuery]) -> Status:
     """Read a run, or a campaign's latest run."""
-    return _latest(call)
+    return _latest(call).public()
 
 
 @route("PATCH", "/campaigns/{id}", Body(Changes, {"message": {"title": "Sale!"}}, MAX_ENTRY_BYTES))
-def edit_campaign(call: Call[InApp]) -> Status:
+def edit_campaign(call: Call[AppQuery]) -> Status:
     """Change the message or the rate for everyone still waiting. Keys that are not named stay."""
     changes = call.parse(lambda raw: parse_changes(raw, BODY))
     workspace = call.context.workspace()
@@ -121,54 +117,54 @@ def edit_campaign(call: Call[InApp]) -> Status:
 
 
 @route("POST", "/campaigns/{id}/pause")
-def pause_campaign(call: Call[InApp]) -> Status:
+def pause_campaign(call: Call[AppQuery]) -> Status:
     """Stop sending within a second, and keep the rest."""
     control.pause(call.context.workspace(), call.id, call.query.app)
-    return _latest(call)
+    return _latest(call).public()
 
 
 @route("POST", "/campaigns/{id}/resume")
-def resume_campaign(call: Call[Resuming]) -> Status:
+def resume_campaign(call: Call[schemas.ResumeQuery]) -> Status:
     """Go on after a pause, a canary or a hold."""
     control.resume(call.context.workspace(), call.id, call.query.app, force=call.query.force)
-    return _latest(call)
+    return _latest(call).public()
 
 
 @route("POST", "/campaigns/{id}/cancel")
-def cancel_campaign(call: Call[InApp]) -> Status:
+def cancel_campaign(call: Call[AppQuery]) -> Status:
     """Stop sending within a second, for good."""
     control.cancel(call.context.workspace(), call.id, call.query.app)
-    return _latest(call)
+    return _latest(call).public()
 
 
 @route("POST", "/campaigns/{id}/retry", statuses=(201,))
-def retry_campaign(call: Call[InApp]) -> Status:
+def retry_campaign(call: Call[AppQuery]) -> Status:
     """Start a new run for the devices that failed."""
     return retry(call.context.workspace(), call.id, call.query.app).public()
 
 
 @route("GET", "/campaigns/{id}/timeline")
-def read_timeline(call: Call[InApp]) -> Timeline:
+def read_timeline(call: Call[AppQuery]) -> Timeline:
     """Read a run's sends over time. `refused` are the dead, the failed and the unknown."""
-    status = call.context.workspace().latest(call.id, call.query.app)
+    status = _latest(call)
     return timeline(call.context.shard(status.app), status)
 
 
 @route("GET", "/campaigns/{id}/message")
-def read_message(call: Call[InApp]) -> Message:
+def read_message(call: Call[AppQuery]) -> Message:
     """Read a run's message, as it is after any edits and before personal text is filled in."""
-    status = call.context.workspace().latest(call.id, call.query.app)
+    status = _latest(call)
     if plan := runs.plan_of(call.context.shard(status.app), status.id):
         return cast(Message, to_written(plan.message))  # the type is for the OpenAPI document
     raise NotFoundError("The messages of urgent pushes are not kept.")
 
 
-def _latest(call: Call[Any]) -> Status:
-    return call.context.workspace().latest(call.id, call.query.app).public()
+def _latest(call: Call[Any]) -> RunStatus:
+    return call.context.workspace().latest(call.id, call.query.app)
 
 
 @route("POST", "/pushes", Body(UrgentPush, _PUSH, MAX_ENTRY_BYTES), (202,))
-def push(call: Call[InApp]) -> Stored:
+def push(call: Call[AppQuery]) -> schemas.Stored:
     """Queue an urgent push. One with the `id` of another in the last 24 hours is not sent."""
     context, shard = call.context, call.context.shard(call.query.app)
     app = context.runtime.apps[shard.app]
@@ -176,12 +172,12 @@ def push(call: Call[InApp]) -> Stored:
     check_sendable(checked.message, [type(provider) for provider in app.providers.values()])
     warnings = list(islice(_skip_warnings(checked, app), _MOST_WARNINGS))
     count, entry = len(checked.devices), CheckedPush(checked).pack()
-    backlog = context.inbox.add(shard, [entry], count, context.http.max_backlog)
-    return Stored(checked.id, count, backlog, warnings)
+    backlog = context.batcher.add(shard, [entry], count, context.http.max_backlog)
+    return schemas.Stored(checked.id, count, backlog, warnings)
 
 
 def _skip_warnings(checked: UrgentPush, app: App) -> Iterator[str]:
-    """Why devices will be skipped."""
+    """Yield a sentence for each device that will be skipped, saying why."""
     rules = app.token_cleaners
     for number, device in enumerate(checked.devices):
         if (name := platform_name(device.platform, rules)) is None or name not in rules:
@@ -197,7 +193,7 @@ def _skip_warnings(checked: UrgentPush, app: App) -> Iterator[str]:
 
 
 @route("GET", "/results")
-def list_results(call: Call[Searching]) -> Listing[DeviceResult]:
+def list_results(call: Call[schemas.ResultQuery]) -> Listing[DeviceResult]:
     """Find what happened to devices. A pending device has no result yet."""
     query, after = call.query, read_cursor(call.query.cursor, paging.ResultCursor)
     where = Filter(query.user, query.token, query.outcome, query.id)
@@ -207,7 +203,7 @@ def list_results(call: Call[Searching]) -> Listing[DeviceResult]:
 
 
 @route("GET", "/dead-tokens")
-def list_dead_tokens(call: Call[Since]) -> Listing[tokens.RetiredToken]:
+def list_dead_tokens(call: Call[schemas.DeadTokenQuery]) -> Listing[tokens.RetiredToken]:
     """List the tokens that a provider called gone, from the earliest."""
     query, after = call.query, read_cursor(call.query.cursor, paging.TokenCursor)
     since_ms = max(epoch_ms(query.since), 0) if query.since else 0
@@ -216,14 +212,16 @@ def list_dead_tokens(call: Call[Since]) -> Listing[tokens.RetiredToken]:
     return Listing(rows, write_cursor(after))
 
 
-@route("POST", "/dead-tokens/revive", Body(Tokens, {"tokens": ["0a1b2c3d"]}, MAX_ENTRY_BYTES))
-def revive_tokens(call: Call[InApp]) -> Revived:
+@route(
+    "POST", "/dead-tokens/revive", Body(schemas.Tokens, {"tokens": ["0a1b2c3d"]}, MAX_ENTRY_BYTES)
+)
+def revive_tokens(call: Call[AppQuery]) -> schemas.Revived:
     """Let campaigns send to those tokens again."""
-    given = call.parse(lambda raw: convert(raw, Tokens, BODY)).tokens
-    return Revived(tokens.revive_tokens(call.context.workspace(), call.query.app, given))
+    given = call.parse(lambda raw: convert(raw, schemas.Tokens, BODY)).tokens
+    return schemas.Revived(tokens.revive_tokens(call.context.workspace(), call.query.app, given))
 
 
 @route("GET", "/daemons")
-def list_daemons(call: Call[InApp]) -> Listing[DaemonFacts]:
+def list_daemons(call: Call[AppQuery]) -> Listing[DaemonFacts]:
     """List the daemons that are alive."""
     return Listing(call.context.workspace().daemons(call.query.app))

@@ -1,4 +1,4 @@
-"""What every route has at hand."""
+"""What the HTTP routes share: the daemon's parts, their own link to Redis, and their limits."""
 
 from collections.abc import Iterator, Sized
 from contextlib import contextmanager
@@ -12,9 +12,9 @@ from geventpush.errors import UnreachableError
 from geventpush.operations.workspace import Workspace
 from geventpush.settings.http import HttpSettings
 from geventpush.store.shard import Shard
-from geventpush.web.bodies import Bodies
-from geventpush.web.inbox import Inbox
-from geventpush.web.pacing import Pace
+from geventpush.web.bodies import BodyReader
+from geventpush.web.pacing import Pacer
+from geventpush.web.push_batcher import PushBatcher
 
 MAX_SUBMISSIONS = 4
 _SUBMISSION_WAIT_S = 10
@@ -29,11 +29,11 @@ class WebContext:
         self.heartbeat = heartbeat
         self.reporter = reporter
         self.pool = pool
-        self.pace = Pace()
-        self.bodies = Bodies()
-        self.inbox = Inbox(self.pace.take_turn)
+        self.pace = Pacer()
+        self.bodies = BodyReader()
+        self.batcher = PushBatcher(self.pace.take_turn)
         self.is_open = False
-        # Apart from the senders', and one that gives up in an outage where theirs waits.
+        # The routes have their own link. In an outage it gives up, while the senders' link waits.
         self.link = runtime.link.another(connections=_REDIS_CONNECTIONS)
         self.link.after_call = self.pace.take_turn
         self._shards: dict[str, Shard] = {}
@@ -44,7 +44,7 @@ class WebContext:
         return self.runtime.settings.http or HttpSettings()
 
     def has_redis(self, app: str) -> bool:
-        """As the heartbeat finds it, so that asking costs nothing."""
+        """Whether the app's Redis answers. It goes by the heartbeat, so it makes no call."""
         outage = self.runtime.link.of_app(app).outage
         return self.is_open and self.heartbeat.has_heard(app) and not (outage and outage.is_down)
 
@@ -53,7 +53,10 @@ class WebContext:
         return Workspace(self.runtime.settings, self.link)
 
     def shard(self, app: str | None) -> Shard:
-        """Without the workspace's look at the stored format, which the daemon has had."""
+        """Return the app's shard.
+
+        The stored format is not checked again: the daemon has done so.
+        """
         name = self.runtime.settings.choose_app(app)
         self._need_redis(name)
         if name not in self._shards:
@@ -62,7 +65,7 @@ class WebContext:
 
     @contextmanager
     def submitting(self) -> Iterator[None]:
-        """Each may hold a connection to the operator's database."""
+        """Limit how many campaigns are checked at once: each may hold a database connection."""
         if not self._submissions.acquire(timeout=_SUBMISSION_WAIT_S):
             raise UnreachableError("Other campaigns are being checked. Try again shortly.")
         try:

@@ -1,9 +1,13 @@
-"""/metrics. Counters are this daemon's own; gauges of the queue are the same on every daemon."""
+"""Serves /metrics for Prometheus.
+
+Counters are this daemon's own. Gauges of the queue are the same on every daemon.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import accumulate
+from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import (
@@ -24,10 +28,36 @@ from geventpush.transport.traffic import LATENCY_BOUNDS_S
 from geventpush.web.context import WebContext
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_Samples = Mapping[tuple[str, ...], float]
 
 
-def _family(name: str, labels: str, meaning: str, samples: _Samples) -> Metric:
+_CATALOGUE = {
+    "info": ("version", "Always 1."),
+    "workers": ("", "The size of the pool."),
+    "workers_busy": ("", "Greenlets that hold a slice."),
+    "dependency_up": (
+        "dependency name",
+        "0 while Redis or a database does not answer this daemon.",
+    ),
+    "reconnects_total": ("dependency name", "Times that Redis or a database came back."),
+    "http_requests_total": ("route status", "Requests answered."),
+    "devices_total": ("app provider outcome reason", "Devices that ended."),
+    "requeues_total": ("app provider", "Devices put back to be tried later."),
+    "provider_connections_total": ("app provider", "Connections opened."),
+    "certificate_expiry_timestamp_seconds": ("app provider", "When the client certificate ends."),
+    "push_list_entries": ("app", "Urgent pushes that no daemon has taken yet."),
+    "feedback_waiting": ("app", "Failures that the feedback hook has not taken yet."),
+    "queue_devices": ("app provider kind", "Devices that are pending."),
+    "queue_age_seconds": ("app provider kind", "How long the oldest has been due."),
+    "lanes_held": ("app provider", "Runs held for a person to mend the settings."),
+    "provider_backed_off": ("app provider", "1 while devices wait for it."),
+    "runs": ("app state", "Runs of campaigns that have not ended."),
+    "runs_stalled": ("app", "Runs whose due work stands still."),
+}
+"""The labels and the help text of each metric. A name that ends in `_total` is a counter."""
+
+
+def _family(name: str, samples: Mapping[Any, float]) -> Metric:
+    labels, meaning = _CATALOGUE[name]
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"geventpush_{name}", meaning, labels=labels.split())
     for values, value in samples.items():
@@ -38,7 +68,7 @@ def _family(name: str, labels: str, meaning: str, samples: _Samples) -> Metric:
 class Metrics(Collector):
     def __init__(self, context: WebContext) -> None:
         self.requests: Counter[tuple[str, ...]] = Counter()
-        """By route and status."""
+        """The count of answered requests, by route and status."""
         self._context = context
         self._registry = CollectorRegistry()
         self._registry.register(self)
@@ -51,7 +81,8 @@ class Metrics(Collector):
         apps = list(self._context.runtime.apps.values())
         yield from self._of_daemon()
         yield from _of_sending(apps)
-        # Without Redis, those of an app's queue are absent, not stale.
+        # While an app's Redis is down, the metrics of its queue are left out, so that none is
+        # stale.
         if reached := [app for app in apps if self._context.has_redis(app.name)]:
             with suppress(UnreachableError):
                 yield from self._of_lists(reached)
@@ -60,47 +91,27 @@ class Metrics(Collector):
     def _of_daemon(self) -> Iterator[Metric]:
         context, runtime = self._context, self._context.runtime
         outages = {("database", name): runtime.database_outage(name) for name in runtime.databases}
-        is_up: dict[tuple[str, ...], bool] = {
-            key: not outage.is_down for key, outage in outages.items()
-        }
+        is_up = {key: not outage.is_down for key, outage in outages.items()}
         for app in runtime.apps.values():
             key = ("redis", app.name if app.shard.link.is_sharded else "")
             is_up[key] = context.has_redis(app.name)
             outages |= {key: app.shard.link.outage} if app.shard.link.outage else {}
-        yield _family("info", "version", "Always 1.", {(__version__,): 1})
-        yield _family("workers", "", "The size of the pool.", {(): context.heartbeat.pool_size})
-        yield _family("workers_busy", "", "Greenlets that hold a slice.", {(): len(context.pool)})
-        yield _family(
-            "dependency_up",
-            "dependency name",
-            "0 while Redis or a database does not answer this daemon.",
-            is_up,
-        )
-        yield _family(
-            "reconnects_total",
-            "dependency name",
-            "Times that Redis or a database came back.",
-            {key: outage.recoveries for key, outage in outages.items()},
-        )
-        yield _family("http_requests_total", "route status", "Requests answered.", self.requests)
+        yield _family("info", {(__version__,): 1})
+        yield _family("workers", {(): context.heartbeat.pool_size})
+        yield _family("workers_busy", {(): len(context.pool)})
+        yield _family("dependency_up", is_up)
+        yield _family("reconnects_total", {key: each.recoveries for key, each in outages.items()})
+        yield _family("http_requests_total", self.requests)
 
     def _of_lists(self, apps: list[App]) -> Iterator[Metric]:
-        shards = [self._context.shard(app.name) for app in apps]
-        yield _family(
-            "push_list_entries",
-            "app",
-            "Urgent pushes that no daemon has taken yet.",
-            {(shard.app,): pushes.length(shard, shard.keys.push_list) for shard in shards},
-        )
-        yield _family(
-            "feedback_waiting",
-            "app",
-            "Failures that the feedback hook has not taken yet.",
-            {(shard.app,): gorush.count_feedback(shard) for shard in shards},
-        )
+        shards = {(app.name,): self._context.shard(app.name) for app in apps}
+        entries = {key: pushes.length(each, each.keys.push_list) for key, each in shards.items()}
+        yield _family("push_list_entries", entries)
+        feedback = {key: gorush.count_feedback(each) for key, each in shards.items()}
+        yield _family("feedback_waiting", feedback)
 
     def _of_runs(self, apps: list[App]) -> Iterator[Metric]:
-        """From the reporter's last reading, two seconds old at most."""
+        """Yield the queue's gauges, from the reporter's last reading, two seconds old at most."""
         lanes = [(app.name, name) for app in apps for name in app.providers]
         queues = [(*lane, kind) for lane in lanes for kind in ("campaign", "urgent")]
         open_states = (State.SCHEDULED, State.SENDING, State.PAUSED)
@@ -118,14 +129,12 @@ class Metrics(Collector):
                 backed_off[run.app, name] |= name in run.outages
                 if run.state is State.SENDING and name not in run.holds:
                     age[queue] = max(age[queue], waiting.overdue_ms)
-        age_s = {queue: ms / 1000 for queue, ms in age.items()}
-        by_queue, by_lane = "app provider kind", "app provider"
-        yield _family("queue_devices", by_queue, "Devices that are pending.", depth)
-        yield _family("queue_age_seconds", by_queue, "How long the oldest has been due.", age_s)
-        yield _family("lanes_held", by_lane, "Runs held for a person to mend the settings.", held)
-        yield _family("provider_backed_off", by_lane, "1 while devices wait for it.", backed_off)
-        yield _family("runs", "app state", "Runs of campaigns that have not ended.", states)
-        yield _family("runs_stalled", "app", "Runs whose due work stands still.", stalled)
+        yield _family("queue_devices", depth)
+        yield _family("queue_age_seconds", {queue: ms / 1000 for queue, ms in age.items()})
+        yield _family("lanes_held", held)
+        yield _family("provider_backed_off", backed_off)
+        yield _family("runs", states)
+        yield _family("runs_stalled", stalled)
 
 
 def _zeros(keys: Iterable[tuple[str, ...]]) -> Counter[tuple[str, ...]]:
@@ -133,41 +142,27 @@ def _zeros(keys: Iterable[tuple[str, ...]]) -> Counter[tuple[str, ...]]:
 
 
 def _of_sending(apps: list[App]) -> Iterator[Metric]:
-    providers = [(app, name, each) for app in apps for name, each in app.providers.items()]
-    endings = _zeros((app.name, name, Outcome.ACCEPTED.value, "") for app, name, _ in providers)
+    meters = {(app.name, name): app.meters for app in apps for name in app.providers}
+    traffic = {key: each.traffic[key[1]] for key, each in meters.items()}
+    endings = _zeros((*key, Outcome.ACCEPTED.value, "") for key in meters)
+    expiries = {}
     for app in apps:
         endings.update({(app.name, *kind): count for kind, count in app.meters.endings.items()})
-    yield _family("devices_total", "app provider outcome reason", "Devices that ended.", endings)
-    yield _family(
-        "requeues_total",
-        "app provider",
-        "Devices put back to be tried later.",
-        {(app.name, name): app.meters.retries[name] for app, name, _ in providers},
-    )
-    yield _family(
-        "provider_connections_total",
-        "app provider",
-        "Connections opened.",
-        {(app.name, name): app.meters.traffic[name].connections for app, name, _ in providers},
-    )
-    yield _family(
-        "certificate_expiry_timestamp_seconds",
-        "app provider",
-        "When the client certificate ends.",
-        {
-            (app.name, name): provider.credential_ends.timestamp()
-            for app, name, provider in providers
-            if provider.credential_ends
-        },
-    )
+        for name, provider in app.providers.items():
+            if provider.credential_ends:
+                expiries[app.name, name] = provider.credential_ends.timestamp()
+    connections = {key: each.connections for key, each in traffic.items()}
+    yield _family("devices_total", endings)
+    yield _family("requeues_total", {key: each.retries[key[1]] for key, each in meters.items()})
+    yield _family("provider_connections_total", connections)
+    yield _family("certificate_expiry_timestamp_seconds", expiries)
     latency = HistogramMetricFamily(
         "geventpush_provider_latency_seconds",
         "From a request to its reply.",
         labels=["app", "provider"],
     )
     bounds = [*(str(float(bound)) for bound in LATENCY_BOUNDS_S), "+Inf"]
-    for app, name, _ in providers:
-        traffic = app.meters.traffic[name]
-        buckets = list(zip(bounds, accumulate(traffic.replies), strict=True))
-        latency.add_metric([app.name, name], buckets, traffic.waited_s)
+    for key, each in traffic.items():
+        buckets = list(zip(bounds, accumulate(each.replies), strict=True))
+        latency.add_metric(key, buckets, each.waited_s)
     yield latency

@@ -1,4 +1,4 @@
-"""The OpenAPI document, made from the routes and the types that check their requests."""
+"""Builds the OpenAPI document from the routes, and from the types that check their requests."""
 
 import inspect
 import re
@@ -36,29 +36,28 @@ _REFUSALS = {
 
 
 def document(routes: Sequence[Route]) -> Table:
-    bodies, taken = _schemas([route.body.shape if route.body else None for route in routes])
-    replies, given = _schemas([get_type_hints(route.handler)["return"] for route in routes])
+    bodies, inputs = _schemas([route.body.shape if route.body else None for route in routes])
+    replies, outputs = _schemas([get_type_hints(route.handler)["return"] for route in routes])
     queries, parameters = _schemas([route.query for route in routes])
-    taken["Audience"] = _schemas([NamedAudience])[1]["NamedAudience"] | {"title": "Audience"}
-    taken["Message"]["properties"]["ttl"]["anyOf"].insert(1, _QUANTITIES[Duration])
-    taken |= _add_plugin_sections(taken["Message"]["properties"])
-    for schema in taken.values():
+    inputs["Audience"] = _schemas([NamedAudience])[1]["NamedAudience"] | {"title": "Audience"}
+    inputs["Message"]["properties"]["ttl"]["anyOf"].insert(1, _QUANTITIES[Duration])
+    inputs |= _add_plugin_sections(inputs["Message"]["properties"])
+    for schema in inputs.values():
         if schema.get("type") == "object":
             schema["additionalProperties"] = False
 
     paths: dict[str, Table] = {}
     for route, body, reply, query in zip(routes, bodies, replies, queries, strict=True):
         fields = parameters[query["$ref"].rpartition("/")[2]]["properties"]
-        paths.setdefault(route.path, {})[route.method.lower()] = _operation(
-            route, body, reply, fields
-        )
+        operation = _operation(route, body, reply, fields)
+        paths.setdefault(route.path, {})[route.method.lower()] = operation
     return {
         "openapi": "3.1.0",
         "info": {"title": "geventpush", "version": __version__},
         "security": [{"bearer": []}, {"basic": []}],
         "paths": paths,
         "components": {
-            "schemas": given | taken | _schemas([problems.Problem])[1],
+            "schemas": outputs | inputs | _schemas([problems.Problem])[1],
             "responses": {_name(status): _refusal(status) for status in _REFUSALS},
             "securitySchemes": {
                 name: {"type": "http", "scheme": name} for name in ("bearer", "basic")
@@ -94,23 +93,19 @@ def _operation(route: Route, body: Table, reply: Table, query: Table) -> Table:
         | {"description": "A run or a campaign.", "example": "sale"}
         for name in re.findall(r"{(\w+)}", route.path)
     ]
-    # In a query, what would be null is left out.
+    # A query string has no null, so only the first type of `X | None` is shown.
     parameters += [
         {"name": name, "in": "query", "schema": schema.get("anyOf", [schema])[0]}
         for name, schema in query.items()
     ]
     content = {"application/json": {"schema": reply}}
-    responses = {
-        **{
-            str(code): {"description": HTTPStatus(code).phrase, "content": content}
-            for code in route.statuses
-        },
-        **{
-            str(code): {"$ref": f"#/components/responses/{_name(code)}"}
-            for code in _REFUSALS
-            if _can_end_in(route, code)
-        },
+    responses: Table = {
+        str(code): {"description": HTTPStatus(code).phrase, "content": content}
+        for code in route.statuses
     }
+    for code in _REFUSALS:
+        if _can_end_in(route, code):
+            responses[str(code)] = {"$ref": f"#/components/responses/{_name(code)}"}
     operation = {
         "operationId": route.handler.__name__,
         "summary": summary.rstrip("."),
@@ -125,6 +120,7 @@ def _operation(route: Route, body: Table, reply: Table, query: Table) -> Table:
 
 
 def _can_end_in(route: Route, status: int) -> bool:
+    """Whether the route can answer with this error status."""
     return {
         404: "{id}" in route.path or "campaign" in route.query.__struct_fields__,
         409: route.method != "GET" and "/campaigns" in route.path,

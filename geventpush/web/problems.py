@@ -1,4 +1,4 @@
-"""Errors as HTTP answers: RFC 9457's problem+json."""
+"""Turns errors into HTTP replies, in RFC 9457's format `application/problem+json`."""
 
 from http import HTTPStatus
 
@@ -28,7 +28,10 @@ _STATUSES = {
 
 
 class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`detail` names the cause and the remedy, and `field` the key or parameter at fault."""
+    """An error.
+
+    `detail` names the cause and the remedy, and `field` the key or parameter at fault.
+    """
 
     status: int
     title: str
@@ -43,7 +46,7 @@ class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class RefusalError(Exception):
-    """For what only HTTP knows of: a key, a size, a deadline."""
+    """An error that only HTTP has, such as a wrong key, a large body or a slow client."""
 
     def __init__(self, status: int, detail: str) -> None:
         super().__init__(detail)
@@ -56,6 +59,7 @@ def problem(status: int, detail: str, field: str | None = None) -> Problem:
 
 
 def explain(error: Exception, request: falcon.Request, settings_path: object) -> Problem:
+    """Turn any error into a problem. An unforeseen one is logged, and becomes a 500."""
     if isinstance(error, RefusalError):
         return error.problem
     if isinstance(error, GeventpushError):

@@ -1,4 +1,4 @@
-"""A route of /v1: one description, which both serves it and documents it."""
+"""Describes a route of /v1 once, for both serving it and documenting it."""
 
 import base64
 from collections.abc import Callable, Iterable
@@ -22,6 +22,8 @@ BODY = "the body"
 
 @dataclass(frozen=True, slots=True)
 class Call(Generic[Q]):
+    """One request, as a handler gets it: with its query string decoded and its body read."""
+
     context: WebContext
     query: Q
     id: str
@@ -29,6 +31,7 @@ class Call(Generic[Q]):
     response: falcon.Response
 
     def parse(self, read: Callable[[Table], T]) -> T:
+        """Parse the body as JSON and pass it to `read`, on a thread if it is large."""
         return self.compute(lambda: read(parse_document(self.body, BODY, is_json=True)))
 
     def compute(self, work: Callable[[], T]) -> T:
@@ -43,7 +46,7 @@ class Body(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    """Its handler's name, docstring and annotations say the rest."""
+    """A route. Its handler's name, docstring and annotations complete the description."""
 
     method: str
     path: str
@@ -51,7 +54,7 @@ class Route:
     query: type[msgspec.Struct]
     body: Body | None
     statuses: tuple[int, ...]
-    """The usual one first."""
+    """The statuses of success, with the usual one first."""
 
     def serve(
         self, context: WebContext, request: falcon.Request, response: falcon.Response, id: str = ""
@@ -68,7 +71,7 @@ Responder = Callable[..., None]
 
 
 def add_routes(app: Any, responders: Iterable[tuple[str, str, Responder]]) -> None:
-    """From methods, paths and functions. Whatever answers GET answers HEAD."""
+    """Add each method, path and function to the Falcon app. A GET route answers HEAD too."""
     resources: dict[str, Any] = {}
     for method, path, responder in responders:
         resource = resources.setdefault(path, type("Resource", (), {})())

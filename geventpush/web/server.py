@@ -1,4 +1,4 @@
-"""gevent's HTTP server, with what it lacks: deadlines, and limits on connections and headers."""
+"""gevent's HTTP server, with deadlines and with limits on connections and headers added."""
 
 import io
 import re
@@ -18,10 +18,10 @@ from geventpush.errors import InputError
 from geventpush.logs import log
 from geventpush.settings.http import Address
 from geventpush.web import problems
-from geventpush.web.pacing import Pace
+from geventpush.web.pacing import Pacer
 
 IDLE_S = 75
-"""Longer than the minute for which clients and load balancers tend to keep a connection."""
+"""How long an idle connection stays open. Clients and load balancers tend to keep one 60 s."""
 HEAD_S = 10
 BODY_S = 30
 WRITE_S = 30
@@ -37,6 +37,7 @@ _HEAD = re.compile(
 
 
 def _refusal(status: int, detail: str) -> bytes:
+    """Build a whole HTTP error reply, for a request that never reaches Falcon."""
     problem = problems.problem(status, detail)
     body = msgspec.json.encode(problem)
     fields = {"Content-Type": problems.MEDIA_TYPE, "Content-Length": len(body), **problem.headers}
@@ -45,7 +46,7 @@ def _refusal(status: int, detail: str) -> bytes:
     return "\r\n".join([*lines, "", ""]).encode() + body
 
 
-_CROWDED = _refusal(503, "All of `http.max_connections` are in use. Try again shortly.")
+_TOO_MANY = _refusal(503, "All of `http.max_connections` are in use. Try again shortly.")
 _MALFORMED = _refusal(400, "This is not an HTTP/1.1 request. The port does not speak TLS.")
 _TOO_SLOW = _refusal(408, f"The request's headers took over {HEAD_S} s. Send them at once.")
 _TOO_LONG = _refusal(
@@ -55,19 +56,20 @@ _TOO_LONG = _refusal(
 
 @lru_cache(128)
 def _parse_headers(lines: bytes) -> Any:
-    """It takes a tenth of a request's time, and a client mostly repeats them."""
+    """Parse headers through a cache: parsing takes a tenth of a request, and most repeat."""
     return pywsgi.headers_factory(io.BytesIO(lines))  # type: ignore[attr-defined]
 
 
-class _Incoming(io.RawIOBase):
-    """A socket's bytes, each read within one deadline and followed by a wait for a turn."""
+class _SocketReader(io.RawIOBase):
+    """Reads a socket within a deadline, and waits for the pacer's turn after each read."""
 
-    def __init__(self, connection: socket.socket, pace: Pace) -> None:
+    def __init__(self, connection: socket.socket, pace: Pacer) -> None:
         self._connection = connection
         self._pace = pace
         self._deadline = 0.0
 
     def allow(self, seconds: float) -> None:
+        """Set the deadline that all further reads share."""
         self._deadline = time.monotonic() + seconds
 
     def readable(self) -> bool:
@@ -80,7 +82,7 @@ class _Incoming(io.RawIOBase):
         count = self._connection.recv_into(buffer)
         arrived_at = time.monotonic()
         self._pace.take_turn()
-        self._deadline += time.monotonic() - arrived_at  # that wait is not the client's
+        self._deadline += time.monotonic() - arrived_at  # That wait is not the client's fault.
         return count
 
 
@@ -88,10 +90,10 @@ class _Handler(pywsgi.WSGIHandler):
     def __init__(self, connection: socket.socket, address: Any, server: "HttpServer") -> None:
         self._connection = connection
         self._server = server
-        self._incoming = _Incoming(connection, server.pace)
-        self._bytes = io.BufferedReader(self._incoming)
+        self._reader = _SocketReader(connection, server.pace)
+        self._buffer = io.BufferedReader(self._reader)
         self._head = io.BytesIO()
-        super().__init__(connection, address, server, self._bytes)  # type: ignore[call-arg]
+        super().__init__(connection, address, server, self._buffer)  # type: ignore[call-arg]
 
     def handle_one_request(self) -> Any:
         try:
@@ -106,8 +108,9 @@ class _Handler(pywsgi.WSGIHandler):
         except OSError:
             return None
         self._head = io.BytesIO(head)
-        self._incoming.allow(BODY_S)
-        self._server.pace.take_turn()  # it may have come with the one before
+        self._reader.allow(BODY_S)
+        # A request that was pipelined behind the last one has not waited for a turn yet.
+        self._server.pace.take_turn()
         outcome = super().handle_one_request()
         return self._refuse(_MALFORMED) if isinstance(outcome, tuple) else outcome
 
@@ -127,7 +130,7 @@ class _Handler(pywsgi.WSGIHandler):
             body.chunk_length if body.chunked_input else body.position < (body.content_length or 0)
         )
         if is_unread or self._server.closed:
-            self._incoming.allow(_LINGER_S)
+            self._reader.allow(_LINGER_S)
         if is_unread or self._server.closed or self.close_connection:
             headers = [*headers, ("Connection", "close")]
         self._connection.settimeout(WRITE_S)
@@ -139,25 +142,26 @@ class _Handler(pywsgi.WSGIHandler):
             log.error("task.failed", task="http", reason=str(error), exc_info=error)
 
     def log_request(self) -> None:
-        """Nothing, since a path may hold a device's token."""
+        """Log nothing, since a path may hold a device's token."""
 
     def _read_head(self) -> bytes:
-        """Empty if the client has nothing more to ask."""
+        """Return the request line and the headers, or b"" if the client has no further request."""
         if self._server.closed:
             return b""
         self._server.waiting[self._connection] = time.monotonic()
         try:
-            self._incoming.allow(IDLE_S)
+            self._reader.allow(IDLE_S)
             try:
-                first = self._bytes.peek(1)[:1]
+                first = self._buffer.peek(1)[:1]
             except TimeoutError:
                 return b""
             if not (first.isalpha() or first.isspace()):
-                return first  # such as a TLS handshake, which has no line to wait for
-            self._incoming.allow(HEAD_S)
+                # This is not HTTP. It may be a TLS handshake, which has no line to wait for.
+                return first
+            self._reader.allow(HEAD_S)
             head = b""
             while len(head) <= MAX_HEAD_BYTES and not head.endswith((b"\n\r\n", b"\n\n")):
-                if not (line := self._bytes.readline(MAX_HEAD_BYTES + 1)):
+                if not (line := self._buffer.readline(MAX_HEAD_BYTES + 1)):
                     return b""
                 head += line
             return head.lstrip(b"\r\n")
@@ -165,11 +169,14 @@ class _Handler(pywsgi.WSGIHandler):
             self._server.waiting.pop(self._connection, None)
 
     def _refuse(self, answer: bytes) -> None:
-        _say_and_hang_up(self._connection, answer, self._server.pace)
+        _reply_and_close(self._connection, answer, self._server.pace)
 
 
-def _say_and_hang_up(connection: socket.socket, answer: bytes, pace: Pace) -> None:
-    """Closing on unread bytes would reset the connection, and the answer might be lost."""
+def _reply_and_close(connection: socket.socket, answer: bytes, pace: Pacer) -> None:
+    """Send a last reply, and drain what the client still sends.
+
+    Closing with bytes unread would reset the connection, and the reply might be lost.
+    """
     with suppress(OSError), at_most(_LINGER_S):
         connection.sendall(answer)
         connection.shutdown(socket.SHUT_WR)
@@ -182,7 +189,7 @@ class HttpServer(pywsgi.WSGIServer):
         self,
         address: Address,
         application: Any,
-        pace: Pace,
+        pace: Pacer,
         max_connections: Callable[[], int],
         files: int,
         *,
@@ -191,7 +198,7 @@ class HttpServer(pywsgi.WSGIServer):
         """`files` is how many sockets it may have open, whatever `max_connections` allows."""
         self.pace = pace
         self.waiting: dict[socket.socket, float] = {}
-        """The connections that have no whole request, with since when. Oldest first."""
+        """The connections that await a whole request, each with since when. Oldest first."""
         self.connections = 0
         # While this pool is full, callers wait in the kernel's backlog and hold no file of ours.
         self._greenlets = Pool(files)
@@ -213,14 +220,14 @@ class HttpServer(pywsgi.WSGIServer):
         self.url = address._replace(port=listener.getsockname()[1]).url
 
     def update_environ(self) -> None:
-        """pywsgi's own would look this host's name up."""
+        """Set a fixed server name. pywsgi's own method would look up this host's name."""
         self.environ.update(SERVER_NAME="geventpush", SERVER_PORT="80")
 
     def handle(self, connection: Any, address: Any) -> None:
         self.pace.take_turn()
         if self.connections >= self._max_connections() and not self._evict_idlest():
             if len(self._greenlets) <= self.connections + _ROOM_FOR_REFUSALS:
-                _say_and_hang_up(connection, _CROWDED, self.pace)
+                _reply_and_close(connection, _TOO_MANY, self.pace)
             return
         self.connections += 1
         try:
@@ -231,21 +238,24 @@ class HttpServer(pywsgi.WSGIServer):
             self.connections -= 1
 
     def finish(self, timeout: float) -> None:
-        """Answers the requests in hand, for that long."""
+        """Stop accepting, and give the requests in progress `timeout` seconds to end."""
         self.close()
         for connection in list(self.waiting):
-            self._dismiss(connection)
+            self._disconnect(connection)
         self.stop(timeout)
 
     def _evict_idlest(self) -> bool:
-        """So that idle and slow clients cannot keep others out."""
+        """Close the connection that has waited longest, or return False if none has for a second.
+
+        This stops idle and slow clients from keeping others out.
+        """
         connection, since = next(iter(self.waiting.items()), (None, 0.0))
         if connection is None or time.monotonic() - since < _EVICTABLE_AFTER_S:
             return False
-        self._dismiss(connection)
+        self._disconnect(connection)
         return True
 
-    def _dismiss(self, connection: socket.socket) -> None:
+    def _disconnect(self, connection: socket.socket) -> None:
         del self.waiting[connection]
         with suppress(OSError):
             connection.shutdown(socket.SHUT_RDWR)

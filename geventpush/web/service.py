@@ -1,6 +1,6 @@
-"""Puts the routes behind the port, and starts and stops them with the daemon."""
+"""Builds the Falcon app from all routes, and starts and stops its servers with the daemon."""
 
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.resources import files
 from typing import Any
@@ -10,42 +10,32 @@ import gevent
 import msgspec
 
 from geventpush import open_files
-from geventpush.engine.heartbeat import Heartbeat
-from geventpush.engine.reporter import Reporter
-from geventpush.engine.runtime import Runtime
 from geventpush.web import access, metrics, openapi, problems
 from geventpush.web.api import ROUTES
 from geventpush.web.context import WebContext
 from geventpush.web.gorush import gateway
-from geventpush.web.gorush.feedback import Hook
+from geventpush.web.gorush.feedback import FeedbackHook
 from geventpush.web.problems import RefusalError
 from geventpush.web.routing import Responder, add_routes
 from geventpush.web.server import HttpServer
 
 _FINISH_S = 3
 _MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
-_POLICY = (
+_CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self';"
     " connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
 
 
-class Web:
-    def __init__(
-        self,
-        runtime: Runtime,
-        heartbeat: Heartbeat,
-        reporter: Reporter,
-        pool: Sized,
-        process: int | None,
-    ) -> None:
-        """With a `process` number it shares the port with its like, and has one more to itself."""
-        self._context = context = WebContext(runtime, heartbeat, reporter, pool)
+class WebService:
+    def __init__(self, context: WebContext, process: int | None) -> None:
+        """With a `process` number, the daemon shares the port with others and has a second one."""
+        self._context = context
         self._metrics = metrics.Metrics(context)
         self._gateway = gateway.Gateway(context)
-        self._hook = Hook(context)
+        self._hook = FeedbackHook(context)
         app: Any = falcon.App(middleware=[self])
-        app.req_options.keep_blank_qs_values = True  # or `?user=` would match everyone
+        app.req_options.keep_blank_qs_values = True  # Otherwise `?user=` would match everyone.
         app.add_error_handler([Exception, falcon.HTTPError], self._answer_error)
         add_routes(app, self._responders())
         self._open = partial(
@@ -61,11 +51,14 @@ class Web:
         self.url = self.own_url = self._servers[0].url
 
     def listen(self) -> None:
+        """Start answering on the daemon's own port, before Redis has been reached."""
         self._servers[0].start()
 
     def start(self) -> None:
+        """Start serving in full, once Redis answers."""
         self._context.is_open = True
-        if self._shared:  # only now, or it would take requests that the others could serve
+        # Joining the shared port earlier would take requests that other daemons could serve.
+        if self._shared:
             self._servers.append(server := self._open(self._shared, is_shared=True))
             self.url = server.url
             server.start()
@@ -96,12 +89,12 @@ class Web:
         yield "GET", "/healthz", self._check_health
         yield "GET", "/readyz", partial(self._check_redis, any)
         yield "GET", "/metrics", self._show_metrics
-        described = msgspec.json.encode(openapi.document(ROUTES))
-        yield "GET", "/v1/openapi.json", partial(_fixed, described, falcon.MEDIA_JSON)
+        document = msgspec.json.encode(openapi.document(ROUTES))
+        yield "GET", "/v1/openapi.json", partial(_serve_static, document, falcon.MEDIA_JSON)
         for file in (files(__package__) / "static").iterdir():
             kind = _MEDIA_TYPES.get(file.name.rpartition(".")[2], "text/html")
             path = "/" if file.name == "index.html" else f"/console/{file.name}"
-            yield "GET", path, partial(_fixed, file.read_bytes(), f"{kind}; charset=utf-8")
+            yield "GET", path, partial(_serve_static, file.read_bytes(), f"{kind}; charset=utf-8")
 
     def _check_redis(
         self, enough: Callable[[Iterator[bool]], bool], _: falcon.Request, response: falcon.Response
@@ -112,7 +105,8 @@ class Web:
 
     def _check_health(self, request: falcon.Request, response: falcon.Response) -> None:
         self._check_redis(all, request, response)
-        if self._context.reporter.stalled:  # which is not named, since this needs no key
+        # The reply does not name the run, since this route needs no key.
+        if self._context.reporter.stalled:
             raise RefusalError(503, "Work has stalled. Look for `stall` in the log.")
 
     def _show_metrics(self, _: falcon.Request, response: falcon.Response) -> None:
@@ -132,6 +126,8 @@ class Web:
             response.data, response.content_type = msgspec.json.encode(problem), problems.MEDIA_TYPE
 
 
-def _fixed(content: bytes, media_type: str, _: falcon.Request, response: falcon.Response) -> None:
+def _serve_static(
+    content: bytes, media_type: str, _: falcon.Request, response: falcon.Response
+) -> None:
     response.data, response.content_type = content, media_type
-    response.set_header("Content-Security-Policy", _POLICY)
+    response.set_header("Content-Security-Policy", _CONTENT_SECURITY_POLICY)

@@ -9,7 +9,7 @@ import pytest
 
 from geventpush.settings.http import Address
 from geventpush.web import bodies, server
-from geventpush.web.pacing import Pace
+from geventpush.web.pacing import Pacer
 from tests.support.api import Api, push_to, read_to_end
 from tests.support.audiences import devices
 from tests.support.site import once_each
@@ -55,7 +55,7 @@ def test_what_is_too_large_or_malformed_is_refused_without_a_trace(site):
 def test_large_bodies_in_hand_are_bounded_and_small_ones_still_pass(site):
     api, size = site.serve(), bodies.MAX_BODY_BYTES
     with ExitStack() as stack:
-        for _ in range(bodies.MAX_BYTES_IN_HAND // size):
+        for _ in range(bodies.MAX_BUFFERED_BYTES // size):
             connection = stack.enter_context(api.connect())
             connection.sendall(POST + b"Content-Length: %d\r\n\r\n" % size + b" " * (size - 1))
         eventually(lambda: api.ask("POST", "/v1/campaigns", data=b" " * 2**18).status_code == 503)
@@ -112,7 +112,7 @@ def test_a_trickle_does_not_put_a_deadline_off(monkeypatch, start, ending):
             gevent.sleep(0.05)
             connection.sendall(b"x")
 
-    listener = server.HttpServer(Address("127.0.0.1", 0), read_body, Pace(), lambda: 5, files=100)
+    listener = server.HttpServer(Address("127.0.0.1", 0), read_body, Pacer(), lambda: 5, files=100)
     listener.start()
     with Api(None, url=listener.url).connect() as connection:
         connection.sendall(start)

@@ -1,4 +1,4 @@
-"""A failure in gorush's words, for `logs` and for the feedback hook."""
+"""Words a failure as gorush does, for a reply's `logs` and for the feedback hook."""
 
 from geventpush.documents import Table
 from geventpush.model.gorush import Failure, Feedback
@@ -9,7 +9,8 @@ from geventpush.settings.http import GorushSettings
 PLATFORM_NAMES = {"apns": "ios", "fcm": "android", "huawei": "huawei"}
 _MASKED = 10
 _GONE = "Requested entity was not found."
-# Callers purge tokens by these words. For FCM they are Google's message, not its code.
+# Callers delete tokens when they see these words. For FCM, gorush gives Google's message and not
+# its code.
 _NOT_A_TOKEN = "The registration token is not a valid FCM registration token"
 _ERRORS = {
     "apns": {"retired": "Unregistered", "invalid": "BadDeviceToken"},
@@ -44,6 +45,7 @@ def _masked(token: str) -> str:
 def _error(failure: Failure) -> str:
     if failure.outcome is Outcome.EXPIRED:
         return f"not sent within an hour: {failure.reason}".removesuffix(": ")
-    if failure.blames_token and failure.reason == "INVALID_ARGUMENT":  # also a bad message's code
+    # Google gives this code for a bad message too, so the code alone does not blame the token.
+    if failure.blames_token and failure.reason == "INVALID_ARGUMENT":
         return _NOT_A_TOKEN
     return _ERRORS.get(failure.platform, {}).get(failure.reason.partition(":")[0], failure.reason)

@@ -1,4 +1,7 @@
-"""Posts failures to the feedback hook: from Redis, apart from sending, and until they are taken."""
+"""Posts failures to the operator's feedback hook.
+
+They wait in Redis, so a slow hook never delays sending, and are retried until the hook takes them.
+"""
 
 import ssl
 from contextlib import suppress
@@ -23,14 +26,15 @@ from geventpush.web.context import WebContext
 from geventpush.web.gorush.failures import log_entry
 
 _AT_ONCE = 8
-_APPS_A_ROUND = 3
+_APPS_PER_ROUND = 3
 _POLL_S = 0.25
 _MARGIN_S = 2
 _MAX_PAUSE_S = 30
-_ABOUT_THIS_ENTRY = (400, 409, 410, 413, 422)
+_FINAL_STATUSES = (400, 409, 410, 413, 422)
+"""With these, the hook refuses one entry for good, so it is dropped instead of retried."""
 
 
-class Hook:
+class FeedbackHook:
     def __init__(self, context: WebContext) -> None:
         self._context = context
         self._outage = Outage("feedback_hook")
@@ -47,7 +51,7 @@ class Hook:
         self._posts.kill(timeout=1)
 
     def _run(self) -> None:
-        apps = AppLoop(self._context.runtime, "feedback", _APPS_A_ROUND, signs=["feedback"])
+        apps = AppLoop(self._context.runtime, "feedback", _APPS_PER_ROUND, signs=["feedback"])
         while True:
             if not (self._context.http.gorush.feedback_hook_url and apps.run(self._visit)):
                 gevent.sleep(self._pause_s)
@@ -66,21 +70,24 @@ class Hook:
         done = []
         for posting, answer in zip(postings, answers, strict=True):
             is_taken = isinstance(answer, int) and 200 <= answer < 300
-            if is_taken or answer in _ABOUT_THIS_ENTRY or posting.is_overdue:
+            if is_taken or answer in _FINAL_STATUSES or posting.is_overdue:
                 done.append(posting)
                 if not is_taken:
-                    log.warning("feedback.dropped", app=app, reason=_in_words(answer))
+                    log.warning("feedback.dropped", app=app, reason=_describe(answer))
         gorush.drop_feedback(shard, done)
         if done:
             self._outage.end()
             self._pause_s = _POLL_S
         else:
-            self._outage.begin(_in_words(answers[0]))
+            self._outage.begin(_describe(answers[0]))
             self._pause_s = min(2 * self._pause_s, _MAX_PAUSE_S)
         return bool(done)
 
     def _post(self, settings: GorushSettings, posting: Posting) -> int | str:
-        """The status, or why there is none."""
+        """Post one failure.
+
+        Return the reply's status, or a sentence that says why there is none.
+        """
         self._context.pace.take_turn()
         headers = {"Content-Type": "application/json; charset=utf-8"}
         for name, _, value in (line.partition(":") for line in settings.feedback_header):
@@ -97,7 +104,7 @@ class Hook:
         return reply.status if isinstance(reply, Reply) else "The hook does not answer."
 
     def _poster_for(self, settings: GorushSettings) -> Poster:
-        """Anew after a reload."""
+        """Return the HTTP client, which is made again after the settings are reloaded."""
         if not self._poster or self._poster[0] is not settings:
             ca_file, resolve = settings.feedback_ca_file, self._context.runtime.settings.resolve
             dialer = Dialer(resolve(ca_file) if ca_file else None, DIRECT)
@@ -105,5 +112,5 @@ class Hook:
         return self._poster[1]
 
 
-def _in_words(answer: int | str) -> str:
+def _describe(answer: int | str) -> str:
     return f"The hook answers {answer}." if isinstance(answer, int) else answer

@@ -1,4 +1,4 @@
-"""gorush's routes."""
+"""Serves gorush's routes: /api/push, /api/stat/app and /version."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,12 +15,11 @@ from geventpush.engine.runtime import App
 from geventpush.errors import UnreachableError
 from geventpush.model.gorush import Feedback, GorushReport
 from geventpush.store import gorush
-from geventpush.store.shard import new_token
 from geventpush.web.context import WebContext
 from geventpush.web.gorush.failures import PLATFORM_NAMES, log_entry
 from geventpush.web.gorush.items import read_items
-from geventpush.web.gorush.sync_mode import Waiters
-from geventpush.web.gorush.translate import Order, make_order
+from geventpush.web.gorush.sync_mode import ReceiptWatcher
+from geventpush.web.gorush.translate import Delivery, translate_item
 from geventpush.web.problems import Problem, RefusalError
 from geventpush.web.routing import Responder
 
@@ -40,7 +39,10 @@ def set_headers(response: falcon.Response) -> None:
 
 
 def error_body(refusal: Problem) -> bytes:
-    """Clients compare gorush's one vague message, so the cause stands beside it."""
+    """Format an error as gorush does.
+
+    Clients match gorush's one vague message for a bad body, so the real cause goes in `detail`.
+    """
     body = {"code": refusal.status, "message": refusal.detail}
     if refusal.detail.startswith(_MISSING):
         body |= {"message": _MISSING, "detail": refusal.detail.removeprefix(_MISSING).strip()}
@@ -50,7 +52,7 @@ def error_body(refusal: Problem) -> bytes:
 class Gateway:
     def __init__(self, context: WebContext) -> None:
         self._context = context
-        self._waiters = Waiters(context)
+        self._receipts = ReceiptWatcher(context)
 
     def responders(self) -> Iterator[tuple[str, str, Responder]]:
         yield "POST", "/api/push", self._push
@@ -58,24 +60,25 @@ class Gateway:
         yield "GET", "/version", self._show_version
 
     def stop_waiting(self) -> None:
-        self._waiters.stop()
+        self._receipts.stop()
 
     def _push(self, request: falcon.Request, response: falcon.Response) -> None:
         context, settings = self._context, self._context.http.gorush
         with context.bodies.read(request) as body:
-            orders = context.pace.compute(len(body), partial(self._read_orders, body))
-            waiting = self._waiters.watching(orders, settings.sync_timeout)
+            deliveries = context.pace.compute(len(body), partial(self._translate, body))
+            waiting = self._receipts.watching(deliveries, settings.sync_timeout)
             with waiting if settings.sync else nullcontext():
-                self._store(orders)
-        logs = [log_entry(each, settings) for each in islice(_feedback(orders), MAX_LOGS)]
-        reply: Table = {"counts": sum(o.counts for o in orders), "logs": logs, "success": "ok"}
-        if omitted := sum(len(order.failures) for order in orders) - len(logs):
+                self._store(deliveries)
+        logs = [log_entry(each, settings) for each in islice(_feedback(deliveries), MAX_LOGS)]
+        counts = sum(delivery.counts for delivery in deliveries)
+        reply: Table = {"counts": counts, "logs": logs, "success": "ok"}
+        if omitted := sum(len(delivery.failures) for delivery in deliveries) - len(logs):
             reply["logs_omitted"] = omitted
-        if settings.sync and (pending := sum(order.devices for order in orders)):
+        if settings.sync and (pending := sum(delivery.devices for delivery in deliveries)):
             reply["pending"] = pending
         response.data = msgspec.json.encode(reply)
 
-    def _read_orders(self, body: bytes) -> list[Order]:
+    def _translate(self, body: bytes) -> list[Delivery]:
         settings = self._context.http.gorush
         try:
             items = read_items(body)
@@ -87,15 +90,8 @@ class Gateway:
             raise RefusalError(400, f"Number of notifications({len(items)}) over limit({most})")
         if (tokens := sum(len(item.tokens) for item in items)) > MAX_TOKENS:
             raise RefusalError(400, f"Number of tokens({tokens}) over limit({MAX_TOKENS})")
-        runtime, app, has_hook = (
-            self._context.runtime,
-            self._app(),
-            bool(settings.feedback_hook_url),
-        )
-        return [
-            make_order(item, runtime, app, new_token() if settings.sync else "", has_hook=has_hook)
-            for item in items
-        ]
+        app = self._app()
+        return [translate_item(item, self._context.runtime, app, settings) for item in items]
 
     def _app(self) -> App:
         apps, name = self._context.runtime.apps, self._context.http.gorush.app
@@ -103,26 +99,30 @@ class Gateway:
             raise RefusalError(503, "There are several apps. Name one in `http.gorush.app`.")
         return apps[name or next(iter(apps))]
 
-    def _store(self, orders: Sequence[Order]) -> None:
-        """An error status always means that the whole request may be sent again."""
+    def _store(self, deliveries: Sequence[Delivery]) -> None:
+        """Queue the deliveries, app by app.
+
+        An error status must mean that the whole request is safe to send again. So once one app's
+        are stored, an error for the next becomes failures in the reply.
+        """
         by_app = defaultdict(list)
-        for order in orders:
-            if not order.is_dry:
-                by_app[order.app].append(order)
+        for delivery in deliveries:
+            if not delivery.is_dry:
+                by_app[delivery.app].append(delivery)
         for number, (app, own) in enumerate(by_app.items()):
             try:
-                self._context.inbox.add(
+                self._context.batcher.add(
                     self._context.shard(app),
-                    [entry for order in own for entry in order.entries],
-                    sum(order.devices for order in own),
+                    [entry for delivery in own for entry in delivery.entries],
+                    sum(delivery.devices for delivery in own),
                     self._context.http.max_backlog,
                     _report_on(own),
                 )
             except UnreachableError as error:
                 if not number:
                     raise
-                for order in own:
-                    order.reject(str(error))
+                for delivery in own:
+                    delivery.reject(str(error))
 
     def _show_counters(self, _: falcon.Request, response: falcon.Response) -> None:
         counts: Counter[str] = Counter()
@@ -143,20 +143,20 @@ class Gateway:
         response.data = msgspec.json.encode({"source": "geventpush", "version": __version__})
 
 
-def _feedback(orders: Sequence[Order]) -> Iterator[Feedback]:
-    for order in orders:
-        for failure in order.failures:
-            yield Feedback(failure, order.relay.notif_id, order.relay.text)
+def _feedback(deliveries: Sequence[Delivery]) -> Iterator[Feedback]:
+    for delivery in deliveries:
+        for failure in delivery.failures:
+            yield Feedback(failure, delivery.meta.notif_id, delivery.meta.text)
 
 
-def _report_on(orders: Sequence[Order]) -> GorushReport:
+def _report_on(deliveries: Sequence[Delivery]) -> GorushReport:
     report = GorushReport()
-    for order in orders:
+    for delivery in deliveries:
         report.tally["submitted_tasks"] += 1
-        report.tally["success_tasks" if order.devices else "failure_tasks"] += 1
-        report.tally["total_count"] += order.counts
-        if order.platform and order.failures:
-            report.tally[f"{order.platform}.error"] += len(order.failures)
-    if orders[0].relay.has_hook:
-        report.feedback += islice(_feedback(orders), MAX_LOGS)
+        report.tally["success_tasks" if delivery.devices else "failure_tasks"] += 1
+        report.tally["total_count"] += delivery.counts
+        if delivery.platform and delivery.failures:
+            report.tally[f"{delivery.platform}.error"] += len(delivery.failures)
+    if deliveries[0].meta.has_hook:
+        report.feedback += islice(_feedback(deliveries), MAX_LOGS)
     return report

@@ -1,4 +1,4 @@
-"""gorush's request, read as Go reads it: any letter case, null for absent, and strict types."""
+"""Parses gorush's request as Go does: keys in any case, null for absent, and strict types."""
 
 import re
 from functools import cache
@@ -34,7 +34,7 @@ class Notification(Struct, omit_defaults=True):
     image: str = ""
 
 
-class Android(Struct, omit_defaults=True):
+class AndroidConfig(Struct, omit_defaults=True):
     collapse_key: str = ""
     priority: str = ""
     ttl: str = ""
@@ -47,14 +47,14 @@ class Android(Struct, omit_defaults=True):
     notification: Table = {}
 
 
-class Iphone(Struct, omit_defaults=True):
+class ApnsConfig(Struct, omit_defaults=True):
     headers: dict[str, str] = {}
     payload: Table = {}
     fcm_options: Table = {}
     live_activity_token: str = ""
 
 
-class Webpush(Struct, omit_defaults=True):
+class WebpushConfig(Struct, omit_defaults=True):
     headers: dict[str, str] = {}
     data: dict[str, str] = {}
     notification: Table = {}
@@ -66,6 +66,8 @@ class FcmOptions(Struct, omit_defaults=True):
 
 
 class Item(Struct):
+    """One entry of the request's `notifications`."""
+
     platform: int = 0
     tokens: list[str] = []
     notif_id: str = ""
@@ -107,9 +109,9 @@ class Item(Struct):
     dismissal_date: int = field(default=0, name="dismissal-date")
 
     notification: Notification | None = None
-    android: Android | None = None
-    apns: Iphone | None = None
-    webpush: Webpush | None = None
+    android: AndroidConfig | None = None
+    apns: ApnsConfig | None = None
+    webpush: WebpushConfig | None = None
     fcm_options: FcmOptions | None = None
 
     huawei_data: str = ""
@@ -124,67 +126,49 @@ class _Request(Struct):
     notifications: list[Item]
 
 
+_REQUEST = inspect.type_info(_Request)
+
+
 def read_items(body: bytes) -> list[Item]:
-    """Raises ValueError, with words for a person."""
+    """Parse the body. Raise ValueError, with a message for the caller, if it is malformed."""
     try:
-        text = _LONE_SURROGATE.sub(
-            lambda found: found[1] or "\ufffd", body.decode(errors="replace")
-        )
+        text = body.decode(errors="replace")
+        text = _LONE_SURROGATE.sub(lambda found: found[1] or "\ufffd", text)
         raw = msgspec.json.decode(text)
         check_values(raw)
-        return msgspec.convert(_folded(raw, _Request), _Request).notifications
+        return msgspec.convert(_normalised(raw, _REQUEST), _Request).notifications
     except RecursionError:
         raise ValueError("The body nests too deeply") from None
     except msgspec.MsgspecError as error:
         raise ValueError(str(error)) from None
 
 
-def _folded(raw: object, shape: type) -> object:
-    """With the keys of structs in lower case, and without their nulls or PHP's `[]` for `{}`."""
-    if isinstance(raw, list):
-        return [_folded({} if each is None else each, shape) for each in raw]
-    if not isinstance(raw, dict):
-        return raw
-    table = {key.lower(): value for key, value in raw.items() if value is not None}
-    for key in _tables_in(shape) & table.keys():
-        table[key] = {} if table[key] == [] else table[key]
-    for key, inner in _structs_in(shape).items():
-        if key in table:
-            table[key] = _folded(table[key], inner)
-    for key in _texts_in(shape) & table.keys():
-        table[key] = _blanked(table[key])
-    return table
+def _normalised(raw: object, shape: inspect.Type) -> object:
+    """Rewrite what Go would accept for `shape` into what msgspec accepts.
 
-
-def _blanked(texts: object) -> object:
-    if isinstance(texts, dict):
-        return {key: "" if text is None else text for key, text in texts.items()}
-    return ["" if text is None else text for text in texts] if isinstance(texts, list) else texts
-
-
-@cache
-def _texts_in(shape: type) -> set[str]:
-    fields = msgspec.structs.fields(shape)
-    return {each.encode_name for each in fields if each.type in (list[str], dict[str, str])}
+    A struct's keys become lower case, its nulls are dropped, and PHP's `[]` becomes `{}`.
+    A null in a list or a map becomes the empty value of its type.
+    """
+    if isinstance(shape, inspect.StructType) and isinstance(raw, dict):
+        table = {key.lower(): value for key, value in raw.items() if value is not None}
+        fields = _fields_of(shape.cls)
+        for key in fields.keys() & table.keys():
+            value, kind = table[key], fields[key]
+            is_table = isinstance(kind, inspect.StructType | inspect.DictType)
+            table[key] = {} if is_table and value == [] else _normalised(value, kind)
+        return table
+    if isinstance(shape, inspect.ListType) and isinstance(raw, list):
+        if isinstance(shape.item_type, inspect.StrType):
+            return ["" if text is None else text for text in raw]
+        return [_normalised({} if each is None else each, shape.item_type) for each in raw]
+    is_texts = isinstance(shape, inspect.DictType) and isinstance(shape.value_type, inspect.StrType)
+    if is_texts and isinstance(raw, dict):
+        return {key: "" if text is None else text for key, text in raw.items()}
+    return raw
 
 
 @cache
-def _tables_in(shape: type) -> set[str]:
-    info: Any = inspect.type_info(shape)
-    return {
-        each.encode_name
-        for each in info.fields
-        for option in getattr(each.type, "types", [each.type])
-        if isinstance(option, inspect.StructType | inspect.DictType)
-    }
-
-
-@cache
-def _structs_in(shape: type) -> dict[str, type]:
-    info: Any = inspect.type_info(shape)
-    return {
-        each.encode_name: option.cls
-        for each in info.fields
-        for option in getattr(each.type, "types", [getattr(each.type, "item_type", None)])
-        if isinstance(option, inspect.StructType)
-    }
+def _fields_of(struct: type) -> dict[str, inspect.Type]:
+    """Return the type of each of the struct's JSON keys, with `X | None` as `X`."""
+    info: Any = inspect.type_info(struct)
+    return {each.encode_name: getattr(each.type, "types", [each.type])[0] for each in info.fields}

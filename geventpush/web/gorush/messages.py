@@ -1,4 +1,4 @@
-"""From one of gorush's items to the message that gives the provider what gorush would."""
+"""Turns a gorush item into a `Message` from which the provider gets what gorush would send."""
 
 import msgspec
 
@@ -6,7 +6,7 @@ from geventpush.documents import Table
 from geventpush.model.message import Message, merged, pruned
 from geventpush.web.gorush.items import Item
 
-# Google refuses a message with any other, which gorush drops.
+# The keys of `android.notification`. gorush drops any other, since Google would refuse it.
 _ANDROID_NOTIFICATION = frozenset(
     """title body icon color sound tag click_action channel_id image ticker sticky local_only
     event_time notification_priority visibility proxy notification_count vibrate_timings
@@ -39,7 +39,8 @@ def apns_message(item: Item) -> Message:
         "stale-date": max(item.stale_date, 0) or None,
         "dismissal-date": max(item.dismissal_date, 0) or None,
     }
-    is_slow = item.priority == "normal" or item.push_type == "background"  # as Apple demands
+    # Apple demands the low priority for a background push.
+    is_slow = item.priority == "normal" or item.push_type == "background"
     headers = {
         "apns-topic": item.topic,
         "apns-id": item.apns_id,
@@ -78,7 +79,7 @@ def fcm_message(item: Item) -> Message:
         "content-available": 1 if item.content_available else None,
         "sound": sound,
     }
-    # The nulls take our own defaults away, so that Google's apply as they do with gorush.
+    # The nulls remove our own defaults, so that Google's apply, as they do with gorush.
     headers = {"apns-push-type": None, "apns-priority": "5" if item.content_available else None}
     payload = (item.data if item.content_available else {}) | pruned({"aps": pruned(aps)})
     iphone = pruned({"headers": headers, "payload": payload})

@@ -1,6 +1,5 @@
-"""Turns items into entries of `push_list`, and into failures for what cannot be sent."""
+"""Turns a gorush item into entries of `push_list`, and into failures for what cannot be sent."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -17,38 +16,37 @@ from geventpush.providers import provider_type
 from geventpush.providers.addresses import stand_in_token
 from geventpush.providers.apns.provider import Apns, Environment
 from geventpush.providers.base import MAX_TOKEN_LENGTH, InvalidTokenError
+from geventpush.settings.http import GorushSettings
+from geventpush.store.shard import new_token
 from geventpush.web.gorush.items import Item
 from geventpush.web.gorush.messages import apns_message, fcm_message, huawei_message
 
 PLATFORMS = {1: "apns", 2: "fcm", 3: "huawei"}
 MAX_ECHO = 1000
-"""Characters of an item's `message` and `notif_id` that each of its failures repeats."""
-_MESSAGES: dict[str, Callable[[Item], Message]] = {
-    "apns": apns_message,
-    "fcm": fcm_message,
-    "huawei": huawei_message,
-}
-_DEVICES_AN_ENTRY = 200  # which fit with the longest tokens
+"""How many characters of an item's `message` and `notif_id` each of its failures repeats."""
+_MESSAGES = {"apns": apns_message, "fcm": fcm_message, "huawei": huawei_message}
+_DEVICES_PER_ENTRY = 200  # This many fit in an entry even with the longest tokens.
 _MAX_ID = 200
 _MAX_SPELLING = 256
 
 
 @dataclass(slots=True)
-class Order:
-    """One item. Each of its addresses is in `entries` or in `failures`."""
+class Delivery:
+    """One item, ready to be queued. Each of its addresses is in `entries` or in `failures`."""
 
     app: str
     platform: str
-    relay: GorushMeta
+    meta: GorushMeta
     addresses: list[tuple[Target, str]]
     counts: int = 0
-    """gorush's own arithmetic."""
+    """What the item adds to the reply's `counts`. gorush counts its tokens and its topic."""
     is_dry: bool = False
     entries: list[bytes] = field(default_factory=list)
     devices: int = 0
     failures: list[Failure] = field(default_factory=list)
 
     def reject(self, reason: str) -> None:
+        """Fail every address of the item, with this reason."""
         self.entries, self.devices = [], 0
         self.failures = [self.failure(*each, reason) for each in self.addresses or [("token", "")]]
 
@@ -56,29 +54,30 @@ class Order:
         return Failure(self.platform, token[:MAX_TOKEN_LENGTH], Outcome.SKIPPED, reason, target)
 
 
-def make_order(item: Item, runtime: Runtime, app: App, waiter: str, *, has_hook: bool) -> Order:
+def translate_item(item: Item, runtime: Runtime, app: App, settings: GorushSettings) -> Delivery:
     platform = PLATFORMS.get(item.platform, "")
-    relay = GorushMeta(waiter=waiter, has_hook=has_hook)
-    relay = replace(relay, notif_id=item.notif_id[:MAX_ECHO], text=item.message[:MAX_ECHO])
-    order = Order(app.name, platform, relay, _addresses(item, platform), is_dry=item.dry_run)
+    waiter, has_hook = new_token() if settings.sync else "", bool(settings.feedback_hook_url)
+    notif_id, text = item.notif_id[:MAX_ECHO], item.message[:MAX_ECHO]
+    meta = GorushMeta(waiter=waiter, has_hook=has_hook, notif_id=notif_id, text=text)
+    delivery = Delivery(app.name, platform, meta, _addresses(item, platform), is_dry=item.dry_run)
     try:
         if not platform:
             raise InputError("`platform` must be 1 for APNs, 2 for FCM or 3 for Huawei.")
         if platform not in app.providers:
             raise InputError(f"The settings have no [apps.{app.name}.{platform}].")
-        order.counts = len(item.tokens) + bool(item.topic)
-        if not order.addresses:
+        delivery.counts = len(item.tokens) + bool(item.topic)
+        if not delivery.addresses:
             raise InputError("The notification has no `tokens`.")
         if platform != "apns" and item.topic and item.condition:
             raise InputError("Give a `topic` or a `condition`, not both.")
         if platform == "apns":
-            order.app = _app_of_environment(item, runtime, app)
+            delivery.app = _app_of_environment(item, runtime, app)
         message = _MESSAGES[platform](item)
         check_fit(message, provider_type(platform))
-        _pack(order, message)
+        _pack(delivery, message)
     except InputError as error:
-        order.reject(str(error)[:MAX_ECHO])
-    return order
+        delivery.reject(str(error)[:MAX_ECHO])
+    return delivery
 
 
 def _addresses(item: Item, platform: str) -> list[tuple[Target, str]]:
@@ -93,7 +92,10 @@ def _addresses(item: Item, platform: str) -> list[tuple[Target, str]]:
 
 
 def _app_of_environment(item: Item, runtime: Runtime, app: App) -> str:
-    """An app has one of Apple's environments, so the other takes a twin with the same topic."""
+    """Return the app that sends to the APNs environment that the item asks for.
+
+    An app has only one environment, so the other needs a second app with the same topic.
+    """
     own = app.providers["apns"]
     if not (item.production or item.development) or not isinstance(own, Apns):
         return app.name
@@ -107,30 +109,32 @@ def _app_of_environment(item: Item, runtime: Runtime, app: App) -> str:
     )
 
 
-def _pack(order: Order, message: Message) -> None:
-    kind = provider_type(order.platform)
+def _pack(delivery: Delivery, message: Message) -> None:
+    """Sort the delivery's addresses into its `entries` and its `failures`."""
+    kind = provider_type(delivery.platform)
     by_target: dict[Target, dict[str, str]] = {}
-    for target, token in order.addresses:
+    for target, token in delivery.addresses:
         try:
             if target != "token" and kind.max_topic_bytes:
                 kind.check_size(len(kind.measure(message)[0]), kind.max_topic_bytes)
             by_target.setdefault(target, {}).setdefault(kind.clean_token(token), token)
         except InputError as error:
-            order.failures.append(order.failure(target, token, str(error)))
+            delivery.failures.append(delivery.failure(target, token, str(error)))
         except InvalidTokenError as error:
-            order.failures.append(order.failure(target, token, f"invalid: {error}"))
-    label = order.relay.notif_id[:_MAX_ID] or None
-    # The echo travels with every device, so only where another daemon may need it.
-    relay = order.relay if order.relay.has_hook else GorushMeta(waiter=order.relay.waiter)
-    for target, tokens in by_target.items() if not order.is_dry else ():
-        devices = [Device(order.platform, token, label) for token in tokens]
-        order.devices += len(devices)
-        for start in range(0, len(devices), _DEVICES_AN_ENTRY):
-            push = UrgentPush(devices[start : start + _DEVICES_AN_ENTRY], message)
+            delivery.failures.append(delivery.failure(target, token, f"invalid: {error}"))
+    label = delivery.meta.notif_id[:_MAX_ID] or None
+    # `text` and `notif_id` are stored with every device, so they are kept only if the feedback hook
+    # needs them.
+    meta = delivery.meta if delivery.meta.has_hook else GorushMeta(waiter=delivery.meta.waiter)
+    for target, tokens in by_target.items() if not delivery.is_dry else ():
+        devices = [Device(delivery.platform, token, label) for token in tokens]
+        delivery.devices += len(devices)
+        for start in range(0, len(devices), _DEVICES_PER_ENTRY):
+            push = UrgentPush(devices[start : start + _DEVICES_PER_ENTRY], message)
             spellings = {
                 each.token: given
                 for each in push.devices
                 if (given := tokens[each.token]) != each.token and len(given) <= _MAX_SPELLING
             }
-            own = replace(relay, target=target, spellings=spellings)
-            order.entries.append(CheckedPush(push, own).pack())
+            own = replace(meta, target=target, spellings=spellings)
+            delivery.entries.append(CheckedPush(push, own).pack())

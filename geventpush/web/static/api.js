@@ -1,7 +1,7 @@
 const PATIENCE_MS = 15000;
 
 export async function call(method, path, query = {}) {
-  // Relative, for a proxy that serves us under a prefix. `location` holds no password.
+  // The URL is relative, since a proxy may add a prefix. It starts from `location`, which holds no password.
   const url = new URL(`v1/${path}`, location.origin + location.pathname);
   url.search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null));
   let reply, body;

@@ -1,4 +1,4 @@
-// Sends over time, as stacked bars.
+// Draws a run's sends over time, as stacked bars.
 
 import { byId, fill } from "./dom.js";
 import { count, moment, span } from "./words.js";

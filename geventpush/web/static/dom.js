@@ -1,4 +1,4 @@
-// Whatever comes from the daemon enters the page through these, and so only ever as text.
+// Helpers that build the page. All data from the daemon goes through them, so it is never read as HTML.
 
 export const byId = (id) => document.getElementById(id);
 
@@ -9,7 +9,7 @@ export function make(tag, className, ...children) {
   return element;
 }
 
-// Leaves it alone if nothing differs, which keeps a selection and a screen reader quiet.
+// Replaces the element's children, unless nothing differs. That keeps a selection, and a screen reader quiet.
 export function fill(element, ...children) {
   const fresh = element.cloneNode();
   fresh.append(...children);

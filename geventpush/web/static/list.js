@@ -1,4 +1,4 @@
-// The list of campaigns. Rows are kept from one reading to the next, so that focus stays.
+// Shows the list of campaigns. Rows are reused from one poll to the next, so that focus stays.
 
 import { byId, fill, make } from "./dom.js";
 import { speed } from "./speed.js";

@@ -1,4 +1,4 @@
-// What happened to one user's devices, in every run that is kept.
+// Looks up what happened to one user's devices, in every run that is kept.
 
 import { call } from "./api.js";
 import { byId, fill, make } from "./dom.js";

@@ -1,4 +1,4 @@
-// Reads the daemon once a second, while the page is in view.
+// The console's entry point. It polls the daemon once a second, while the page is in view.
 
 import { call } from "./api.js";
 import { byId, fill, make, tell } from "./dom.js";
@@ -27,7 +27,7 @@ function daemonRow({ name, version, started_at: startedAt, pool, busy }) {
 
 async function read() {
   const [runs, daemons] = await Promise.all([call("GET", "campaigns", { limit }), call("GET", "daemons")]);
-  // Chosen once, so that the campaign under the buttons never changes by itself.
+  // The campaign is chosen only once, so that the one under the buttons never changes by itself.
   const campaigns = runs.items.filter((run) => !isUrgent(run));
   fallback ??= campaigns.find((run) => run.state === "sending") ?? campaigns[0];
   const chosen = named() || fallback || runs.items[0];

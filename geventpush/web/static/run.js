@@ -1,4 +1,4 @@
-// One campaign: its figures, why it waits, and its buttons.
+// Shows one campaign: its figures, why it waits, and its buttons.
 
 import { onRun } from "./api.js";
 import { showChart } from "./chart.js";
@@ -65,7 +65,7 @@ function rows(counts, total) {
   return found.length ? found : [make("tr", "", make("th", "quiet", "None"))];
 }
 
-// A cron campaign shows its latest run, and its buttons act on all of it.
+// A cron campaign shows its latest run, and its buttons act on the whole campaign.
 const stateToControl = ({ chosen, run }) => (!chosen.id.includes("@") && run.cron_state) || run.state;
 
 export function showRun(reading) {
@@ -113,7 +113,7 @@ function confirmed(kind, name) {
 
 export function wireButtons(refresh) {
   async function act(action, question, query) {
-    const { chosen } = shown; // as it was at the click
+    const { chosen } = shown; // The choice may change while the dialog is open.
     if (question && !(await confirmed(question, chosen.id))) return;
     try {
       await onRun("POST", chosen, `/${action}`, query);

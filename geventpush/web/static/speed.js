@@ -1,4 +1,4 @@
-// A run's rate over the last few readings, and the time that it leaves.
+// Measures a run's rate over the last six seconds, and estimates the time left.
 
 import { ended } from "./words.js";
 

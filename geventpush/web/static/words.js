@@ -1,4 +1,4 @@
-// Figures and states, as a person reads them.
+// Formats figures and states for a person to read.
 
 export const count = (number) => Math.round(number).toLocaleString("en");
 export const perSecond = (rate) => `${rate && rate < 10 ? rate.toFixed(1) : count(rate)}/s`;

@@ -1,4 +1,7 @@
-"""What /v1 takes and gives, beyond the model's own types. Docstrings reach the OpenAPI document."""
+"""The query strings, bodies and replies of /v1 that are not types of the model.
+
+Their docstrings, and the names of the bodies and replies, appear in the OpenAPI document.
+"""
 
 from datetime import datetime
 from typing import Annotated, Generic, TypeVar
@@ -14,20 +17,20 @@ T = TypeVar("T")
 _Text = Annotated[str, Meta(max_length=4096)]
 
 
-class InApp(Struct, frozen=True):
+class AppQuery(Struct, frozen=True):
     app: Annotated[str, Meta(description="Needed where several apps could be meant.")] | None = None
 
 
-class Resuming(InApp, frozen=True):
+class ResumeQuery(AppQuery, frozen=True):
     force: Annotated[bool, Meta(description="Override a hold: what is refused will fail.")] = False
 
 
-class Paging(InApp, frozen=True):
+class PageQuery(AppQuery, frozen=True):
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
     cursor: Annotated[str, Meta(description="The `next` of the page before.")] | None = None
 
 
-class Searching(Paging, frozen=True):
+class ResultQuery(PageQuery, frozen=True):
     campaign: Annotated[str, Meta(description="A run, a campaign, or `@urgent`.")] | None = None
     user: _Text | None = None
     token: _Text | None = None
@@ -35,7 +38,7 @@ class Searching(Paging, frozen=True):
     outcome: Outcome | None = None
 
 
-class Since(Paging, frozen=True):
+class DeadTokenQuery(PageQuery, frozen=True):
     since: Annotated[datetime, Meta(tz=True, description="Retired then or later.")] | None = None
 
 
@@ -44,20 +47,23 @@ class Tokens(Struct, frozen=True):
 
 
 class Listing(Struct, Generic[T]):
-    """Go on until `next` is null: a page may be short, or empty, before the last."""
+    """One page of a list. Go on until `next` is null: an earlier page may be short or empty."""
 
     items: list[T]
     next: str | None = None
 
 
 class Submitted(Status):
-    """A run, and what is amiss in its first rows."""
+    """The run, with warnings about what looks wrong in its first rows."""
 
     warnings: list[str]
 
 
 class Stored(Struct):
-    """`backlog` is how many urgent devices wait. `warnings` name those that will be skipped."""
+    """A queued push.
+
+    `backlog` is how many urgent devices wait. `warnings` name the devices that will be skipped.
+    """
 
     id: Cell
     devices: int

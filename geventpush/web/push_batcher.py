@@ -1,11 +1,12 @@
-"""Stores the pushes of requests that come together in one call, which is most of their cost."""
+"""Stores the urgent pushes of simultaneous requests in one call to Redis, their main cost."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 import gevent
-from gevent.event import Event
+from gevent.event import AsyncResult
 from gevent.lock import Semaphore
 
 from geventpush.logs import Outage
@@ -23,11 +24,10 @@ class _Batch:
     size: int = 0
     devices: int = 0
     report: GorushReport = field(default_factory=GorushReport)
-    answer: int | Exception = 0
-    done: Event = field(default_factory=Event)
+    backlog: "AsyncResult[int]" = field(default_factory=AsyncResult)
 
 
-class Inbox:
+class PushBatcher:
     def __init__(self, after_wait: Callable[[], None]) -> None:
         self._after_wait = after_wait
         self._open: dict[str, _Batch] = {}
@@ -42,7 +42,10 @@ class Inbox:
         max_backlog: int,
         report: GorushReport | None = None,
     ) -> int:
-        """As `pushes.add`, whose deadlines bound the wait."""
+        """Like `pushes.add`: store the entries, and return the backlog.
+
+        The deadlines of that call bound the wait.
+        """
         batch = self._open.get(shard.app)
         if batch is None:
             batch = self._open[shard.app] = _Batch()
@@ -55,27 +58,26 @@ class Inbox:
             batch.report.feedback += report.feedback
         if batch.size > _BATCH_BYTES or batch.report.feedback:
             del self._open[shard.app]
-        batch.done.wait()
+        batch.backlog.wait()
         self._after_wait()
-        if isinstance(batch.answer, Exception):
-            raise batch.answer
-        return batch.answer
+        return cast("int", batch.backlog.get())
 
     def _store(self, shard: Shard, batch: _Batch, max_backlog: int) -> None:
         lock = self._storing[shard.app]
-        has_lock = lock.acquire(timeout=1)  # only so that more may join it meanwhile
+        # Wait for the app's previous batch, only so that more requests can join this one.
+        has_lock = lock.acquire(timeout=1)
         try:
             if self._open.get(shard.app) is batch:
                 del self._open[shard.app]
-            batch.answer = pushes.add(
+            backlog = pushes.add(
                 shard, batch.entries, batch.devices, max_backlog=max_backlog, report=batch.report
             )
             self._redis_full.end()
+            batch.backlog.set(backlog)
         except Exception as error:  # noqa: BLE001 (each request raises it)
-            batch.answer = error
+            batch.backlog.set_exception(error)
             if isinstance(error, RedisFullError):
                 self._redis_full.begin(error)
         finally:
             if has_lock:
                 lock.release()
-        batch.done.set()
