@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 __version__ = "0.3.0"
 __all__ = ["Client", "GeventpushError", "InputError", "Status", "UnreachableError", "__version__"]
 
-_HOMES = {"Client": "client", "Status": "model.status"}
+_MODULES = {"Client": "client", "Status": "model.status"}
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'errors')}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'errors')}"), name)

@@ -1,4 +1,7 @@
-"""geventpush from your own program. It patches nothing, and is safe to share between threads."""
+"""The Python client, for sending from your own program.
+
+It monkey-patches nothing, and is safe to share between threads.
+"""
 
 import json
 import os
@@ -29,10 +32,13 @@ _CONNECTIONS = 32
 
 
 class Client:
-    """Methods raise `InputError` for what must change, and `UnreachableError` for what may pass.
+    """Queues urgent pushes and campaigns in Redis, for the daemons to send.
 
     `config` is the settings file, found as the commands find it. The providers' keys are not read.
     `app` is needed if the settings have several.
+
+    Methods raise `InputError` for input that must change, and `UnreachableError` if a later try may
+    work.
     """
 
     def __init__(
@@ -77,7 +83,7 @@ class Client:
             return submit(workspace, parsed, folder).status.public()
 
     def status(self, id: str | int) -> Status:
-        """Of a run, or of a campaign's latest run."""
+        """Return the status of a run, or of a campaign's latest run."""
         with self._workspace() as workspace:
             return workspace.latest(str(id), self._app).public()
 
@@ -107,17 +113,19 @@ class Client:
 
 
 def _as_json(value: object) -> bytes:
-    def plain(odd: object) -> object:
-        if isinstance(odd, Mapping):
-            return dict(odd)
-        if isinstance(odd, str | os.PathLike):
-            return "".join(os.fspath(odd))  # a subclass, such as Django's SafeString
-        raise TypeError(f"{type(odd).__name__} is no JSON value")
+    def to_builtin(item: object) -> object:
+        if isinstance(item, Mapping):
+            return dict(item)
+        if isinstance(item, str | os.PathLike):
+            return "".join(os.fspath(item))  # a subclass, such as Django's SafeString
+        raise TypeError(f"{type(item).__name__} is no JSON value")
 
     try:
-        # Bytes are left for `plain` to refuse, since msgspec would send them as base64.
+        # Bytes are left for `to_builtin` to refuse, since msgspec would send them as base64.
         binary = (bytes, bytearray, memoryview)
-        builtins = msgspec.to_builtins(value, builtin_types=binary, enc_hook=plain)
-        return json.dumps(builtins, default=plain, ensure_ascii=False, allow_nan=False).encode()
+        builtins = msgspec.to_builtins(value, builtin_types=binary, enc_hook=to_builtin)
+        return json.dumps(
+            builtins, default=to_builtin, ensure_ascii=False, allow_nan=False
+        ).encode()
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"Cannot send this: {first_line(error)}. Convert it to text.") from None

@@ -52,7 +52,7 @@ _PORT_IS_OPEN = (
 
 
 def run_daemon(config: Path | None, pool_size: int, process: int | None = None) -> None:
-    """Returns after SIGTERM or SIGINT."""
+    """Run the daemon until SIGTERM or SIGINT. SIGHUP reloads the settings."""
     if not monkey.is_module_patched("socket"):
         raise RuntimeError("start the daemon through `geventpush`, which monkey-patches first")
     stopping, reloading = Event(), Event()
@@ -77,7 +77,7 @@ def run_daemon(config: Path | None, pool_size: int, process: int | None = None) 
 
 
 def _preload() -> None:
-    """Reads what commands load on first use. Later on, the daemon might have no file to spare."""
+    """Load now what is otherwise loaded on first use, when no file descriptor may be free."""
     load_scripts()
     for module in _LOADED_ON_FIRST_USE:
         import_module(module)
@@ -108,9 +108,12 @@ class Daemon:
         self._web = context and WebService(context, process)
 
     def run(self, stopping: Event, reloading: Event) -> int:
-        """Returns how many slices it could not settle. Their leases will recover them."""
+        """Run until `stopping` is set, and return how many slices could not be settled.
+
+        Those are recovered when their leases expire.
+        """
         if self._web:
-            self._web.listen()  # first, so that /healthz can say that Redis is down
+            self._web.listen()  # Listen first, so that /healthz can say that Redis is down.
         background = [gevent.spawn(self._keep_redis_alive)]
         starting = gevent.spawn(self._wait_for_redis)
         either: list[Any] = [starting, stopping]
@@ -129,7 +132,10 @@ class Daemon:
             gevent.killall(background, timeout=1)
 
     def _wait_for_redis(self) -> GeventpushError | None:
-        """Returns its error, which gevent would otherwise print."""
+        """Wait for Redis, check it, and start the heartbeat.
+
+        An error is returned and not raised, or gevent would print it.
+        """
         shards = [app.shard for app in self._runtime.apps.values()]
         try:
             for shard in shards:
@@ -152,7 +158,7 @@ class Daemon:
         try:
             if self._web:
                 self._web.start()
-        except InputError:  # the shared port is another's
+        except InputError:  # Another program has the shared port.
             self._try_briefly(self._heartbeat.stop)
             raise
         log.info(
@@ -211,6 +217,7 @@ class Daemon:
 
     @staticmethod
     def _try_briefly(to_redis: Callable[[], None]) -> None:
+        """Make a last call to Redis while stopping. It may fail or time out."""
         with at_most(_LAST_CALL_S), surviving("stop"):
             to_redis()
 

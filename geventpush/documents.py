@@ -25,7 +25,7 @@ _MAX_QUOTED = 200
 
 T = TypeVar("T")
 Table = dict[str, Any]
-_Trail = tuple[str | int, ...]
+_KeyPath = tuple[str | int, ...]
 """The keys and list positions that lead to a value. Only an error joins them."""
 
 _type_info: Callable[[Any], inspect.Type] = cache(inspect.type_info)
@@ -40,12 +40,13 @@ _DOTTED = re.compile(
     re.VERBOSE,
 )
 
-_SLIPS = {
+_HINTS = {
     "[=:] *[“”„]": 'Use straight quotes (") around text.',
     r"\A\s*```": "Remove the lines with ``` around it.",
     "\r(?!\n)": "Save it with LF or CRLF line ends.",
     "(?m)(?:^|[=:] ?)\xa0|\xa0=": "Replace its no-break spaces with plain ones.",
 }
+"""Common mistakes in a file: a pattern that shows each, and the advice for it."""
 _PLAIN_TYPES = {
     "`str`": "text in quotes",
     "`int`": "a whole number",
@@ -88,12 +89,14 @@ def parse_document(content: bytes, source: object, *, is_json: bool) -> Table:
     try:
         document = _read_json(text) if is_json else _read_toml(text)
         check_values(document)
-        if not is_json or re.search(r"\\u[dD]", text):  # the copy is spared where it cannot fail
-            msgspec.json.encode(document)  # refuses half a surrogate pair, or an endless number
+        # Encoding copies the document, so it is skipped where it cannot fail.
+        if not is_json or re.search(r"\\u[dD]", text):
+            # This refuses half a surrogate pair, and an endless number.
+            msgspec.json.encode(document)
     except RecursionError:
         raise InputError(f"{source} nests deeper than {MAX_DEPTH} levels. Flatten it.") from None
     except ValueError as error:
-        hint = next((f" {advice}" for sign, advice in _SLIPS.items() if re.search(sign, text)), "")
+        hint = next((f" {advice}" for sign, advice in _HINTS.items() if re.search(sign, text)), "")
         syntax = "JSON" if is_json else "TOML"
         raise InputError(f"{source} is not valid {syntax}: {_short(str(error))}.{hint}") from None
     if not isinstance(document, dict):
@@ -102,7 +105,7 @@ def parse_document(content: bytes, source: object, *, is_json: bool) -> Table:
 
 
 def _read_toml(text: str) -> Table:
-    """tomllib needs memory by the square of a dotted key's length, so keys are measured first."""
+    """Parse TOML, after limiting dotted keys: tomllib needs memory by their length squared."""
     dots = 0
     for match in _DOTTED.finditer(_STRING_OR_COMMENT.sub("x", text)):
         opens_list_item, tail, ends_key = match.groups()
@@ -115,7 +118,7 @@ def _read_toml(text: str) -> Table:
 
 
 def _short(text: str) -> str:
-    """Cuts the middle out of a message that quotes a long value."""
+    """Cut the middle out of a message that quotes a long value."""
     return text if len(text) <= 3 * _MAX_QUOTED else f"{text[:_MAX_QUOTED]}...{text[-_MAX_QUOTED:]}"
 
 
@@ -132,7 +135,7 @@ _read_json = json.JSONDecoder(object_pairs_hook=_unique).decode
 
 
 def check_values(value: object, levels_left: int = MAX_DEPTH) -> None:
-    """Raises RecursionError or ValueError."""
+    """Raise RecursionError for deep nesting, and ValueError for NaN or infinity."""
     if isinstance(value, dict | list):
         if not levels_left:
             raise RecursionError
@@ -143,7 +146,7 @@ def check_values(value: object, levels_left: int = MAX_DEPTH) -> None:
 
 
 def suggest(word: str, known: Iterable[str], otherwise: str | None = None) -> str:
-    """A sentence with the nearest right word, or with all of them when none is near."""
+    """Return a sentence that offers the nearest known word, or else `otherwise` or all of them."""
     spellings = {each.lower(): each for each in known}
     if nearest := difflib.get_close_matches(word.lower()[:100], spellings, n=1):
         return f"Did you mean `{spellings[nearest[0]]}`?"
@@ -152,41 +155,42 @@ def suggest(word: str, known: Iterable[str], otherwise: str | None = None) -> st
 
 def check_keys(raw: object, shape: object, source: object, at: str = "") -> None:
     """Refuse unknown keys at any depth, without looking at values."""
-    _walk(raw, _type_info(shape), source, (at,), words=False)
+    _walk(raw, _type_info(shape), source, (at,), enums=False)
 
 
-def _walk(raw: object, shape: inspect.Type, source: object, at: _Trail, *, words: bool) -> None:
+def _walk(raw: object, shape: inspect.Type, source: object, at: _KeyPath, *, enums: bool) -> None:
+    """Refuse unknown keys at any depth, and with `enums` also unknown values of an enum."""
     if isinstance(shape, inspect.UnionType):
         for option in shape.types:
-            _walk(raw, option, source, at, words=words)
-    elif isinstance(shape, inspect.EnumType) and words and raw is not None:
-        _check_word(raw, shape.cls, source, at)
+            _walk(raw, option, source, at, enums=enums)
+    elif isinstance(shape, inspect.EnumType) and enums and raw is not None:
+        _check_enum(raw, shape.cls, source, at)
     elif isinstance(shape, inspect.ListType) and isinstance(raw, list):
         for number, item in enumerate(raw):
-            _walk(item, shape.item_type, source, (*at, number), words=words)
+            _walk(item, shape.item_type, source, (*at, number), enums=enums)
     elif isinstance(shape, inspect.DictType) and isinstance(raw, dict):
         for name, value in raw.items():
-            _walk(value, shape.value_type, source, (*at, name), words=words)
+            _walk(value, shape.value_type, source, (*at, name), enums=enums)
     elif isinstance(shape, inspect.StructType) and isinstance(raw, dict):
         fields = {field.encode_name: field.type for field in shape.fields}
         for name, value in raw.items():
             if name not in fields:
                 raise unknown_key(source, (*at, name), fields)
-            _walk(value, fields[name], source, (*at, name), words=words)
+            _walk(value, fields[name], source, (*at, name), enums=enums)
 
 
-def unknown_key(source: object, path: _Trail, known: Iterable[str]) -> InputError:
+def unknown_key(source: object, path: _KeyPath, known: Iterable[str]) -> InputError:
     name = str(path[-1])
     key = _key((*path[:-1], NOT_SHOWN if looks_secret(name) else name))
     return InputError(f"{source}: unknown key `{key}`. {suggest(name, known)}", key)
 
 
-def _key(trail: _Trail) -> str:
-    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in trail)
+def _key(path: _KeyPath) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
     return "".join(steps).lstrip(".")[:_MAX_QUOTED]
 
 
-def _check_word(raw: object, words: type[Enum], source: object, at: _Trail) -> None:
+def _check_enum(raw: object, words: type[Enum], source: object, at: _KeyPath) -> None:
     try:
         words(raw)
     except ValueError:
@@ -198,7 +202,8 @@ def _check_word(raw: object, words: type[Enum], source: object, at: _Trail) -> N
 def convert(
     raw: object, shape: type[T], source: object, at: str = "", *, strict: bool = False
 ) -> T:
-    _walk(raw, _type_info(shape), source, (at,), words=True)
+    """Convert `raw` to `shape`. An InputError names `source` and the key, below the key `at`."""
+    _walk(raw, _type_info(shape), source, (at,), enums=True)
     try:
         # Not strict by default, so that a number may come in quotes, as it must from ${NAME}.
         return msgspec.convert(raw, shape, strict=strict, dec_hook=_parse_quantity)

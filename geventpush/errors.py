@@ -8,7 +8,7 @@ from geventpush.redaction import redact
 
 
 class GeventpushError(Exception):
-    """Shown as one message, never as a traceback."""
+    """The base of our errors. Each is shown as one message, never as a traceback."""
 
     exit_code = 2
 
@@ -26,11 +26,11 @@ class InputError(GeventpushError):
 
 
 class NotFoundError(InputError):
-    pass
+    """What was asked for does not exist, or no longer does."""
 
 
 class ConflictError(InputError):
-    """The request is sound, and what is stored stands against it."""
+    """The request is valid, but conflicts with what is stored."""
 
 
 class UnreachableError(GeventpushError):
@@ -40,12 +40,12 @@ class UnreachableError(GeventpushError):
 
 
 class BacklogError(UnreachableError):
-    """Too much is waiting already."""
+    """Too many urgent pushes are waiting already."""
 
 
 @contextmanager
 def blaming(field: str) -> Iterator[None]:
-    """Errors from the block are about `field`, or about the key below it that they quote."""
+    """Set `field` on an InputError from the block, or the key below it that the message quotes."""
     try:
         yield
     except InputError as error:

@@ -1,4 +1,4 @@
-"""The daemon's log: JSON lines on standard output, or colour on a terminal."""
+"""Writes the daemon's log: JSON lines on standard output, or colour on a terminal."""
 
 import logging
 import os
@@ -18,13 +18,13 @@ from gevent.threadpool import ThreadPool
 from geventpush.redaction import redact
 
 MAX_BUFFERED_LINES = 10_000
-_FIELDS_OF_PROSE = ("reason", "message", "exception")
+_REDACTED_FIELDS = ("reason", "message", "exception")
 
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 
 
 class Output:
-    """Writes from a real thread, since a full pipe would otherwise freeze every greenlet."""
+    """Buffers log lines and writes them on a thread, so a full pipe cannot freeze the loop."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -75,7 +75,7 @@ class _LibraryHandler(logging.Handler):
 
 
 def _redact(_logger: object, _level: str, fields: Any) -> Any:
-    for name in _FIELDS_OF_PROSE:
+    for name in _REDACTED_FIELDS:
         if isinstance(fields.get(name), str):
             fields[name] = redact(fields[name])
     return fields
@@ -115,7 +115,7 @@ def configure() -> Output:
 
 
 def alert(event: str, **fields: str) -> None:
-    """Logs an error that may recur with every slice, once a minute."""
+    """Log an error at most once a minute, for one that may recur with every slice."""
     _alert_once(event, int(time.monotonic() // 60), **fields)
 
 
@@ -125,7 +125,7 @@ def _alert_once(event: str, _minute: int, **fields: str) -> None:
 
 
 class Outage:
-    """Logs a dependency's trouble once as it starts and once, with its length, as it ends."""
+    """Tracks whether a dependency is down. It logs once as that starts, and once as it ends."""
 
     def __init__(self, dependency: str, **fields: str) -> None:
         self._fields = {"dependency": dependency, **fields}

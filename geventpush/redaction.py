@@ -1,7 +1,7 @@
-"""Keeps secrets out of messages, also those that were put in the wrong setting.
+"""Keeps secrets out of messages, even secrets that were put in the wrong setting.
 
-Drivers, servers and the system quote what they are given. So the settings register each value
-that might be a secret, and every error and log line passes through `redact`.
+Drivers, servers and the system quote what they are given. So the settings register each value that
+might be a secret, and every error and log line passes through `redact`.
 """
 
 import os
@@ -13,7 +13,7 @@ NOT_SHOWN = "(not shown)"
 _MAX_SECRETS = 2000
 _SHORTEST_SECRET = 6
 _RECOGNISED_START = 32
-"""Another program's message may cut a secret short."""
+"""A secret is recognised by this many first characters, since a message may cut it short."""
 
 _FILE_NAME = re.compile(
     r"[\w ./~+,()-]+\.(?:p8|p12|pfx|pem|crt|cer|der|key|json|toml|txt|[ct]sv|gz|db|sqlite3?)",
@@ -32,14 +32,14 @@ def is_file_name(text: str) -> bool:
 
 
 def looks_secret(text: str) -> bool:
-    """Whether it is a key, a URL with a password, or as mixed as generated tokens are."""
+    """Whether the text is a PEM key, a URL with a password, or as mixed as a generated secret."""
     text = text[:10_000]
     is_mixed = any(len(_CHANGE_OF_KIND.findall(word)) > 2 for word in _LONG_WORD.findall(text))
     return bool(_KEY_OR_LOGIN.search(text)) or (is_mixed and not is_file_name(text))
 
 
 def shown_path(path: Path) -> str:
-    """The path, unless the part of it that does not exist might be a secret."""
+    """Return the path for a message, hiding a part that does not exist and might be a secret."""
     found = next(each for each in (path, *path.parents, Path()) if os.path.lexists(each))
     missing = str(path.relative_to(found))
     is_secret = looks_secret(missing) or re.search(r"[\n\"=]", missing)
@@ -47,7 +47,10 @@ def shown_path(path: Path) -> str:
 
 
 def register(secret: str, stand_in: str) -> None:
-    """Short values, plain words and IP addresses stay, since hiding them would garble messages."""
+    """Make `redact` replace the secret with `stand_in`.
+
+    Short values, plain words and IP addresses are not hidden, since that would garble messages.
+    """
     secret = secret.strip()
     is_word = len(secret) < 16 and secret.isalpha() and secret.islower()
     if len(secret) < _SHORTEST_SECRET or is_word or _IP_ADDRESS.fullmatch(secret):

@@ -1,4 +1,4 @@
-"""Quantities as people type them: "30s", "600000/min", "2GB"."""
+"""Parses quantities as people type them: "30s", "600000/min", "2GB"."""
 
 import math
 import re
@@ -33,12 +33,15 @@ class Quantity(float):
         raise NotImplementedError
 
     def as_default(self) -> Self:
-        """For a struct in the OpenAPI document, where msgspec could not write it as it is."""
+        """Wrap this as a struct's default.
+
+        msgspec could not put it in the OpenAPI document as is.
+        """
         return msgspec.field(default_factory=lambda: self)
 
 
 class Duration(Quantity):
-    """Seconds."""
+    """A length of time, in seconds."""
 
     @classmethod
     def parse(cls, value: object) -> Self:
@@ -59,7 +62,7 @@ class Duration(Quantity):
 
 
 class Rate(Quantity):
-    """Devices a second; infinite when unlimited."""
+    """A rate, in devices a second. It is infinite when unlimited."""
 
     @classmethod
     def parse(cls, value: object) -> Self:
@@ -90,7 +93,7 @@ class Rate(Quantity):
 
 
 class Size(Quantity):
-    """Bytes."""
+    """A size, in bytes."""
 
     @classmethod
     def parse(cls, value: object) -> Self:
@@ -106,7 +109,7 @@ UNLIMITED = Rate(math.inf)
 
 
 class Choice(StrEnum):
-    """One of a few words, in any letter case."""
+    """An enum whose words may be typed in any letter case."""
 
     @classmethod
     def _missing_(cls, value: object) -> Self | None:

@@ -14,13 +14,16 @@ from geventpush.redaction import NOT_SHOWN, looks_secret
 _HOST = re.compile(r"(?:\[(?P<ip>[\w:.%]+)\]|(?P<name>%2[fF].*?|[\w.%~-]*))(?::(?P<port>\d{0,5}))?")
 _OPTION = re.compile(r"([?&])([\w.-]+)=([^&]*)")
 _MAY_BE_THE_REST = re.compile(r"@[^@/?]*[/?]|^\d+/[^?]*\?[^=]*=")
-"""A "password" that holds a host or a port with a path, so the last @ may be an option's."""
+"""Matches a "password" that holds a host or a port with a path.
+
+Then the URL's last @ may belong to an option, and not end the login.
+"""
 _TRUE, _FALSE = ("true", "1", "yes", "on", "t", "y"), ("false", "0", "no", "off", "f", "n")
 
 
 @dataclass(frozen=True, slots=True)
 class Url:
-    """Its parts, unescaped. Those that it lacks are empty."""
+    """The parts of a URL, unescaped. Those that it lacks are empty."""
 
     scheme: str
     user: str
@@ -30,7 +33,7 @@ class Url:
     options: list[tuple[str, str]] = field(repr=False)
 
     def describe_unknown(self, option: str) -> str:
-        """How an error may call an option, whose name may be the rest of a password with an &."""
+        """Name an unknown option in an error, unless it may be the rest of a password."""
         names = [name for name, _ in self.options]
         before = names[: names.index(option)]
         if before and plain_name(before[-1]).endswith(("password", "passwd")):
@@ -48,7 +51,7 @@ def as_flag(value: str) -> bool | None:
 
 
 def split_url(text: str, known_options: Container[str]) -> Url:
-    """Raises ValueError if it is malformed, or if it is unclear where its password ends."""
+    """Split the URL. Raise ValueError if it is malformed, or if its password's end is unclear."""
 
     def escape(option: re.Match[str]) -> str:
         is_known = plain_name(option[2]) in known_options
@@ -82,5 +85,5 @@ def _split_host(text: str) -> tuple[str, int | None]:
         raise ValueError
     host = unquote(match["ip"] or match["name"])
     if not host.startswith("/"):
-        host.encode("idna")  # as the resolver will, which refuses an empty or overlong label
+        host.encode("idna")  # This raises for an empty or overlong label, as the resolver would.
     return host, int(match["port"]) if match["port"] else None

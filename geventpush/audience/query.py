@@ -14,7 +14,7 @@ from geventpush.model.devices import CELL_BYTES, Page, are_all
 from geventpush.model.run import Query
 from geventpush.sql.database import Columns, Database
 from geventpush.sql.parameters import check_parameters
-from geventpush.sql.text import as_subquery, literal, placeholder, quote
+from geventpush.sql.text import as_subquery, escape_percent, placeholder, quote
 
 MAX_ROWS_WITH_ONE_ID = 10_000
 _MAKE_IT_UNIQUE = "Select a column that is unique and never NULL as `id`, such as the primary key."
@@ -66,7 +66,7 @@ class SqlAudience:
         positions = locate(names, default_platform, "The query", "id")
         self.names = list(positions)
         self._columns = [
-            literal(database.dialect, quote(database.dialect, names[at]))
+            escape_percent(database.dialect, quote(database.dialect, names[at]))
             for at in positions.values()
         ]
         self._id = self._columns[0]

@@ -1,1 +1,1 @@
-"""Campaigns that staff write as rows of a SQL table, and their state written back."""
+"""The back office: staff write campaigns as rows of a SQL table, and read their progress there."""

@@ -1,7 +1,8 @@
-"""Keeps the back office's rows and their campaigns in step. Every daemon does so, without a lock:
+"""Polls the back office's table, and keeps each row and its campaign in step.
 
-a row is marked before its campaign is queued, queuing twice is a no-op, and each write to a row
-holds only if its state is still the one that was read.
+Every daemon does this, without a lock. That is safe because a row is marked before its campaign is
+queued, queuing twice is a no-op, and a row is written only if its state is still the one that was
+read.
 """
 
 import time
@@ -24,16 +25,15 @@ from geventpush.store.link import Link
 POLL_S = 0.5
 _MOST_STARTING = 20
 _RETRY_S = 5
-_SLEEPERS_A_SECOND = 50
-"""How many rows that only wait for their time are compared with Redis."""
+_IDLE_ROWS_PER_S = 50
+"""How many of the rows that only wait for their time are compared with Redis each second."""
 
 
 def open_table(settings: Settings) -> CampaignTable | None:
     if (section := settings.backoffice) is None:
         return None
-    return CampaignTable(
-        open_database(settings, settings.choose_database(section.database)), section.table
-    )
+    database = open_database(settings, settings.choose_database(section.database))
+    return CampaignTable(database, section.table)
 
 
 def check_table(settings: Settings) -> Iterator[Finding]:
@@ -63,16 +63,16 @@ class Poller:
         except GeventpushError as error:
             troubles.append(error)
         self._polls += 1
-        turns = 1 + int(len(watched) / _SLEEPERS_A_SECOND / POLL_S)
+        turns = 1 + int(len(watched) / _IDLE_ROWS_PER_S / POLL_S)
         self._retry_at = {row["id"]: self._retry_at.get(row["id"], 0) for row in watched}
-        # Those not yet tried first, or rows whose database is down would take every slot.
+        # Untried rows go first. Otherwise rows whose database is down would take every slot.
         for at, row in enumerate(sorted(watched, key=lambda row: self._retry_at[row["id"]])):
             with surviving("backoffice", row=str(row["id"])):
                 try:
-                    entry = RowSync(self._workspace, self._table, row)
-                    is_resting = entry.is_asleep() and (at + self._polls) % turns
-                    if not (is_resting or entry.id in self._busy_rows):
-                        self._look_at(entry)
+                    sync = RowSync(self._workspace, self._table, row)
+                    is_skipped = sync.is_idle() and (at + self._polls) % turns
+                    if not (is_skipped or sync.id in self._busy_rows):
+                        self._start_or_follow(sync)
                 except GeventpushError as error:
                     troubles.append(error)
         if troubles:
@@ -85,20 +85,20 @@ class Poller:
         if self._table:
             self._table.database.close()
 
-    def _look_at(self, entry: RowSync) -> None:
-        if not entry.is_new():
-            entry.follow()
+    def _start_or_follow(self, sync: RowSync) -> None:
+        if not sync.is_new():
+            sync.follow()
         # A new row's query may be slow, and must not keep another row's pause waiting.
-        elif not self._starting.full() and time.monotonic() >= self._retry_at[entry.id]:
-            self._busy_rows.add(entry.id)
-            self._starting.spawn(self._start, entry)
+        elif not self._starting.full() and time.monotonic() >= self._retry_at[sync.id]:
+            self._busy_rows.add(sync.id)
+            self._starting.spawn(self._start, sync)
 
-    def _start(self, entry: RowSync) -> None:
+    def _start(self, sync: RowSync) -> None:
         try:
-            with surviving("backoffice", row=str(entry.id)):
+            with surviving("backoffice", row=str(sync.id)):
                 try:
-                    entry.start()
+                    sync.start()
                 except UnreachableError:
-                    self._retry_at[entry.id] = time.monotonic() + _RETRY_S
+                    self._retry_at[sync.id] = time.monotonic() + _RETRY_S
         finally:
-            self._busy_rows.discard(entry.id)
+            self._busy_rows.discard(sync.id)

@@ -1,4 +1,4 @@
-"""What one row calls for: to be started, obeyed, brought up to date, or refused."""
+"""Handles one row: starts its campaign, does what staff ask for, and writes progress back."""
 
 import dataclasses
 from collections.abc import Callable
@@ -25,7 +25,7 @@ _LOST = (
 )
 _ENDED = "This row's campaign has ended, and is not sent again. Copy it to a new row."
 _CHANGED = "The row changed after it was taken, so it is paused. Set `ready` to apply the change."
-_NOT_SHOWN = (
+_EDITED_ELSEWHERE = (
     "The campaign was edited elsewhere, and this row does not show what is sent."
     " Setting `ready` would replace that edit with this row's message and rate."
 )
@@ -39,13 +39,13 @@ class RowSync:
         self._row = row
         self._request = rows.request_of(row)
         self._claim = rows.claim_of(row)
-        self._cells = rows.cells_of(row)
+        self._cells = rows.cells_digest(row)
 
     def is_new(self) -> bool:
         return self._request == "ready" and (self._claim is None or self._never_queued(self._claim))
 
-    def is_asleep(self) -> bool:
-        """It waits for its time, and staff have not touched it."""
+    def is_idle(self) -> bool:
+        """Whether the row only waits for its time, untouched by staff."""
         return (
             self._row["synced_state"] == "scheduled"
             and self._request is None
@@ -54,7 +54,10 @@ class RowSync:
         )
 
     def start(self) -> None:
-        """Raises UnreachableError if it should be tried again."""
+        """Check a new row and queue its campaign.
+
+        Raise UnreachableError if it should be retried.
+        """
         try:
             planned = self._draft()
             shard = self._workspace.shard(planned.app)
@@ -63,16 +66,17 @@ class RowSync:
                 self._refuse(error)
             return
         except UnreachableError as error:
-            self._table.update(self._row, {"error": _fitted(f"{error} It will be tried again.")})
+            cell = _error_cell(f"{error} It will be tried again.")
+            self._table.update(self._row, {"error": cell})
             raise
         if not self._table.is_unchanged(self._row):
-            return  # mended while its query was tried, so the next poll starts afresh
+            # Staff changed the row while its query was tried, so the next poll starts afresh.
+            return
         name, fingerprint = planned.campaign.id, planned.plan.fingerprint
         claim = RowClaim(str(self.id), shard.app, name, fingerprint, self._cells, shard.epoch())
-        # After the slow part, so that a row which was withdrawn meanwhile is not sent.
-        if not self._table.update(
-            self._row, {"taken": claim.encode(), "synced_state": "ready", "error": None}
-        ):
+        # The row is marked after the slow checks, so that one withdrawn meanwhile is not sent.
+        mark = {"taken": claim.encode(), "synced_state": "ready", "error": None}
+        if not self._table.update(self._row, mark):
             return
         try:
             # Staff often set the time to now, and daemons may have been down.
@@ -81,28 +85,24 @@ class RowSync:
             self._refuse(error, taken=None)
             return
         if submission.is_new:
-            log.info(
-                "backoffice.taken",
-                app=shard.app,
-                run=claim.campaign,
-                row=self.id,
-                warnings=submission.warnings,
-            )
+            warnings = submission.warnings
+            log.info("backoffice.taken", app=shard.app, run=name, row=self.id, warnings=warnings)
         self._write_progress(claim)
 
     def follow(self) -> None:
+        """Bring a row that is not new and its campaign into step."""
         claim = self._claim
-        if claim is None:  # a copy of a live row
+        if claim is None:  # The row is a copy of a live one, and has no campaign of its own.
             self._table.update(self._row, {"synced_state": None})
         elif self._never_queued(claim):
-            return  # withdrawn just as it was taken
+            return  # Staff withdrew the row just as it was taken.
         elif not runs.has_content(self._shard(claim), claim.campaign, claim.fingerprint):
             self._refuse(_LOST)
         else:
-            self._obey(claim)
+            self._apply_request(claim)
 
     def _draft(self) -> planning.Planned:
-        campaign, settings = rows.campaign_of(self._row), self._workspace.settings
+        campaign, settings = rows.to_campaign(self._row), self._workspace.settings
         planned = planning.plan_campaign(settings, campaign, Path())
         if not self._claim and runs.was_submitted(self._workspace.shard(planned.app), campaign.id):
             raise InputError(
@@ -110,31 +110,34 @@ class RowSync:
             )
         return dataclasses.replace(planned, plan=replace(planned.plan, origin=str(self.id)))
 
-    def _obey(self, claim: RowClaim) -> None:
-        """Whatever is unclear pauses it, since a push cannot be taken back."""
+    def _apply_request(self, claim: RowClaim) -> None:
+        """Do what staff have asked for in the row.
+
+        Anything unclear pauses the campaign, since a push cannot be taken back.
+        """
         request = self._request
         if request == "cancelled":
             self._stop(control.cancel, claim)
         elif request == "ready" and claim.epoch is None:
             self._edit_and_resume(replace(claim, cells=self._cells))
         elif not rows.has_cells(self._row, claim.cells):
-            self._hold(replace(claim, cells=self._cells), _CHANGED)
+            self._pause_with_error(replace(claim, cells=self._cells), _CHANGED)
         elif request in ("paused", "draft"):
             self._stop(control.pause, claim)
         elif request not in (None, "ready"):
-            words = "Set `ready`, `paused` or `cancelled`."
-            self._hold(claim, f"{request!r} is no state to ask for, so it is paused. {words}")
+            words = f"{request!r} is no state to ask for, so it is paused."
+            self._pause_with_error(claim, f"{words} Set `ready`, `paused` or `cancelled`.")
         else:
             self._write_progress(claim)
 
     def _stop(self, action: Callable[[Workspace, str, str], object], claim: RowClaim) -> None:
-        with suppress(InputError):  # it has ended, which the row is about to show
+        with suppress(InputError):  # The campaign has ended, as the row is about to show.
             action(self._workspace, claim.campaign, claim.app)
         self._write_progress(claim)
 
-    def _hold(self, claim: RowClaim, why: object) -> None:
-        # Asked for in the row first, as staff would, so that it outlasts this daemon.
-        changes = {"state": "paused", "error": _fitted(why), "taken": claim.encode()}
+    def _pause_with_error(self, claim: RowClaim, why: object) -> None:
+        # Write the request in the row first, as staff would, so that it outlasts this daemon.
+        changes = {"state": "paused", "error": _error_cell(why), "taken": claim.encode()}
         if self._table.update(self._row, changes):
             self._stop(control.pause, claim)
 
@@ -142,7 +145,7 @@ class RowSync:
         return Shard(self._workspace.link, claim.app)
 
     def _never_queued(self, claim: RowClaim) -> bool:
-        """Its daemon died, or is still at work, between marking the row and queuing it."""
+        """Whether the row is marked but not queued: its daemon died in between, or is at work."""
         shard = self._shard(claim)
         return (
             claim.epoch is not None
@@ -156,30 +159,31 @@ class RowSync:
             self._write_progress(claim, error=_ENDED)
             return
         try:
-            edited, _ = control.edit(
-                self._workspace, claim.campaign, claim.app, rows.campaign_of(self._row), Path()
-            )
+            content = rows.to_campaign(self._row)
+            edited, _ = control.edit(self._workspace, claim.campaign, claim.app, content, Path())
         except InputError as error:
-            self._hold(claim, error)
+            self._pause_with_error(claim, error)
             return
         claim = replace(claim, revision=min(run.revision for run in edited))
-        # The row first, so that no second daemon resumes what a canary has paused again by then.
+        # Write the row first, or a second daemon might resume what a canary has paused again.
         if self._write_progress(claim, error=None, state="sending", synced_state="sending"):
             with suppress(InputError):
                 control.resume(self._workspace, claim.campaign, claim.app, force=False)
 
     def _write_progress(self, claim: RowClaim, **overrides: object) -> bool:
+        """Write the campaign's state and counts into the row. Return whether it was written."""
         campaign = progress.status_of_submitted(self._shard(claim), claim.campaign)
         if campaign.revision > claim.revision and not overrides:
             claim = self._show_edit(claim)
         changes = rows.progress_of(campaign, self._workspace.latest_of(campaign))
-        if not campaign.created_ms:  # swept, so the counts in the row are all that is left
+        # If the run has been swept, the row's counts are all that is left, so they stay.
+        if not campaign.created_ms:
             changes = {name: changes[name] for name in ("state", "synced_state", "reason")}
-        # Only if it differs, or this could undo another daemon's `_show_edit`.
+        # Write `taken` only if it differs, or this could undo another daemon's `_show_edit`.
         if (taken := replace(claim, epoch=None)) != rows.claim_of(self._row):
             changes["taken"] = taken.encode()
         changes |= overrides
-        # All or none, since another daemon may have written other counts meanwhile.
+        # Write all cells or none, since another daemon may have written other counts meanwhile.
         return not changes.items() <= self._row.items() and self._table.update(self._row, changes)
 
     def _show_edit(self, claim: RowClaim) -> RowClaim:
@@ -188,23 +192,23 @@ class RowSync:
         if plan is None or not self._table.is_unchanged(self._row):
             return claim
         claim = replace(claim, revision=plan.revision)
-        with suppress(InputError):  # a column cannot hold the text, or the row is no campaign
+        with suppress(InputError):  # A column cannot hold the text, or the row is no campaign.
             if not (cells := rows.cells_showing(plan, self._row)):
                 return claim
             # With any other error, the row holds a change by staff that is not applied yet.
-            if self._row["error"] in (None, _NOT_SHOWN):
-                shown = replace(claim, cells=rows.written_cells_of(self._row | cells))
+            if self._row["error"] in (None, _EDITED_ELSEWHERE):
+                shown = replace(claim, cells=rows.canonical_digest(self._row | cells))
                 changes = cells | {"error": None, "taken": shown.encode()}
                 return shown if self._table.update(self._row, changes) else claim
-        self._table.update(self._row, {"error": _NOT_SHOWN})
+        self._table.update(self._row, {"error": _EDITED_ELSEWHERE})
         return claim
 
     def _refuse(self, why: object, **more: object) -> None:
-        changes = {"state": "error", "synced_state": None, "error": _fitted(why), **more}
+        changes = {"state": "error", "synced_state": None, "error": _error_cell(why), **more}
         if self._table.update(self._row, changes):
             log.warning("backoffice.refused", row=self.id, reason=str(why))
 
 
-def _fitted(error: object) -> str:
-    """PostgreSQL refuses a NUL."""
+def _error_cell(error: object) -> str:
+    """Fit an error into the `error` column: short, and with no NUL, which PostgreSQL refuses."""
     return str(error)[:_MAX_ERROR_LENGTH].replace("\0", "?").encode(errors="replace").decode()

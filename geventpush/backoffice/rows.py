@@ -1,4 +1,4 @@
-"""A row as a campaign, and a campaign's progress as a row."""
+"""Converts a back-office row into a campaign, and a campaign's progress into cells of its row."""
 
 import msgspec
 
@@ -18,17 +18,20 @@ _MAX_JSON_VALUES = 100_000
 
 
 class RowClaim(msgspec.Struct, frozen=True):
-    """Written in `taken` before the campaign is queued."""
+    """Ties a row to its campaign. It is written in the `taken` column before that is queued."""
 
     row: str
-    """So that a copy of the row counts as new."""
+    """The row's id. A copy of the row has another, and so counts as new."""
     app: str
     campaign: str
     fingerprint: str
     cells: str = ""
-    """A digest of what staff had written when it was last looked at."""
+    """A digest of the staff's columns, as they were when last looked at."""
     epoch: str | None = None
-    """Redis's, until the campaign is known to be queued. In that Redis, queuing again is safe."""
+    """Redis's epoch, kept until the campaign is known to be queued.
+
+    While Redis still has that epoch it has lost nothing, so queuing again is safe.
+    """
     revision: int = 1
     """The campaign's revision when its message was last compared with the row."""
 
@@ -45,36 +48,36 @@ def claim_of(row: Row) -> RowClaim | None:
 
 
 def request_of(row: Row) -> str | None:
-    """What staff have set since we last wrote the state."""
+    """Return the state that staff have set since we last wrote one, or None."""
     word = str(row["state"]).strip().lower().replace("canceled", "cancelled")
     # A form that was opened a while ago saves one of our own words again.
     is_ours = row["state"] == row["synced_state"] or word in ("scheduled", "sending", "done")
     return word if word == "ready" or not is_ours else None
 
 
-def cells_of(row: Row) -> str:
+def cells_digest(row: Row) -> str:
     given = {name: str(row[name]) for name in STAFF_COLUMNS if row[name] not in (None, "")}
     return digest_of(given)[:16]
 
 
 def has_cells(row: Row, digest: str) -> bool:
-    """Whether staff have left the row alone since `cells_of` or `written_cells_of` was taken."""
-    if cells_of(row) == digest:
+    """Whether the staff's columns still match a `cells_digest` or a `canonical_digest`."""
+    if cells_digest(row) == digest:
         return True
     try:
-        return written_cells_of(row) == digest
+        return canonical_digest(row) == digest
     except InputError:
         return False
 
 
-def written_cells_of(row: Row) -> str:
-    """Like `cells_of`, but blind to the spelling of `message`, which a JSON column changes."""
-    return cells_of(row | {"message": digest_of(_json(row, "message"))})
+def canonical_digest(row: Row) -> str:
+    """Like `cells_digest`, but ignoring how `message` is spelled, which a JSON column changes."""
+    return cells_digest(row | {"message": digest_of(_json(row, "message"))})
 
 
 def cells_showing(plan: Plan, row: Row) -> Row:
-    """The cells that must change for the row to show the plan's message and rate."""
-    shown = campaign_of(row)
+    """Return the cells that must change for the row to show the plan's message and rate."""
+    shown = to_campaign(row)
     cells: Row = {}
     if digest_of(shown.message) != digest_of(plan.message):
         rest = to_written(plan.message)
@@ -88,7 +91,7 @@ def cells_showing(plan: Plan, row: Row) -> Row:
     return cells
 
 
-def campaign_of(row: Row) -> Campaign:
+def to_campaign(row: Row) -> Campaign:
     def given(*columns: str, **renamed: str) -> Table:
         pairs = [*zip(columns, columns, strict=True), *renamed.items()]
         cells = {
@@ -126,7 +129,7 @@ def _json(row: Row, column: str) -> Table:
     elif not isinstance(text, bytes):
         # A driver decodes a column that staff have made JSON by itself.
         text = msgspec.json.encode(text)
-    # Checked before parsing, which holds the loop.
+    # Check the size first, since parsing blocks the loop.
     if len(text) > MAX_BYTES or text.count(b",") + text.count(b"[") > _MAX_JSON_VALUES:
         raise InputError(
             f"`{column}` is over {MAX_BYTES >> 20} MB or {_MAX_JSON_VALUES:,} values. Shorten it."
@@ -136,11 +139,15 @@ def _json(row: Row, column: str) -> Table:
 
 
 def progress_of(campaign: RunStatus, latest: RunStatus) -> dict[str, object]:
-    """The two are the same but for cron, whose row shows its latest run while that lasts."""
+    """Return the cells that show a campaign's progress.
+
+    `latest` differs from `campaign` only for cron, whose row shows its latest run while that lasts.
+    """
     shown = latest if latest.is_live and campaign.is_live else campaign
     troubles = [f"{name}: {why}" for name, why in (shown.holds | shown.outages).items()]
     next_run_ms = campaign.cron and campaign.cron.next_run_ms
-    # `paused` would say that no more runs start, and leave staff no way to ask for that.
+    # A paused run of a live cron campaign must not show as `paused`. That would mean that no more
+    # runs start, and leave staff no way to ask for that.
     state = campaign.state if State.PAUSED in (shown.state, campaign.state) else shown.state
     counts = {name: count for name, count in latest.tally().items() if name != "total_final"}
     return {

@@ -1,4 +1,4 @@
-"""The table: its definition, and the few statements that read and write it."""
+"""Defines the back office's table, and the few statements that read and write it."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from geventpush.sql.text import placeholder, quote
 
 DIALECTS = ("mysql", "postgresql", "sqlite")
 MAX_ROWS = 20_000
-"""Watched at once, which is more than can be open."""
+"""The most rows that one poll reads. It is above the limit on open campaigns."""
 
 Row = dict[str, Any]
 
@@ -35,7 +35,7 @@ class _Column(NamedTuple):
     note: str = ""
 
 
-_THEIRS = (
+_INPUT_COLUMNS = (
     _Column("id", "key"),
     _Column("state", "state", "you set ready, paused or cancelled"),
     _Column("campaign_id", "word", "default: backoffice-ID"),
@@ -55,7 +55,7 @@ _THEIRS = (
     _Column("canary", "count"),
     _Column("on_doubt", "word"),
 )
-_OURS = (
+_OUTPUT_COLUMNS = (
     _Column("error", "text", "geventpush writes this and all below"),
     _Column("reason", "text", "why it is paused, held or waiting"),
     _Column("run", "word"),
@@ -64,19 +64,16 @@ _OURS = (
     _Column("synced_state", "word", "the last two are its own bookkeeping"),
     _Column("taken", "text"),
 )
-
-
-STAFF_COLUMNS = [column.name for column in _THEIRS if column.name not in ("id", "state")]
+_COLUMNS = (*_INPUT_COLUMNS, *_OUTPUT_COLUMNS)
+STAFF_COLUMNS = [column.name for column in _INPUT_COLUMNS if column.name not in ("id", "state")]
 
 
 def schema(dialect: str, table: str) -> str:
-    columns, lines = (*_THEIRS, *_OURS), []
-    for column in columns:
+    lines = []
+    for column in _COLUMNS:
+        name = quote(dialect, column.name) if column.name == "unknown" else column.name
         kind = _TYPES[column.kind][DIALECTS.index(dialect)]
-        line = (
-            f"  {quote(dialect, column.name) if column.name == 'unknown' else column.name} {kind}"
-        )
-        line += "" if column is columns[-1] else ","
+        line = f"  {name} {kind}{'' if column is _COLUMNS[-1] else ','}"
         lines.append(f"{line:<48}-- {column.note}" if column.note else line)
     options = " DEFAULT CHARSET = utf8mb4" if dialect == "mysql" else ""
     return "\n".join([f"CREATE TABLE {_quote_table(dialect, table)} (", *lines, f"){options};"])
@@ -87,7 +84,7 @@ def _quote_table(dialect: str, name: str) -> str:
 
 
 class CampaignTable:
-    """Staff may add columns of their own."""
+    """Reads and writes the table by column name, so staff may add columns of their own."""
 
     def __init__(self, database: Database, name: str) -> None:
         self.database = database
@@ -97,7 +94,7 @@ class CampaignTable:
         self._quoted = _quote_table(database.dialect, name)
 
     def watched(self) -> list[Row]:
-        """Rows that are ready, or whose campaign has not ended."""
+        """Return the rows that are ready, or whose campaign has not ended."""
         condition = f"LOWER(TRIM(state)) = {self._slot} OR synced_state IS NOT NULL"
         return self._select(condition, "ready")
 
@@ -106,10 +103,10 @@ class CampaignTable:
         return bool(now) and all(now[0][name] == row[name] for name in STAFF_COLUMNS)
 
     def _select(self, condition: str, value: object) -> list[Row]:
-        # With the table's name, or SQLite would take a missing column for a piece of text.
-        cells = {each.name: f"t.{quote(self._dialect, each.name)}" for each in (*_THEIRS, *_OURS)}
+        # Without the `t.`, SQLite would take a missing column for a string.
+        cells = {each.name: f"t.{quote(self._dialect, each.name)}" for each in _COLUMNS}
         if self._dialect == "postgresql":
-            # Its driver fails the whole SELECT at one year over 9999.
+            # psycopg would fail the whole SELECT if one row had a year over 9999.
             cells["send_at"] = "CAST(t.send_at AS TEXT)"
         select = (
             f"SELECT {', '.join(cells.values())} FROM {self._quoted} t"
@@ -118,7 +115,11 @@ class CampaignTable:
         return [dict(zip(cells, row, strict=True)) for row in self._execute(select, [value]).rows]
 
     def update(self, row: Row, changes: Mapping[str, object]) -> bool:
-        """False if staff or another daemon have changed its state since `row` was read."""
+        """Write the changes to the table and to `row`.
+
+        Return False, and write nothing, if staff or another daemon have changed its state since
+        `row` was read.
+        """
         slot = self._slot
         assignments = ", ".join(f"{quote(self._dialect, name)} = {slot}" for name in changes)
         condition = f"id = {slot} AND state = {slot} AND COALESCE(synced_state, '') = {slot}"

@@ -11,7 +11,7 @@ from gevent.pool import Pool
 from msgspec.structs import replace
 
 from geventpush import __version__
-from geventpush.clock import SKEW_WORTH_A_WORD_S, clock, describe_skew
+from geventpush.clock import WARN_AT_SKEW_S, clock, describe_skew
 from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.guard import surviving, unless_down
 from geventpush.engine.runtime import App, Runtime
@@ -131,7 +131,7 @@ class Heartbeat:
 
     def _set_clock(self, now_ms: int) -> None:
         clock.set(now_ms)
-        if abs((skew_s := time.time() - clock.now()) - self._skew_s) >= SKEW_WORTH_A_WORD_S:
+        if abs((skew_s := time.time() - clock.now()) - self._skew_s) >= WARN_AT_SKEW_S:
             self._skew_s = skew_s
             if reason := describe_skew(clock.now()):
                 log.warning("clock.skewed", reason=reason)

@@ -1,1 +1,1 @@
-"""Plain values. Nothing here does I/O."""
+"""The data types that all other layers share, and pure functions on them."""

@@ -1,4 +1,4 @@
-"""A campaign as its author writes it."""
+"""A campaign, or an edit of one, as its author writes it: the structs and their parsers."""
 
 import hashlib
 import re
@@ -31,12 +31,14 @@ _DEFAULT_EXPIRY = Duration(86400)
 
 
 class OnDoubt(Choice):
+    """What to do for a device when it is unclear whether its push went out."""
+
     RESEND = "resend"
     SKIP = "skip"
 
 
 class NamedAudience(Struct, frozen=True, omit_defaults=True):
-    """A `segment` of the settings, with its `params`; or a list of `devices`."""
+    """Who gets a campaign: a `segment` of the settings with its `params`, or listed `devices`."""
 
     segment: str | None = None
     params: dict[str, str | int | float | bool | None] = {}
@@ -45,7 +47,7 @@ class NamedAudience(Struct, frozen=True, omit_defaults=True):
 
 
 class Audience(NamedAudience, frozen=True):
-    """With the keys that reach into the host's databases and files."""
+    """An audience that may also be raw SQL or a file. Callers over HTTP cannot give those."""
 
     sql: str | None = None
     csv: str | None = None
@@ -82,10 +84,10 @@ class Campaign(Struct, frozen=True):
             raise ValueError('`expires_after` must be at least "1s"')
 
     def fixed_parts(self) -> dict[str, str]:
-        """A digest of each key that `edit` cannot change, however the file spells it.
+        """Return a digest of each key that `edit` cannot change, however the file spells it.
 
-        Defaults are left out, so that a new key never changes a stored fingerprint. So are the
-        rows, which count by their content and not by where they lie.
+        Defaults are left out, so that a new key never changes a stored fingerprint. The source of
+        listed or CSV rows is left out too, since they count by their content.
         """
         audience = msgspec.to_builtins(self.audience)
         parts = {
@@ -111,7 +113,7 @@ class Changes(Struct, frozen=True):
             raise ValueError("it changes nothing; give a `message` or a `rate`")
 
     def applied_to(self, message: Message) -> Message:
-        """Keys that it does not name stay, in nested tables too."""
+        """Return the message with these changes. Keys that are not named stay, at any depth."""
         source, changes = "the edited campaign", with_empty_tables(self.message or {})
         edited = merged(to_written(message), changes, keep_nulls=True)
         check_limits(edited, source)
@@ -144,7 +146,7 @@ def read_campaign_file(path: Path) -> Table:
 
 
 def parse_campaign(raw: Table, source: object, app: str | None = None) -> Campaign:
-    """`app` is the caller's choice, for a campaign that names none."""
+    """Check and convert a campaign. Errors name `source`. `app` serves if it names no app."""
     if app and raw.get("app", app) != app:
         raise InputError(
             f"{source} names another app than `{app}`. Name the app in one place.", "app"

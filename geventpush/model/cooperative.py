@@ -18,8 +18,11 @@ T = TypeVar("T")
 Keys = TypeVarTuple("Keys")
 
 
-class _Turns:
-    """One for the process, so that twenty computations hold the loop no longer than one does."""
+class _TimeSlicer:
+    """Times the turns of long computations.
+
+    The process has only one, so twenty computations block the loop no longer than one does.
+    """
 
     def __init__(self) -> None:
         self._turn_ends = 0.0
@@ -36,7 +39,7 @@ class _Turns:
         self._turn_ends = time.monotonic() + _TURN_S
 
 
-give_way = _Turns().give_way
+give_way = _TimeSlicer().give_way
 
 
 def computed_once(size: int) -> Callable[[Callable[[*Keys], T]], Callable[[*Keys], T]]:
@@ -51,7 +54,7 @@ def computed_once(size: int) -> Callable[[Callable[[*Keys], T]], Callable[[*Keys
         def cached(*keys: *Keys) -> T:
             lock, result = slot(keys)
             if not result:
-                with lock:  # held for one computation, which waits for nothing outside
+                with lock:  # It is held for one computation, which does no I/O.
                     if not result:
                         result.append(compute(*keys))
             return result[0]

@@ -24,13 +24,16 @@ _REGION = re.compile(r"r?([a-z]{2})|([0-9]{3})")  # Android's resources write zh
 
 _SAME_REGION, _WIDER_REGION, _NO_REGION, _OTHER_REGION, _OTHER_SCRIPT = range(5)
 _READABLE_DISTANCE = 25
-"""CLDR puts Serbian's two scripts 5 apart, and those of Chinese over 50."""
+"""The greatest CLDR distance at which a text in another script is still used.
+
+Serbian's two scripts are 5 apart, and those of Chinese over 50.
+"""
 
 
 class _Locale(NamedTuple):
     language: str
     script: str | None
-    """The likely one, if the tag names none."""
+    """The script that the tag names, or else the likely one."""
     region: str | None
     variants: list[str]
 
@@ -39,7 +42,7 @@ class _Locale(NamedTuple):
 
 
 class Languages:
-    """`tags` are those of a message's translations, as `language_tag` spells them."""
+    """Picks among a message's translations. `tags` are spelled as by `language_tag`."""
 
     def __init__(self, tags: Iterable[str]) -> None:
         self._texts: dict[str, dict[str, _Locale]] = defaultdict(dict)
@@ -48,14 +51,14 @@ class Languages:
             self._texts[locale.language][tag] = locale
 
     def best(self, cell: object) -> str:
-        """The tag of the translation for a `language` cell, or "" for the default text."""
+        """Return the tag of the translation for a `language` cell, or "" for the default text."""
         tag = language_tag(cell)
         if modifier := re.search("@(latin|cyrillic)", str(cell)[:100].lower()):
             tag += f"-{modifier[1]}"
         return next(iter(self._matches(tag, _OTHER_SCRIPT)), "")
 
     def fallbacks(self, tag: str) -> list[str]:
-        """A translation's own tag, and then those that fill in what it leaves out."""
+        """Return a translation's own tag, and then those that fill in what it leaves out."""
         return self._matches(tag, _NO_REGION)
 
     def _matches(self, tag: str, worst_fit: int) -> list[str]:
@@ -74,7 +77,7 @@ class Languages:
 
 
 def _fit(reader: _Locale, text: _Locale) -> int | None:
-    """How well a text in the reader's language suits the reader, or None if it does not."""
+    """Rank a text in the reader's language, lower being better. Return None if it is unsuitable."""
     if text.variants != reader.variants[: len(text.variants)]:
         return None
     if text.script != reader.script:
@@ -94,7 +97,7 @@ def _fit(reader: _Locale, text: _Locale) -> int | None:
 
 
 def _read(tag: str) -> _Locale:
-    """Subtags may come in any order, as in Java's zh_TW_#Hant."""
+    """Parse a tag. Its subtags may come in any order, as in Java's zh_TW_#Hant."""
     first, *subtags = re.split("[-#]+", tag)
     language = _language(first)
     script, region, variants = None, None, list[str]()
@@ -113,7 +116,7 @@ def _read(tag: str) -> _Locale:
 
 
 def _language(code: str) -> Language:
-    """Under its present code: `iw` is `he`, `deu` is `de`, and `no` is `nb`."""
+    """Return the language under its current code: `iw` is `he`, `deu` is `de`, and `no` is `nb`."""
     if not re.fullmatch("[a-z]{2,3}", code) or code == "und":
         return Language(code)
     language = Language.get(code).prefer_macrolanguage()

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -19,9 +20,9 @@ from geventpush.units import Duration
 
 _HOUR_MS = 3_600_000
 _EAST_MS, _WEST_MS = 14 * _HOUR_MS, 12 * _HOUR_MS
-"""How far the outermost zones lie from UTC."""
+"""How far the outermost time zones lie from UTC."""
 _MAX_GRACE_S = 7 * 86400
-_NICKNAMES = {
+_CRON_ALIASES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
     "@midnight": "0 0 * * *",
@@ -35,19 +36,29 @@ DEFAULT_GRACE = Duration(7200)
 
 
 class Timing(Struct, frozen=True, omit_defaults=True):
-    """A schedule as it is stored. With `cron` it stands for a campaign, and without for one run."""
+    """A schedule as it is stored. With `cron` it belongs to a campaign, and without to one run."""
 
     grace_ms: int
     zone: str = "UTC"
     local: bool = False
     cron: str | None = None
     moment: int = 0
-    """Epoch milliseconds; with `local`, those at which a clock in UTC shows the chosen time."""
+    """The chosen time, in epoch milliseconds.
+
+    With `local`, a wall-clock time written as if in UTC.
+    """
     repeats_from_ms: int = 0
-    """When a local-time run was retried. Waves within their grace go then, the rest days later."""
+    """When a local-time run was retried, or 0.
+
+    A wave that is still within its grace goes then. The others go at their local time on a later
+    day.
+    """
 
     def instant_in(self, zone: str | tzinfo) -> int:
-        """A time that a clock change skips comes an hour later; a repeated one counts once."""
+        """Return when the run is due in that zone, in epoch milliseconds.
+
+        A time that a clock change skips comes an hour later. A time that it repeats counts once.
+        """
         if not self.local:
             return self.moment
         wall = datetime.fromtimestamp(self.moment / 1000, UTC)
@@ -62,16 +73,19 @@ class Timing(Struct, frozen=True, omit_defaults=True):
 
     @property
     def first_ms(self) -> int:
+        """The earliest time at which the run is due in any zone."""
         return self.repeats_from_ms or (self.moment - _EAST_MS if self.local else self.moment)
 
     @property
     def last_ms(self) -> int:
+        """The latest time at which the run is due in any zone."""
         if self.repeats_from_ms:
             return self.repeats_from_ms + _EAST_MS + _WEST_MS
         return self.moment + _WEST_MS if self.local else self.moment
 
     @property
     def label(self) -> str:
+        """The occurrence's time, as the id of a cron campaign's run spells it."""
         at = datetime.fromtimestamp(self.at_ms / 1000, UTC)
         # A time that the named zone skips would share its instant with a real one.
         shown = epoch_ms(at.astimezone(ZoneInfo(self.zone)).replace(tzinfo=UTC))
@@ -81,6 +95,7 @@ class Timing(Struct, frozen=True, omit_defaults=True):
         return replace(self, cron=None, moment=moment)
 
     def after(self, moment: int) -> Iterator["Timing"]:
+        """Yield the cron's occurrences after that moment."""
         for match in self._matches(moment):
             if epoch_ms(match) > moment:  # in a repeated hour, cronsim may offer the first pass
                 moment = epoch_ms(match)
@@ -91,12 +106,12 @@ class Timing(Struct, frozen=True, omit_defaults=True):
         return CronSim(self.cron or "", start, reverse)
 
     def upcoming(self, now_ms: int) -> Iterator["Timing"]:
-        """The occurrences that are still ahead in the named zone."""
+        """Yield the occurrences that are still ahead in the schedule's own zone."""
         start = now_ms - _WEST_MS if self.local else now_ms
         return (each for each in self.after(start) if each.at_ms > now_ms)
 
     def catch_up(self, due: int, now_ms: int) -> tuple["Timing", "Timing"]:
-        """The latest occurrence that has come, since only that one runs, and the one after it."""
+        """Return the latest occurrence that has come, and the next. Earlier ones do not run."""
         chosen = self.occurrence(due)
         # A year of minutes would take long to walk through.
         long_ago = now_ms - _EAST_MS - _WEST_MS
@@ -104,17 +119,17 @@ class Timing(Struct, frozen=True, omit_defaults=True):
             due = max(due, epoch_ms(next(self._matches(long_ago, reverse=True))) - 1)
         for each in self.after(due):
             if each.at_ms > now_ms:
-                if self.local:  # or a zone far to the east could get this one and the next at once
-                    chosen = replace(
-                        chosen, grace_ms=min(self.grace_ms, each.moment - chosen.moment)
-                    )
+                # Otherwise a zone far to the east could get this run and the next at once.
+                if self.local:
+                    gap_ms = each.moment - chosen.moment
+                    chosen = replace(chosen, grace_ms=min(self.grace_ms, gap_ms))
                 return chosen, each
             chosen = each
         raise AssertionError("a cron that has come round once comes round again")
 
 
 class Schedule(Struct, frozen=True):
-    """As its author writes it."""
+    """When a campaign goes out: `at` a time or by `cron`, in `timezone` or in each `local` zone."""
 
     at: Any = None
     cron: str | None = None
@@ -138,10 +153,8 @@ class Schedule(Struct, frozen=True):
         if at and at.tzinfo:
             if self.local:
                 raise ValueError("`local` needs a wall-clock time; take the offset off `at`")
-            if zone and at.utcoffset() not in (
-                timedelta(),
-                at.astimezone(ZoneInfo(zone)).utcoffset(),
-            ):
+            offsets = (timedelta(), at.astimezone(ZoneInfo(zone)).utcoffset()) if zone else None
+            if offsets and at.utcoffset() not in offsets:
                 raise ValueError(f"the offset of `at` is not that of {zone} then; give only one")
             return Timing(self.grace.ms, moment=epoch_ms(at))
         if zone is None:
@@ -161,7 +174,7 @@ def _suggest_zone(text: str) -> str:
 
 
 def _read_cron(text: str) -> str:
-    cron = _NICKNAMES.get(text.strip().lower(), " ".join(text.split()))
+    cron = _CRON_ALIASES.get(text.strip().lower(), " ".join(text.split()))
     if len(cron.split()) != 5 or len(cron) > 500:
         raise ValueError('`cron` must have five fields, minute to weekday, like "0 9 * * 1-5"')
     for field, span in zip(cron.split(), (60, 24, 31, 12, 7), strict=True):
@@ -179,7 +192,7 @@ def _read_cron(text: str) -> str:
 
 
 def _read_at(value: object) -> datetime:
-    """Nothing is guessed: not the order of day and month, a missing part, nor a zone like CST."""
+    """Parse `at`, guessing nothing: not the order of day and month, a missing part, or "CST"."""
     text = value.isoformat() if isinstance(value, date) else str(value).strip()
     # dateutil reads "UTC+8" as POSIX does, with the sign reversed.
     spelled = re.sub(r"(?i)\s*(UTC|GMT)\s*(?=[+-]\d)", " ", text[:100])
@@ -194,15 +207,10 @@ def _read_at(value: object) -> datetime:
             raise LookupError(name)
         return offset
 
+    read = partial(parser.parse, spelled, tzinfos=only_utc)
     try:
         with warnings.catch_warnings(action="ignore"):
-            readings = [
-                {
-                    parser.parse(spelled, default=default, dayfirst=order, tzinfos=only_utc)
-                    for default in defaults
-                }
-                for order in orders
-            ]
+            readings = [{read(default=d, dayfirst=order) for d in defaults} for order in orders]
     except LookupError as error:
         raise ValueError(
             f"`at` names the zone {error}, which is ambiguous; use `timezone`"

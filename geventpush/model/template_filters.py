@@ -31,7 +31,7 @@ _jinja = Environment()
 
 
 def _on_text(apply: Filter) -> Filter:
-    """A CSV's `42` is a number, and still a text to these filters."""
+    """Wrap a filter of text: it takes numbers such as a CSV's `42` too, and limits the length."""
 
     def bounded(value: object, column: str, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(value, list | tuple) or len(text := str(value)) > MAX_TEXT_LENGTH:
@@ -47,7 +47,7 @@ _truncate_text = _on_text(partial(filters.do_truncate, _jinja))
 
 
 def _truncate(value: object, column: str, /, *args: Any, **kwargs: Any) -> Any:
-    """NULL stays NULL, so that a `default` after it still applies."""
+    """Truncate text. NULL stays NULL, so that a `default` after it still applies."""
     return value if isinstance(value, Undefined) else _truncate_text(value, column, *args, **kwargs)
 
 
@@ -93,7 +93,7 @@ def _negative(value: object, column: str, /) -> Any:
 
 
 def _chain(left: object, links: tuple[tuple[str, tuple[str, str]], ...], *rest: Any) -> bool:
-    """A comparison such as `1 < points < 5`. Each link has an operator and its two columns."""
+    """Evaluate a comparison such as `1 < points < 5`. A link is an operator and its two columns."""
     for (op, columns), right in zip(links, rest, strict=True):
         if not compare(left, op, right, columns):
             return False

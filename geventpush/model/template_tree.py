@@ -23,7 +23,10 @@ class Rewritten(NamedTuple):
 
 
 def rewrite(node: Any, shown: set[str] | None = None) -> Rewritten:
-    """`shown` is given for a condition, and holds the columns that its branches print."""
+    """Rewrite a node and its children.
+
+    If the node is a condition, `shown` holds the columns that its branches print. Else it is None.
+    """
     match node:
         case nodes.Not():
             node.node = rewrite(node.node, shown or set()).node
@@ -35,13 +38,13 @@ def rewrite(node: Any, shown: set[str] | None = None) -> Rewritten:
     value = _value(node)
     if shown is None or isinstance(node, nodes.Test):
         return value
-    return _through("condition" if value.column in shown else "flag", value)
+    return _filtered("condition" if value.column in shown else "flag", value)
 
 
 def _and_or(node: nodes.And | nodes.Or, shown: set[str] | None) -> Rewritten:
     right = rewrite(node.right, shown)
     if shown is None and isinstance(node, nodes.Or):  # `name or 'friend'` prints what it tests
-        left = _through("condition", rewrite(node.left))
+        left = _filtered("condition", rewrite(node.left))
         columns = left.columns + right.columns
     else:
         left = rewrite(node.left, set(right.columns) if shown is None else shown)
@@ -69,7 +72,7 @@ def _value(node: Any) -> Rewritten:
         cell = nodes.Getitem(nodes.Name(ROW, "load"), nodes.Const(node.name), "load")
         return Rewritten(cell, [node.name])
     if isinstance(node, nodes.Neg):
-        return _through("negative", rewrite(node.node))
+        return _filtered("negative", rewrite(node.node))
     columns = []
     for field, content in node.iter_fields(exclude=("test",)):
         children = content if isinstance(content, list) else [content]
@@ -86,6 +89,6 @@ def _value(node: Any) -> Rewritten:
     return value
 
 
-def _through(name: str, value: Rewritten) -> Rewritten:
+def _filtered(name: str, value: Rewritten) -> Rewritten:
     call = nodes.Filter(value.node, name, [nodes.Const(value.column)], [], None, None)
     return Rewritten(call, value.columns)

@@ -14,7 +14,7 @@ from typing import Any
 from jinja2 import Undefined
 
 NULL = Undefined()
-"""It prints as nothing, is false, and takes a `default`."""
+"""An empty cell, as templates see it. It prints as nothing, is false, and takes a `default`."""
 _NOTHING = (NULL, None, "")
 
 Number = int | float | Decimal
@@ -46,7 +46,7 @@ _MISSING = {
     *("#N/A", "#NV", "#ERROR!", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"),
 }
 
-# With MySQL's spellings of a BIT(1) and of no date, and Excel's FALSE in other languages.
+# These include MySQL's spellings of a BIT(1) and of no date, and Excel's FALSE in other languages.
 _FALSE = {
     *("false", "\0", "\\0", "0x00", "b'0'", "0000-00-00", "0000-00-00 00:00:00"),
     *("falsch", "faux", "falso", "onwaar", "falsk", "falskt", "fałsz", "ложь"),
@@ -64,7 +64,10 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 class UnfitError(Exception):
-    """This device cannot get the message. The text is its reason, and so quotes no value."""
+    """The message cannot be rendered for this device.
+
+    The text is stored as the device's reason, and so quotes no value.
+    """
 
 
 class _FalseText(str):
@@ -81,7 +84,10 @@ def unfit(column: str, fault: str) -> UnfitError:
 
 
 def is_null(value: object, column: str) -> bool:
-    """`#N/A` and `None` are neither NULL nor a value, since they could be meant as either."""
+    """Whether the cell is NULL.
+
+    Text like `#N/A` or `None` raises, since it could be a value too.
+    """
     if isinstance(value, str):
         if value.strip() not in _MISSING:
             return False
@@ -91,7 +97,7 @@ def is_null(value: object, column: str) -> bool:
 
 
 def as_number(value: object, column: str) -> Number | None:
-    """None for NULL and for blank text."""
+    """Read the cell as a number. Return None for NULL and for blank text."""
     if type(value) is int:
         return value
     if isinstance(value, str) and (number := _read_number(value)) is not None:
@@ -106,10 +112,10 @@ def as_number(value: object, column: str) -> Number | None:
 
 
 def as_condition(value: object, column: str, *, is_flag: bool = False) -> object:
-    """The value, with the truth that it stands for.
+    """Return the value in a form that is true or false as its author meant.
 
-    Words like `no` and `f` are false only for a flag, which is a value that the condition does
-    not go on to print. Elsewhere they may be Norway's code, or a name.
+    Words like `no` and `f` are false only for a flag, which is a value that the condition does not
+    go on to print. Elsewhere they may be Norway's code, or a name.
     """
     if is_null(value, column) or not isinstance(value, str):
         return value
@@ -120,7 +126,10 @@ def as_condition(value: object, column: str, *, is_flag: bool = False) -> object
 
 
 def compare(left: object, op: str, right: object, columns: tuple[str, str]) -> bool:
-    """`op` is Jinja's name for the operator. A constant's column is ""."""
+    """Compare two values by meaning. `op` is Jinja's name for the operator.
+
+    `columns` names the column of each side, with "" for a constant.
+    """
     if type(left) is type(right) is int and op in _OPERATORS:
         return _OPERATORS[op](left, right)
     if op in ("eq", "ne"):
@@ -139,7 +148,7 @@ def compare(left: object, op: str, right: object, columns: tuple[str, str]) -> b
 
 
 def _as_dates(left: str, right: str, columns: tuple[str, str]) -> tuple[str, str]:
-    """Texts that sort as their dates do. Only those written year first, with zeros, can."""
+    """Return two texts that sort as their dates do. Only dates like 2026-03-01 are accepted."""
     for text, column in zip((left, right), columns, strict=True):
         if not (_is_iso_date(text) or re.fullmatch(r"(\d{4}(-\d\d)?)?", text)):
             raise unfit(column, "is not a date like 2026-03-01, so it cannot be put in order")
@@ -204,7 +213,7 @@ def _is_zero(text: str) -> bool:
 
 
 def _amount(text: str) -> re.Match[str] | None:
-    """A match for anything that people read as a number, such as `$5`, `12%` or `(1,250)`."""
+    """Match anything that people read as a number, such as `$5`, `12%` or `(1,250)`."""
     found = _amount_in(text) if len(text) <= _MAX_NUMBER_LENGTH else None
     if found and (_is_ambiguous(found["digits"]) or _read_number(found["digits"]) is not None):
         return found
@@ -212,7 +221,10 @@ def _amount(text: str) -> re.Match[str] | None:
 
 
 def _read_number(text: str) -> Decimal | None:
-    """None unless the text has exactly one reading. A single point always marks decimals."""
+    """Read text as a number, or return None unless it has exactly one reading.
+
+    A single point always marks decimals.
+    """
     if len(text) > _MAX_NUMBER_LENGTH:
         return None
     text = text.strip().replace("\u2212", "-")

@@ -1,11 +1,10 @@
-"""Personal text: a small part of Jinja2, over a row's columns.
+"""Compiles templates for personal text: a small part of Jinja2, over a row's columns.
 
-gevent cannot interrupt a computation, so there are no loops, calls or arithmetic: a template
-takes time and memory in proportion to its own length and its row's.
+gevent cannot interrupt a computation, so there are no loops, calls or arithmetic. A template takes
+time and memory in proportion to its own length and its row's.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from jinja2 import TemplateError, nodes
@@ -36,7 +35,7 @@ _ALLOWED = (
 
 
 class _GivingWay(Extension):
-    """Parsing one long template can take a fifth of a second."""
+    """Lets other greenlets run during parsing, which can take 0.2 s for one long template."""
 
     def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
         for token in stream:
@@ -75,7 +74,10 @@ def check_parts(count: int) -> None:
 
 
 class Template:
-    """Raises InputError unless the source is a template within the limits. `at` is its key."""
+    """One compiled text of a message. `at` is its key, such as `message.title`.
+
+    Raises InputError unless the source is a valid template within the limits.
+    """
 
     def __init__(self, source: str, at: str) -> None:
         self._at = at
@@ -83,29 +85,25 @@ class Template:
             raise InputError(f"`{at}` is a template of over {MAX_LENGTH:,} characters. Shorten it.")
         self.size = 0
         self.columns: set[str] = set()
-        with self._explaining():
+        try:
             tree = _environment.parse(source)
             for part in tree.body:
                 self._check(part, filters=0)
             self.size = max(self.size, 1)
             self.render = _compiled(tree)
-
-    @contextmanager
-    def _explaining(self) -> Iterator[None]:
-        try:
-            yield
         except (RecursionError, SyntaxError, MemoryError):
-            raise InputError(
-                f"`{self._at}` is a template that nests too deeply. Flatten it."
-            ) from None
+            raise InputError(f"`{at}` is a template that nests too deeply. Flatten it.") from None
         except (TemplateError, ValueError) as error:
             raise InputError(
-                f"`{self._at}` is not a valid template: {first_line(error)}."
+                f"`{at}` is not a valid template: {first_line(error)}."
                 " To show braces as they are, write {{ '{{' }}."
             ) from None
 
     def _check(self, part: nodes.Node, filters: int) -> None:
-        """`filters` counts those that the part's value will go through."""
+        """Refuse what is not allowed, and collect the size and the columns.
+
+        `filters` counts the filters that the part's value will go through.
+        """
         filters += isinstance(part, nodes.Filter)
         if fault := _fault_of(part, filters):
             raise InputError(
@@ -149,7 +147,10 @@ def _takes_its_arguments(apply: Callable[..., Any], call: nodes.Filter | nodes.T
 
 
 def _has_plain_arguments(call: nodes.Filter | nodes.Test) -> bool:
-    """Otherwise a row could ask `round` for a billion digits."""
+    """Whether the arguments are small constants.
+
+    A row must not ask `round` for a billion digits.
+    """
     return call.name == "default" or all(
         isinstance(argument, nodes.Const)
         and not (isinstance(argument.value, int | float) and argument.value > MAX_NUMBER_IN_FILTER)
@@ -158,7 +159,7 @@ def _has_plain_arguments(call: nodes.Filter | nodes.Test) -> bool:
 
 
 def _compiled(tree: nodes.Template) -> Callable[[Row], str]:
-    """As a macro, a template costs a fifth of Jinja's own `render`."""
+    """Compile the template as a macro, which renders in a fifth of the time of Jinja's `render`."""
     give_way()
     body = [rewrite(part).node for part in tree.body]
     give_way()

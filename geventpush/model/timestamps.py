@@ -1,4 +1,4 @@
-"""Instants: read from an operator's columns, and written for people."""
+"""Reads timestamps from an audience's cells, and writes them in ISO 8601."""
 
 import re
 import warnings
@@ -16,10 +16,11 @@ _DAY_MS = 86_400_000
 
 
 def read_moment(cell: Cell, now_ms: int) -> int | None:
-    """Epoch milliseconds, or None if it is no date. Without an offset it is taken as UTC.
+    """Read a cell as epoch milliseconds, or return None if it is no date.
 
-    01/02/2026 is read as the later of its two meanings that has already come: the value only
-    decides whether a dead token gets another try, and one try too many does no harm.
+    A time without an offset is taken as UTC. 01/02/2026 is read as the later of its two meanings
+    that has already come: the value only decides whether a dead token gets another try, and one try
+    too many does no harm.
     """
     text = str(cell).strip()
     if _EPOCH_NUMBER.fullmatch(text):

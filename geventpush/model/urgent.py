@@ -1,4 +1,4 @@
-"""An entry of `push_list`: one message for a few devices, now."""
+"""An urgent push, which is one message for a few devices, and its form in `push_list`."""
 
 import re
 from datetime import datetime
@@ -47,6 +47,7 @@ class UrgentPush(Struct, frozen=True, omit_defaults=True):
         self.ends_ms(0)
 
     def ends_ms(self, now_ms: int) -> int:
+        """Return when the push expires: in an hour by default, and in 30 days at most."""
         if self.expires_at is None:
             return now_ms + DEFAULT_LIFE_MS
         text, ends = str(self.expires_at), None
@@ -60,7 +61,7 @@ class UrgentPush(Struct, frozen=True, omit_defaults=True):
 
 
 class CheckedPush(Struct, frozen=True, array_like=True):
-    """An entry that a daemon has checked on its way in, which spares the intake doing so again."""
+    """A push that came over HTTP. A daemon has checked it, so the intake need not."""
 
     push: UrgentPush
     gorush: GorushMeta | None = None
@@ -83,7 +84,8 @@ def _within_limit(entry: bytes) -> bytes:
 
 def parse_push(entry: bytes) -> UrgentPush:
     raw = parse_document(_within_limit(entry), _SOURCE, is_json=True)
-    if not str(raw.get("id")).strip():  # an unset variable, which must not make pushes repeats
+    # A blank id comes from an unset variable, and must not make pushes count as repeats.
+    if not str(raw.get("id")).strip():
         del raw["id"]
     for device in raw["devices"] if isinstance(raw.get("devices"), list) else ():
         if isinstance(device, dict) and isinstance(device.get("token"), dict):  # a subscription

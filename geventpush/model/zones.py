@@ -1,4 +1,4 @@
-"""Time zones, as IANA names them and as devices and frameworks report them."""
+"""Recognises time zones, by their IANA names and as devices and frameworks report them."""
 
 import re
 from datetime import timedelta, timezone, tzinfo
@@ -15,9 +15,12 @@ _HOUR_S, _QUARTER_S = 3600, 900
 _WESTMOST_S, _EASTMOST_S = -12 * _HOUR_S, 14 * _HOUR_S
 
 _LISTED = re.compile(r"\((?:gmt|utc)[^)]*\)(.+)")
-"""As a list shows it: "(GMT-05:00) Lima". That offset holds only in winter, so the name counts."""
+"""A zone as a drop-down list shows it: "(GMT-05:00) Lima".
+
+Such an offset holds only in winter, so the name decides.
+"""
 _DESCRIBED = re.compile(r"(\w+/\S+) \(.*")
-"""As iOS prints it: "America/Lima (current)"."""
+"""A zone as iOS prints it: "America/Lima (current)"."""
 _CLOCK_OFFSET = re.compile(
     r"""(?:gmt|utc)? (?P<sign>[+-])
         (?: (?P<hours>\d\d?(?:\.\d+)?) | (?P<whole>\d\d?):(?P<minutes>[0-5]\d)(?::00)? )""",
@@ -33,12 +36,12 @@ def iana_names() -> dict[str, str]:
 
 
 def zone_name(text: object) -> str | None:
-    """The IANA name, from any letter case."""
-    return iana_names().get(_spelled(str(text)))
+    """Return the IANA name that the text spells in any letter case, or None."""
+    return iana_names().get(_normal_name(str(text)))
 
 
 def device_zone(cell: object) -> tzinfo | None:
-    """The zone that a `timezone` cell stands for. None if it is unknown, or could be several."""
+    """Return the zone that a `timezone` cell means, or None if it is unknown or ambiguous."""
     return _read_zone(str(cell)[:_MAX_LENGTH].strip().lower())
 
 
@@ -46,7 +49,7 @@ def device_zone(cell: object) -> tzinfo | None:
 def _read_zone(text: str) -> tzinfo | None:
     if decorated := _LISTED.fullmatch(text) or _DESCRIBED.fullmatch(text):
         text = decorated[1]
-    if name := zone_name(text) or zone_name(_other_names().get(_spelled(text))):
+    if name := zone_name(text) or zone_name(_other_names().get(_normal_name(text))):
         return ZoneInfo(name)
     seconds = _offset_s("".join(text.split()).replace("\N{MINUS SIGN}", "-"))
     if seconds is None or seconds % _QUARTER_S or not _WESTMOST_S <= seconds <= _EASTMOST_S:
@@ -55,7 +58,7 @@ def _read_zone(text: str) -> tzinfo | None:
 
 
 def _offset_s(text: str) -> float | None:
-    """East of UTC is positive, as in Java and ISO 8601."""
+    """Read an offset as seconds. East of UTC is positive, as in Java and ISO 8601."""
     if clock := _CLOCK_OFFSET.fullmatch(_WITHOUT_COLON.sub(r"\1:\2", text)):
         hours = float(clock["hours"] or clock["whole"]) + int(clock["minutes"] or 0) / 60
         return round(hours * _HOUR_S) * (-1 if clock["sign"] == "-" else 1)
@@ -70,13 +73,13 @@ def _offset_s(text: str) -> float | None:
 
 @cache
 def _other_names() -> dict[str, str]:
-    """The IANA name for each name of Windows and of Rails."""
+    """Return the IANA name for each zone name of Windows and of Rails."""
     cities = {
         city: f"{region}/{city}" for region, names in RAILS_CITIES.items() for city in names.split()
     }
     names = {"Z": "UTC", **win_tz, **cities, **RAILS_NAMES}
-    return {_spelled(name): zone for name, zone in names.items()}
+    return {_normal_name(name): zone for name, zone in names.items()}
 
 
-def _spelled(text: str) -> str:
+def _normal_name(text: str) -> str:
     return text.strip().lower().replace(" ", "_")

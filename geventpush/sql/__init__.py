@@ -1,1 +1,1 @@
-"""Connections to the operator's databases, and their dialects."""
+"""Connects to the operator's SQLite, MySQL and PostgreSQL databases, and knows their dialects."""

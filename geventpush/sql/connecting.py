@@ -13,7 +13,7 @@ _DIALECTS = {
 
 
 def open_database(settings: Settings, name: str) -> Database:
-    """Connects on first use."""
+    """Return the database of that name. It connects on first use."""
     section = settings.database(name)
     if (dialect := dialect_of(settings, name)) == "sqlite":
         path = section.url.strip().partition(":///")[2].partition("?")[0]
@@ -25,9 +25,9 @@ def open_database(settings: Settings, name: str) -> Database:
 
 
 def dialect_of(settings: Settings, name: str) -> str:
-    """Needs no password, unless that is in the URL."""
+    """Read the dialect from the URL alone, so that a variable in `password` need not be set."""
     scheme, _, rest = settings.section(str, "databases", name, "url").strip().partition("://")
-    # We pick the driver, since most others block the loop.
+    # A driver named in the URL is ignored, since most drivers block the loop.
     scheme = scheme.lower().removeprefix("jdbc:").partition("+")[0]
     if scheme not in _DIALECTS or (_DIALECTS[scheme] == "sqlite" and not rest.startswith("/")):
         raise InputError(

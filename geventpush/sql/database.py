@@ -1,4 +1,4 @@
-"""What we need of a database. Every read is one short, read-only transaction."""
+"""The interface that every kind of database offers. Each read is a short read-only transaction."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -14,11 +14,11 @@ class QueryResult(NamedTuple):
     rows: Sequence[Any]
     matched: int
     warnings: Sequence[str] = ()
-    """MySQL's, such as of text that it read as a number."""
+    """MySQL's warnings, such as one about text that it read as a number."""
 
 
 class Database(ABC):
-    """Methods raise UnreachableError for what may pass, and InputError for what will not."""
+    """Methods raise UnreachableError for a fault that may pass, and InputError for any other."""
 
     dialect: str
 
@@ -33,7 +33,7 @@ class Database(ABC):
 
     @abstractmethod
     def read(self, columns: Sequence[str], rest: str, values: Sequence[object]) -> Columns:
-        """The result of `SELECT columns rest`, column by column."""
+        """Run `SELECT columns rest`, and return the result column by column."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -44,11 +44,9 @@ class Database(ABC):
     def refusal(self, words: str) -> InputError:
         return InputError(f"The database `{self.name}` refuses the query: {words}. Mend the SQL.")
 
-    def outage(self, words: str) -> UnreachableError:
-        return UnreachableError(
-            f"Cannot read the database `{self.name}`: {words}."
-            f" Check that it is up, and [databases.{self.name}] in the settings."
-        )
+    def outage(self, words: str, advice: str | None = None) -> UnreachableError:
+        advice = advice or f"Check that it is up, and [databases.{self.name}] in the settings"
+        return UnreachableError(f"Cannot read the database `{self.name}`: {words}. {advice}.")
 
     def too_slow(self) -> UnreachableError:
         return UnreachableError(

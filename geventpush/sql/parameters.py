@@ -23,6 +23,7 @@ _JSON_VALUE = r"(?:->\s*'[^']*'|json_extract\s*\([^()]*\))"
 _ORDERS = re.compile(r"<(?!>)|(?<![<>-])>|\bbetween\b", re.IGNORECASE)
 _EXCLUDES = re.compile(r"<>|!=|\bnot\b", re.IGNORECASE)
 _LOCAL_DATE = re.compile(r"\d\d?([./-])\d\d?\1\d{4}\b")
+_NOT_A_DATE = re.compile(r"date\w* value: 'blank'", re.IGNORECASE)
 _ALL_ROWS = 2**62
 _NO_NUMBER = "is not the number or date that the SQL compares it with, so wrong rows would match."
 _NO_TEXT = "is not text, but the SQL compares it with text, so wrong rows would match."
@@ -37,19 +38,20 @@ class _Count(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class _Query:
+    """An audience's query, whose rows can be counted with different parameters."""
+
     database: Database
     sql: str
 
     def count(self, params: Params, limit: int = MAX_COUNTED_ROWS) -> _Count:
         source = as_subquery(self.database.dialect, self.sql, params)
         rows = f"SELECT 1 FROM {source.text} LIMIT {placeholder(self.database.dialect)}"
-        reply = self.database.execute(
-            f"SELECT count(*) FROM ({rows}) AS counted", (*source.values, limit)
-        )
+        sql = f"SELECT count(*) FROM ({rows}) AS counted"
+        reply = self.database.execute(sql, (*source.values, limit))
         return _Count(reply.rows[0][0], list(reply.warnings))
 
     def try_count(self, params: Params, limit: int = MAX_COUNTED_ROWS) -> _Count | None:
-        """None if the database refuses these values, as it does text after LIMIT."""
+        """Like `count`, but None if the database refuses a value, such as text after LIMIT."""
         with suppress(InputError):
             return self.count(params, limit)
         return None
@@ -68,10 +70,10 @@ class _Query:
 
 
 def check_parameters(database: Database, sql: str, params: Params) -> None:
-    """Raises an InputError that names the parameter."""
+    """Raise an InputError that names the parameter, if one has the wrong type."""
     if not params:
         return
-    as_subquery(database.dialect, sql, params)  # which names a missing or a spare parameter
+    as_subquery(database.dialect, sql, params)  # This raises for a missing or a spare parameter.
     query = _Query(database, sql)
     try:
         query.count(params, limit=0)
@@ -79,9 +81,9 @@ def check_parameters(database: Database, sql: str, params: Params) -> None:
         for name in list(params):
             if query.try_count(params := {**params, name: None}, limit=0):
                 words = str(error).removesuffix(" Mend the SQL.")
-                raise _misfit([name], f"does not fit where the SQL uses it. {words}") from None
+                raise _wrong_type([name], f"does not fit where the SQL uses it. {words}") from None
         raise
-    if database.dialect != "postgresql":  # which reads such dates by its own DateStyle
+    if database.dialect != "postgresql":  # PostgreSQL reads such dates by its own DateStyle.
         _check_dates(sql, params)
     if database.dialect == "mysql":
         given = query.count(params)
@@ -97,26 +99,29 @@ def check_parameters(database: Database, sql: str, params: Params) -> None:
 
 
 def _check_dates(sql: str, params: Params) -> None:
-    """SQLite would sort 15.01.2020 by its day, and MySQL may take the day for the year."""
+    """Refuse a date like 15.01.2020 after `<`, `>` or BETWEEN.
+
+    SQLite would sort it by its day, and MySQL may take the day for the year.
+    """
     for name, value in params.items():
         is_ordered = re.search(rf"(?i)(?:<=?|(?<!<)>=?|between)\s*:{re.escape(name)}\b", sql)
         if is_ordered and _LOCAL_DATE.match(str(value)):
-            raise _misfit([name], _NO_NUMBER)
+            raise _wrong_type([name], _NO_NUMBER)
 
 
 def _check_mysql_warnings(query: _Query, params: Params, given: _Count) -> None:
-    """The server quotes, in a warning, a value that it could not read as a number or a date."""
+    """Refuse a value that MySQL warns it could not read as a number or a date."""
     for name, value in params.items():
         text, count = str(value + 0 if isinstance(value, bool) else value), given
         if value is None or query.expects(name, text):
             continue
-        if not text.strip():  # which MySQL reads as 0 with no warning
+        if not text.strip():  # MySQL reads blank text as 0, with no warning.
             count = query.try_count({**params, name: (text := "blank")}) or given
         for warning in count.warnings:
             # A time with a zone after it gets a warning too, but is still read.
             is_read = "date" in warning.lower() and _is_a_time(text)
             if f"value: '{text}'"[:100] in warning and not is_read:
-                raise _misfit([name], _NO_NUMBER)
+                raise _wrong_type([name], _NO_NUMBER)
 
 
 def _is_a_time(text: str) -> bool:
@@ -126,10 +131,11 @@ def _is_a_time(text: str) -> bool:
 
 
 def _check_mysql_numbers(query: _Query, params: Params, given: _Count) -> None:
-    """Beside a numeric column, a number selects the same rows as it does in quotes.
+    """Refuse a number that is compared with a text column.
 
-    Beside text it does not: the server warns of words, but takes an empty cell for 0, an ENUM for
-    its position, and a long id for its neighbours, with no warning.
+    Against a numeric column, a number selects the same rows with and without quotes. Against text
+    it does not. The server warns of words, but silently takes an empty cell for 0, an ENUM for its
+    position, and a long id for its neighbours.
     """
     names = []
     for name, value in params.items():
@@ -142,7 +148,7 @@ def _check_mysql_numbers(query: _Query, params: Params, given: _Count) -> None:
         if given.rows == quoted.rows:
             if read_words_as_numbers and given.rows == MAX_COUNTED_ROWS:
                 names.append(name)
-            params = in_quotes  # or in `IN (:a, :b)`, each number would hide the other
+            params = in_quotes  # Otherwise each number in `IN (:a, :b)` would hide the other.
         elif read_words_as_numbers:
             names.append(name)
         elif query.equates(name):
@@ -151,32 +157,39 @@ def _check_mysql_numbers(query: _Query, params: Params, given: _Count) -> None:
             if (query.try_count({**params, name: unindexed}) or given).rows != given.rows:
                 names.append(name)
     if names:
-        raise _misfit(names, _NO_TEXT)
+        raise _wrong_type(names, _NO_TEXT)
 
 
 def _check_mysql_flags(query: _Query, params: Params) -> None:
-    """Beside a date, false is the day before all others. A word in its place shows the type."""
+    """Refuse true or false where it is compared with a date: false would be the earliest day.
+
+    A word in its place makes the server reveal the column's type.
+    """
     for name, value in params.items():
         if isinstance(value, bool):
             count = query.try_count({**params, name: "blank"}, limit=1)
-            if not count or any(
-                re.search(r"(?i)date\w* value: 'blank'", w) for w in count.warnings
-            ):
-                raise _misfit([name], _NO_NUMBER)
+            if not count or any(map(_NOT_A_DATE.search, count.warnings)):
+                raise _wrong_type([name], _NO_NUMBER)
 
 
 def _check_sqlite_flags(query: _Query, params: Params) -> None:
-    """Text such as 'false' is unequal to both true and false, so `<>` would exclude nobody."""
+    """Refuse true or false where it is compared with text.
+
+    Text such as 'false' is unequal to both, so `<>` would exclude nobody.
+    """
     for name, value in params.items():
         if isinstance(value, bool):
             counts = (query.count({**params, name: each}, _ALL_ROWS) for each in (0, 1, 2, None))
             false, true, neither, null = (count.rows for count in counts)
             if false == true == neither > null:
-                raise _misfit([name], _NO_TEXT)
+                raise _wrong_type([name], _NO_TEXT)
 
 
 def _check_sqlite(query: _Query, params: Params) -> None:
-    """Ordered against cells of another type, any value selects the same rows as any other."""
+    """Refuse a value that is ordered against cells of another type.
+
+    The sign of that is that every value of its type selects the same rows.
+    """
 
     def rows(name: str, value: object) -> int:
         count = query.try_count({**params, name: value})
@@ -191,10 +204,10 @@ def _check_sqlite(query: _Query, params: Params) -> None:
         if isinstance(value, str):
             alike, beyond = ("", math.inf), -math.inf
         if all(rows(name, other) == given for other in alike) and 0 <= rows(name, beyond) < given:
-            raise _misfit([name], _NO_NUMBER if isinstance(value, str) else _NO_TEXT)
+            raise _wrong_type([name], _NO_NUMBER if isinstance(value, str) else _NO_TEXT)
 
 
-def _misfit(names: list[str], problem: str) -> InputError:
+def _wrong_type(names: list[str], problem: str) -> InputError:
     keys = [f"audience.params.{name}" for name in names]
     return InputError(
         f'`{"` or `".join(keys)}` {problem} Give it the column\'s type, like "DE", 5 or'

@@ -1,4 +1,4 @@
-"""What a database's URL asks of TLS, as arguments for its driver. Required TLS is verified."""
+"""Turns the TLS options of a database's URL into driver arguments. Required TLS is verified."""
 
 import os
 import ssl
@@ -13,7 +13,7 @@ from geventpush.sql import url_options
 from geventpush.urls import as_flag, plain_name
 
 Mode = Literal["disable", "allow", "prefer", "require", "verify-ca", "verify-full"]
-"""PostgreSQL's names, from the laxest to the strictest."""
+"""The TLS modes, by PostgreSQL's names, from the laxest to the strictest."""
 
 _MODES: dict[str, Mode] = {
     **dict.fromkeys(["disable", "disabled"], "disable"),
@@ -34,23 +34,25 @@ _UNVERIFIED = (
 
 
 class OptionError(ValueError):
-    """The message names an option of the URL and the remedy, and quotes no value."""
+    """A bad option in the URL. The message names it and the remedy, and quotes no value."""
 
 
 @dataclass(slots=True)
 class Tls:
+    """What the URL and the settings ask of TLS."""
+
     mode: Mode | None = None
-    """None leaves it to the driver, which uses TLS, unverified, if the server offers it."""
+    """With None the driver decides: it uses TLS, unverified, if the server offers it."""
     checks_name: bool = True
     unverified_by: str | None = None
-    """The option that asks not to verify."""
+    """The name of the option that asks not to verify, if there is one."""
     files: dict[str, str] = field(default_factory=dict, repr=False)
-    """By their meanings in `url_options.TLS`."""
+    """Paths and similar values, keyed by their kind in `url_options.TLS`, such as "ca"."""
     names: dict[str, str] = field(default_factory=dict)
-    """How the URL or the settings spell each of those."""
+    """For each key of `files`, the option as the user spelled it, for errors."""
 
     def ask_for(self, mode: Mode) -> None:
-        """Where options disagree, the strictest wins."""
+        """Set the mode, unless another option has asked for a stricter one."""
         self.mode = max(mode, self.mode or mode, key=get_args(Mode).index)
 
     def use(self, kind: str, name: str, value: str) -> None:
@@ -95,7 +97,7 @@ class Tls:
         names |= {"key_password": "sslpassword"}
         given = {names[key]: value for key, value in self.files.items() if key in names}
         if self.is_required:
-            self._context()  # which names a file that cannot be used
+            self._context()  # This raises an error that names a file which cannot be used.
             # psycopg's own OpenSSL does not know where this system keeps its CAs.
             public_cas = ssl.get_default_verify_paths().cafile or certifi.where()
             given.setdefault("sslrootcert", public_cas)
@@ -121,7 +123,8 @@ class Tls:
                 " keys must be readable PEM files."
             ) from None
         context.check_hostname = self.mode == "verify-full"
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # which MySQL's own certificates fail
+        # MySQL's own certificates fail the strict checks.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         return context
 
 
@@ -132,7 +135,8 @@ def read_tls(dialect: str, options: list[tuple[str, str]], ca_file: Path | None)
             tls.read_option(kind, name, value)
     may_be_prisma = dialect == "mysql" or "sslaccept" in given
     if may_be_prisma and tls.files.keys() == {"cert"} and not _holds_a_key(tls.files["cert"]):
-        tls.use("ca", tls.names["cert"], tls.files.pop("cert"))  # its `sslcert` is the CA's
+        # In Prisma's URLs, `sslcert` names the CA's certificate.
+        tls.use("ca", tls.names["cert"], tls.files.pop("cert"))
     if tls.files and tls.mode is None:
         tls.ask_for("require")
     if ca_file:
@@ -156,7 +160,7 @@ def read_tls(dialect: str, options: list[tuple[str, str]], ca_file: Path | None)
 
 
 def _libpq_ca() -> str | None:
-    """The CA that libpq trusts when a URL names none."""
+    """Return the CA file that libpq trusts when a URL names none, if it exists."""
     path = os.environ.get("PGSSLROOTCERT") or os.path.expanduser("~/.postgresql/root.crt")  # noqa: PTH111 (Path's can raise)
     return path if os.path.lexists(path) else None
 

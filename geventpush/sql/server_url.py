@@ -1,4 +1,4 @@
-"""Turns a database's URL, as a host hands it out, into arguments for our driver."""
+"""Turns a database's URL, as a hosting service hands it out, into arguments for our driver."""
 
 import re
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ _FOUND_ROWS = 2
 @dataclass(frozen=True, slots=True)
 class DriverArguments:
     arguments: dict[str, Any] = field(repr=False)
-    """For the driver's `connect`."""
+    """The keyword arguments for the driver's `connect`."""
     password: str = field(repr=False)
     search_path: str | None
 
@@ -74,8 +74,8 @@ def _driver_options(dialect: str, url: Url) -> dict[str, list[str]]:
     return options
 
 
-def _place(url: Url) -> tuple[list[tuple[str, int | None]], str]:
-    """The hosts and the database. `@//folder/name` is a socket, as Cloud SQL's guides write it."""
+def _hosts_and_database(url: Url) -> tuple[list[tuple[str, int | None]], str]:
+    """Return the hosts and the database's name. Cloud SQL writes a socket as `@//folder/name`."""
     if url.path.startswith("//") and url.hosts == [("", None)]:
         folder, _, database = url.path[1:].rpartition("/")
         return [(folder, None)], database
@@ -83,7 +83,7 @@ def _place(url: Url) -> tuple[list[tuple[str, int | None]], str]:
 
 
 def _for_pymysql(url: Url, options: dict[str, list[str]]) -> dict[str, Any]:
-    [(host, port)], database = _place(url)
+    [(host, port)], database = _hosts_and_database(url)
     arguments: dict[str, Any] = {"user": url.user, "password": url.password}
     arguments |= {"host": host, "port": port, "database": database}
     arguments |= {name: _typed(name, values[-1]) for name, values in options.items()}
@@ -95,7 +95,7 @@ def _for_pymysql(url: Url, options: dict[str, list[str]]) -> dict[str, Any]:
 
 
 def _for_psycopg(url: Url, options: dict[str, list[str]]) -> dict[str, Any]:
-    hosts, database = _place(url)
+    hosts, database = _hosts_and_database(url)
     if listed := options.pop("host", None):
         usual_port = hosts[0][1]
         hosts = [_listed_host(each, usual_port) for value in listed for each in value.split(",")]
@@ -103,14 +103,14 @@ def _for_psycopg(url: Url, options: dict[str, list[str]]) -> dict[str, Any]:
     arguments["host"] = ",".join(host for host, _ in hosts)
     if any(port for _, port in hosts):
         arguments["port"] = ",".join(str(port or "") for _, port in hosts)
-    options.pop("autocommit", None)  # every read is a transaction of ours
+    options.pop("autocommit", None)  # We open a transaction for every read.
     if ports := options.pop("port", None):
         arguments["port"] = ",".join(ports)
     return arguments | {name: values[-1] for name, values in options.items()}
 
 
 def _listed_host(text: str, usual_port: int | None) -> tuple[str, int | None]:
-    """SQLAlchemy's `host=name:port`, and pg8000's path of the socket itself."""
+    """Split SQLAlchemy's `host=name:port`, or pg8000's path of a socket, into host and port."""
     match = re.fullmatch(r"([\w.-]*):(\d+)|(/.*)/\.s\.PGSQL\.(\d+)", text)
     return (match[1] or match[3] or "", int(match[2] or match[4])) if match else (text, usual_port)
 

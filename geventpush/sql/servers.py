@@ -1,4 +1,4 @@
-"""MySQL, MariaDB and PostgreSQL, through drivers that cooperate with gevent."""
+"""Queries MySQL, MariaDB and PostgreSQL, through drivers that cooperate with gevent."""
 
 import math
 import re
@@ -10,7 +10,7 @@ import gevent
 import sqlalchemy
 from sqlalchemy import exc
 
-from geventpush.errors import GeventpushError, InputError, UnreachableError, first_line
+from geventpush.errors import GeventpushError, InputError, first_line
 from geventpush.settings import DatabaseSettings
 from geventpush.sql.database import Columns, Database, QueryResult
 from geventpush.sql.server_url import read_url
@@ -21,12 +21,14 @@ _RECYCLE_S = 300
 _MYSQL_BIT = 16
 _SET_SEARCH_PATH = "SELECT set_config('search_path', %s, true)"
 
-# Too many connections, shutdown, network, lock wait, deadlock, killed, and the client's own errors.
-_MYSQL_MAY_PASS = {1040, 1047, 1053, 1152, 1203, 1205, 1213, 1226, 1317, 1927, 4031}
-_MYSQL_MAY_PASS |= {*range(1154, 1162), *range(2000, 3000)}
+# Errors that may pass: too many connections, shutdown, network, lock wait, deadlock, killed, and
+# the client's own.
+_MYSQL_TRANSIENT = {1040, 1047, 1053, 1152, 1203, 1205, 1213, 1226, 1317, 1927, 4031}
+_MYSQL_TRANSIENT |= {*range(1154, 1162), *range(2000, 3000)}
 _MYSQL_TIMED_OUT = {1969, 3024}
-# Connection, rolled back (a replica's conflict too), resources, lock, shutdown or cancel.
-_POSTGRESQL_MAY_PASS = ("08", "25P03", "40", "53", "55P03", "57", "58")
+# SQLSTATEs that may pass: connection, rollback (a replica's conflict too), resources, lock,
+# shutdown and cancel.
+_POSTGRESQL_TRANSIENT = ("08", "25P03", "40", "53", "55P03", "57", "58")
 _TLS_ADVICE = {
     r"mismatch|does not match host": "Use a host name that is in its certificate, or check only"
     " the CA, with `sslmode=verify-ca` and `ca_file`",
@@ -47,7 +49,7 @@ class ServerDatabase(Database):
         self._target = read_url(name, dialect, settings, ca_file)
         connect_args: dict[str, Any] = {"connect_timeout": _CONNECT_TIMEOUT_S}
         if dialect == "postgresql":
-            connect_args["prepare_threshold"] = None  # which PgBouncer would lose
+            connect_args["prepare_threshold"] = None  # PgBouncer would lose prepared statements.
         else:
             wait = math.ceil(self.timeout) + 1
             connect_args |= {"read_timeout": wait, "write_timeout": wait}
@@ -74,7 +76,7 @@ class ServerDatabase(Database):
     def execute(
         self, sql: str, values: Sequence[object], *, may_write: bool = False
     ) -> QueryResult:
-        # The server's limit stops a slow query, and ours a silent link.
+        # The server's time limit stops a slow query. Ours stops the wait on a silent connection.
         deadline = gevent.Timeout(self.timeout + 1)
         is_connected = False
         try:
@@ -82,18 +84,20 @@ class ServerDatabase(Database):
                 is_connected = True
                 for statement in self._opening_statements("WRITE" if may_write else "ONLY"):
                     connection.exec_driver_sql(statement)
-                if path := self._target.search_path:  # for this transaction, as a pooler needs
+                # Set it for each transaction, as a pooler needs.
+                if path := self._target.search_path:
                     connection.exec_driver_sql(_SET_SEARCH_PATH, (path,))
                 result = connection.exec_driver_sql(sql, tuple(values))
                 if not may_write:
-                    return self._reply(connection, result)
+                    return self._fetch(connection, result)
                 connection.commit()
                 return QueryResult([], [], result.rowcount)
         except gevent.Timeout as timeout:
             if timeout is not deadline:
                 raise
             raise self.too_slow() from None
-        except (AttributeError, ValueError):  # how the drivers meet an unknown character set
+        # The drivers raise these for an unknown character set.
+        except (AttributeError, ValueError):
             if is_connected:
                 raise
             raise InputError(
@@ -103,7 +107,7 @@ class ServerDatabase(Database):
         except (exc.SQLAlchemyError, OSError) as error:
             raise self._explain(error, is_connected) from None
 
-    def _reply(self, connection: sqlalchemy.Connection, result: Any) -> QueryResult:
+    def _fetch(self, connection: sqlalchemy.Connection, result: Any) -> QueryResult:
         has_warnings = getattr(result.cursor, "warning_count", 0)
         described = result.cursor.description if self.dialect == "mysql" else None
         bits = {at: each[3] for at, each in enumerate(described or ()) if each[1] == _MYSQL_BIT}
@@ -117,6 +121,7 @@ class ServerDatabase(Database):
         return QueryResult(names, rows, 0, [warning[2] for warning in warnings])
 
     def _opening_statements(self, access: str) -> list[str]:
+        """Return the SQL that starts a transaction, with the server's own time limit."""
         ms = round(self.timeout * 1000)
         if self.dialect == "postgresql":
             return [f"SET TRANSACTION READ {access}; SET LOCAL statement_timeout = {ms}"]
@@ -125,6 +130,7 @@ class ServerDatabase(Database):
         return [f"SET SESSION {limit}", f"START TRANSACTION READ {access}"]
 
     def _explain(self, error: Exception, is_connected: bool) -> GeventpushError:
+        """Turn a driver's error into ours, without the password."""
         cause = getattr(error, "orig", None) or error
         code = cause.args[0] if cause.args and isinstance(cause.args[0], int) else None
         words = first_line(cause if code is None else cause.args[-1] or "connection closed")
@@ -132,24 +138,22 @@ class ServerDatabase(Database):
             words = words.replace(self._target.password, "***")
         for sign, advice in () if is_connected else _TLS_ADVICE.items():
             if re.search(sign, str(cause)):
-                return UnreachableError(
-                    f"Cannot read the database `{self.name}`: {words}. {advice}."
-                )
+                return self.outage(words, advice)
         state = getattr(cause, "sqlstate", None) or ""
         if code in _MYSQL_TIMED_OUT or (state == "57014" and "timeout" in words):
             return self.too_slow()
-        may_pass = (
+        is_transient = (
             not is_connected
             or isinstance(error, OSError)
             or getattr(error, "connection_invalidated", False)
-            or code in _MYSQL_MAY_PASS
-            or (code is None and state.startswith(_POSTGRESQL_MAY_PASS))
+            or code in _MYSQL_TRANSIENT
+            or (code is None and state.startswith(_POSTGRESQL_TRANSIENT))
         )
-        return self.outage(words) if may_pass else self.refusal(words)
+        return self.outage(words) if is_transient else self.refusal(words)
 
 
 def _bit_value(cell: bytes | None, width: int) -> int | None:
-    """MySQL sends a BIT column as its bytes, but an expression such as IFNULL of one as digits."""
+    """Read a BIT cell. MySQL sends a column as bytes, but an expression like IFNULL as digits."""
     if cell is None:
         return None
     value = int.from_bytes(cell)

@@ -1,4 +1,4 @@
-"""SQLite, read on a real thread, because its driver would block the whole loop."""
+"""Queries SQLite on a real thread, because its driver would block the whole gevent loop."""
 
 import os
 import sqlite3
@@ -19,8 +19,9 @@ from geventpush.sql.database import Columns, Database, QueryResult
 
 _THREADS = 32
 _LOCK_WAIT_S = 5
-_STEPS_BETWEEN_LOOKS = 1_000_000
-_MAY_PASS = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_PROTOCOL")
+_CHECK_STEPS = 1_000_000
+"""SQLite looks at the deadline after this many steps of its virtual machine."""
+_TRANSIENT = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_PROTOCOL")
 
 
 class Sqlite(Database):
@@ -45,7 +46,7 @@ class Sqlite(Database):
         self.execute("SELECT count(*) FROM sqlite_master", ())  # `SELECT 1` never opens the file
 
     def close(self) -> None:
-        """Each read has its own connection."""
+        """Do nothing, since each statement opens and closes its own connection."""
 
     def execute(
         self, sql: str, values: Sequence[object], *, may_write: bool = False
@@ -64,20 +65,17 @@ class Sqlite(Database):
         code = getattr(result, "sqlite_errorname", "")
         if code == "SQLITE_INTERRUPT":
             raise self.too_slow()
-        raise (self.outage if code.startswith(_MAY_PASS) else self.refusal)(first_line(result))
+        raise (self.outage if code.startswith(_TRANSIENT) else self.refusal)(first_line(result))
 
     def _on_thread(self, sql: str, values: Sequence[object], mode: str) -> QueryResult | Exception:
-        """Returns its error, which gevent would otherwise print."""
+        """Run the statement. An error is returned and not raised, or gevent would print it."""
         deadline = time.monotonic() + self.timeout
         uri = f"{self._path.resolve().as_uri()}?mode={mode}"
         try:
-            with closing(
-                sqlite3.connect(uri, uri=True, timeout=_LOCK_WAIT_S, isolation_level=None)
-            ) as connection:
+            connection = sqlite3.connect(uri, uri=True, timeout=_LOCK_WAIT_S, isolation_level=None)
+            with closing(connection):
                 connection.text_factory = partial(bytes.decode, errors="replace")
-                connection.set_progress_handler(
-                    lambda: time.monotonic() > deadline, _STEPS_BETWEEN_LOOKS
-                )
+                connection.set_progress_handler(lambda: time.monotonic() > deadline, _CHECK_STEPS)
                 cursor = connection.execute(sql, values)
                 names = [column[0] for column in cursor.description or ()]
                 return QueryResult(names, cursor.fetchall(), cursor.rowcount)

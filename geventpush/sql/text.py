@@ -1,4 +1,4 @@
-"""Makes an operator's SELECT fit inside another, without changing what it means."""
+"""Builds SQL text for each dialect, and wraps an operator's SELECT as a subquery."""
 
 import re
 from collections.abc import Mapping
@@ -35,12 +35,12 @@ _LEXERS = {
 @dataclass(frozen=True, slots=True)
 class Subquery:
     text: str
-    """In the driver's own style of placeholder."""
+    """The SQL, with the driver's own style of placeholder."""
     values: tuple[object, ...]
 
 
 class Expression(str):
-    """SQL of our own, which stands where a parameter's value would."""
+    """SQL of our own that replaces a parameter in the text, instead of being bound."""
 
 
 def placeholder(dialect: str) -> str:
@@ -52,29 +52,32 @@ def quote(dialect: str, name: str) -> str:
     return mark + name.replace(mark, mark * 2) + mark
 
 
-def literal(dialect: str, text: str) -> str:
-    """Keeps a percent sign from being read as a placeholder."""
+def escape_percent(dialect: str, text: str) -> str:
+    """Double each percent sign, for drivers that would read it as a placeholder."""
     return text if dialect == "sqlite" else text.replace("%", "%%")
 
 
 def as_subquery(dialect: str, sql: str, params: Mapping[str, object]) -> Subquery:
-    """Drops the closing semicolon and binds each `:name`, outside of strings and comments."""
+    """Wrap the SELECT, without changing what it means.
+
+    Its closing semicolon is dropped, and each `:name` outside of strings and comments is bound.
+    """
     parts: list[str] = []
     names: list[str] = []
     has_ended = False
-    brackets = 0  # inside them, PostgreSQL's `a[1 :n]` is a slice
-    for token in _LEXERS[dialect].finditer(sql):
-        brackets += {"[": 1, "]": -1}.get(token[0], 0)
-        if token["end"]:
+    brackets = 0  # Inside brackets, PostgreSQL's `a[1 :n]` is a slice.
+    for lexeme in _LEXERS[dialect].finditer(sql):
+        brackets += {"[": 1, "]": -1}.get(lexeme[0], 0)
+        if lexeme["end"]:
             has_ended = True
-        elif has_ended and not token["blank"]:
+        elif has_ended and not lexeme["blank"]:
             raise InputError("The SQL holds more than one statement. Give a single SELECT.")
-        elif token["parameter"] and (not brackets or token["parameter"] in params):
-            names.append(token["parameter"])
-            value = params.get(token["parameter"])
+        elif lexeme["parameter"] and (not brackets or lexeme["parameter"] in params):
+            names.append(lexeme["parameter"])
+            value = params.get(lexeme["parameter"])
             parts.append(value if isinstance(value, Expression) else placeholder(dialect))
         elif not has_ended:
-            parts.append(literal(dialect, token[0]))
+            parts.append(escape_percent(dialect, lexeme[0]))
     for name in names:
         if name not in params:
             raise InputError(f"The SQL uses `:{name}`. Give `{name}` a value in `audience.params`.")

@@ -25,10 +25,10 @@ IGNORED = _by_plain_name(
     " tlsVersions useLegacyDatetimeCode createDatabaseIfNotExist parseTime interpolateParams"
     " multiStatements pool_max_conns pool_min_conns compress read_timeout write_timeout"
 ).keys()
-"""They tune another program's pool or driver, and change no row that we read."""
+"""Options that tune another program's pool or driver, and change no row that we read."""
 
 TIME_ZONES = _by_plain_name("serverTimezone connectionTimeZone timezone loc").keys()
-"""They say how another driver reads times. Only UTC agrees with us."""
+"""Options that say how another driver reads times. Only UTC agrees with how we read them."""
 
 TLS = {
     **dict.fromkeys(["sslmode", "ssl", "tls", "usessl", "sslaccept"], "mode"),
@@ -45,7 +45,7 @@ TLS = {
     **dict.fromkeys(["sslpassword", "sslkeypassword"], "key_password"),
     "sslcipher": "ciphers",
 }
-"""What each one sets."""
+"""The options about TLS, each with the kind of setting that it stands for."""
 
 SEARCH_PATH = _by_plain_name("schema currentSchema search_path schema_search_path").keys()
 
@@ -79,7 +79,7 @@ FOR_DRIVER = {
         ),
     },
 }
-"""The driver's own name for each."""
+"""By dialect, the options that are passed on, each with the driver's own name for it."""
 
 
 def known(dialect: str) -> set[str]:
