@@ -107,7 +107,7 @@ class Client:
         if self._link:
             yield Workspace(self._settings, self._link)
         else:
-            # The private Redis lives only while someone is in it, so each call joins and leaves.
+            # The private Redis runs only while a process uses it, so each call opens and closes it.
             with open_redis(self._settings) as (link, _):
                 yield Workspace(self._settings, link)
 

@@ -152,8 +152,8 @@ class Daemon:
         # Slices make many short-lived tuples and no cycles, so frequent collections only cost time.
         gc.freeze()
         gc.set_threshold(50_000, 20, 20)
-        # Once it has freed a block this large, glibc stops returning each page's buffers to the
-        # kernel, only to fault them in again.
+        # Allocate and free 8 MB. After that, glibc keeps each page's buffers, instead of returning
+        # them to the kernel and faulting them in again.
         bytes(8 * 2**20)
         try:
             if self._web:

@@ -92,7 +92,7 @@ def configure() -> Output:
         processors=[
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper(fmt="%H:%M:%S" if on_terminal else "iso"),
-            # Not dict_tracebacks or Rich's: both print local variables, which hold keys.
+            # structlog's dict_tracebacks and Rich would print local variables, which hold keys.
             structlog.processors.format_exc_info,
             _redact,
             structlog.dev.ConsoleRenderer(

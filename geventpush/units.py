@@ -79,7 +79,7 @@ class Rate(Quantity):
 
     @property
     def text(self) -> str:
-        """A spelling that `parse` reads as this rate, with a whole number where there is one."""
+        """The rate as `parse` would read it, in a unit that gives a whole number if one does."""
         if self.limit is None:
             return "unlimited"
         for unit in ("s", "min", "h", "d"):

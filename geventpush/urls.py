@@ -42,7 +42,7 @@ class Url:
 
 
 def plain_name(option: str) -> str:
-    """`sslMode`, `ssl-mode` and `ssl_mode` are all `sslmode`."""
+    """Normalise an option's name: `sslMode`, `ssl-mode` and `ssl_mode` all become `sslmode`."""
     return re.sub(r"[_-]", "", option.lower())
 
 

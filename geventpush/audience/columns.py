@@ -21,7 +21,7 @@ KNOWN = ("id", "token", "platform", "user_id", "registered_at")
 MAX_COLUMNS = 200
 MAX_NAME_LENGTH = 1000
 MAX_CELL_LENGTH = 8192
-"""Longer text is cut, which still leaves it too long for any token or payload."""
+"""Longer text is cut to this. It is then still too long for any token or payload."""
 
 _SHORT_TEXTS = list[Annotated[str, msgspec.Meta(max_length=MAX_CELL_LENGTH)] | None]
 _NUMBERS = list[int | None]
@@ -50,7 +50,7 @@ def named_rows_in_pages(rows: Iterable[dict[str, Any]]) -> Iterator[list[dict[st
 
 
 def normal_name(name: object) -> str:
-    """`User ID` and `user-id` are both `user_id`."""
+    """Normalise a column's name: `User ID` and `user-id` both become `user_id`."""
     return re.sub(r"[\s-]+", "_", str(name).strip().lower())
 
 
@@ -109,7 +109,8 @@ def _plain_cell(cell: object, column: str) -> object:
         if column == "token":
             return raw[:MAX_CELL_LENGTH]
         cell = raw.decode() if raw.isascii() and raw.decode().isprintable() else raw.hex()
-    if isinstance(cell, dict) and column == "token":  # a subscription, from a JSON column
+    # A JSON column holds a browser's subscription as a table.
+    if isinstance(cell, dict) and column == "token":
         cell = msgspec.json.encode(cell).decode()
     if isinstance(cell, str):
         return cell[:MAX_CELL_LENGTH]

@@ -20,7 +20,7 @@ MAX_ROWS_WITH_ONE_ID = 10_000
 _MAKE_IT_UNIQUE = "Select a column that is unique and never NULL as `id`, such as the primary key."
 _MAX_BYTES_WITH_ONE_ID = 4 * PAGE_BYTES
 _MOST_ROWS_OF_A_USER = 101
-"""One more than `--to-user` sends to, so that it can tell when there are too many."""
+"""One more than the limit of `--to-user`, so that it can tell when a user has too many."""
 _LENGTH_IN_BYTES = {
     "sqlite": "length(CAST({} AS BLOB))",
     "mysql": "octet_length({})",

@@ -79,7 +79,7 @@ class RowSync:
         if not self._table.update(self._row, mark):
             return
         try:
-            # Staff often set the time to now, and daemons may have been down.
+            # Allow a time just past: staff often set it to now, and daemons may have been down.
             submission = queue(self._workspace, planned, within_grace=True)
         except InputError as error:
             self._refuse(error, taken=None)

@@ -50,7 +50,7 @@ def claim_of(row: Row) -> RowClaim | None:
 def request_of(row: Row) -> str | None:
     """Return the state that staff have set since we last wrote one, or None."""
     word = str(row["state"]).strip().lower().replace("canceled", "cancelled")
-    # A form that was opened a while ago saves one of our own words again.
+    # A form that staff opened a while ago may save a state of ours again. That is no request.
     is_ours = row["state"] == row["synced_state"] or word in ("scheduled", "sending", "done")
     return word if word == "ready" or not is_ours else None
 
@@ -127,7 +127,7 @@ def _json(row: Row, column: str) -> Table:
     if isinstance(text, str):
         text = text.encode()
     elif not isinstance(text, bytes):
-        # A driver decodes a column that staff have made JSON by itself.
+        # If staff have given the column a JSON type, the driver has decoded it already.
         text = msgspec.json.encode(text)
     # Check the size first, since parsing blocks the loop.
     if len(text) > MAX_BYTES or text.count(b",") + text.count(b"[") > _MAX_JSON_VALUES:

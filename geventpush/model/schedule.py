@@ -87,7 +87,7 @@ class Timing(Struct, frozen=True, omit_defaults=True):
     def label(self) -> str:
         """The occurrence's time, as the id of a cron campaign's run spells it."""
         at = datetime.fromtimestamp(self.at_ms / 1000, UTC)
-        # A time that the named zone skips would share its instant with a real one.
+        # A time that the zone skips shares its instant with a real one, so it is marked `-gap`.
         shown = epoch_ms(at.astimezone(ZoneInfo(self.zone)).replace(tzinfo=UTC))
         return f"{at:%Y%m%dT%H%MZ}{'-gap' if self.local and shown != self.moment else ''}"
 
@@ -113,7 +113,7 @@ class Timing(Struct, frozen=True, omit_defaults=True):
     def catch_up(self, due: int, now_ms: int) -> tuple["Timing", "Timing"]:
         """Return the latest occurrence that has come, and the next. Earlier ones do not run."""
         chosen = self.occurrence(due)
-        # A year of minutes would take long to walk through.
+        # Skip ahead, since a year of occurrences a minute apart would take long to walk through.
         long_ago = now_ms - _EAST_MS - _WEST_MS
         if long_ago > due:
             due = max(due, epoch_ms(next(self._matches(long_ago, reverse=True))) - 1)
@@ -196,7 +196,7 @@ def _read_at(value: object) -> datetime:
     text = value.isoformat() if isinstance(value, date) else str(value).strip()
     # dateutil reads "UTC+8" as POSIX does, with the sign reversed.
     spelled = re.sub(r"(?i)\s*(UTC|GMT)\s*(?=[+-]\d)", " ", text[:100])
-    # dateutil takes "21.30h" for 21:18, and the last of two times.
+    # Refuse what dateutil misreads: it takes "21.30h" for 21:18, and the last of two times.
     if re.search(r"(?i)\d[.,]\d+ ?h|:\d\d[^+-]*[^\d:+-]\d\d?:\d", spelled):
         raise ValueError(f"`at` is {text!r}, which is not one clear time. {_LIKE_THIS}")
     orders = [False] if re.match(r"\d{4}", spelled) else [False, True]

@@ -36,7 +36,7 @@ def _on_text(apply: Filter) -> Filter:
     def bounded(value: object, column: str, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(value, list | tuple) or len(text := str(value)) > MAX_TEXT_LENGTH:
             raise unfit(column, "is too long for a filter")
-        if len(text) > _LONG_TEXT:  # some take a millisecond, and a row may call hundreds
+        if len(text) > _LONG_TEXT:  # Some filters take a millisecond, and a row may call hundreds.
             give_way()
         return apply(text, *args, **kwargs)
 

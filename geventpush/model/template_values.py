@@ -1,4 +1,4 @@
-"""What a cell means when a template takes it as a number or as true or false, or compares it.
+"""Reads a cell's meaning, where a template takes it as a number or a condition, or compares it.
 
 Exports write most values as text, in many spellings. A cell is read as its author meant it, or
 raises `UnfitError` with its column's name. A cell that is only printed is never read.
@@ -140,7 +140,8 @@ def compare(left: object, op: str, right: object, columns: tuple[str, str]) -> b
         return False  # as in SQL, NULL is neither more nor less than anything
     if any(isinstance(side, str) and _starts_as_date(side) for side in (left, right)):
         return _OPERATORS[op](*_as_dates(str(left), str(right), columns))
-    # Between two cells, one number is enough. A constant in quotes may be a date or a version.
+    # Two cells compare as numbers if either looks like one. With a constant in quotes both must,
+    # since it may be a date or a version.
     enough = any if all(columns) else all
     if isinstance(left, str) and isinstance(right, str) and not enough(map(_amount, (left, right))):
         return _OPERATORS[op](left, right)

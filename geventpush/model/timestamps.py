@@ -25,7 +25,7 @@ def read_moment(cell: Cell, now_ms: int) -> int | None:
     text = str(cell).strip()
     if _EPOCH_NUMBER.fullmatch(text):
         number = float(text) * 1000
-        while number > 1e14:  # it was in milliseconds or finer
+        while number > 1e14:  # The cell was in milliseconds or finer.
             number /= 1000
         return round(number)
     with suppress(ValueError, OverflowError):

@@ -46,7 +46,7 @@ def read_url(
             " A password with special characters is easier to give apart, in `password`."
         ) from None
     if password := settings.password or arguments.get("password", ""):
-        # PyMySQL would send it in Latin-1.
+        # Given text, PyMySQL would send the password in Latin-1.
         as_bytes = password.encode(errors="surrogateescape")
         arguments["password"] = as_bytes if dialect == "mysql" else password
     given = {key: value for key, value in arguments.items() if value not in ("", None)}
@@ -90,7 +90,8 @@ def _for_pymysql(url: Url, options: dict[str, list[str]]) -> dict[str, Any]:
     if arguments["host"].startswith("/"):
         arguments["unix_socket"] = arguments.pop("host")
     if charset := arguments.get("charset"):
-        arguments["charset"] = charset.partition(",")[0].replace("-", "")  # Go lists several
+        # Go's URLs list several character sets.
+        arguments["charset"] = charset.partition(",")[0].replace("-", "")
     return arguments | {"client_flag": arguments.get("client_flag", 0) | _FOUND_ROWS}
 
 

@@ -90,6 +90,6 @@ def _threads() -> ThreadPool:
 
 def _cells(array: bytes) -> list[Any]:
     cells: list[Any] = msgspec.json.decode(array.decode(errors="replace"))
-    if array.rfind(b"["):  # a blob is an array within the array
+    if array.rfind(b"["):  # A second bracket may open a blob, which is an array within the array.
         return [bytes.fromhex(cell[0]) if isinstance(cell, list) else cell for cell in cells]
     return cells

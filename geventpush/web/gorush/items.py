@@ -9,7 +9,7 @@ from msgspec import Struct, field, inspect
 
 from geventpush.documents import Table, check_values
 
-# JavaScript leaves half an emoji when it cuts a text short.
+# Matches half a surrogate pair, which JavaScript leaves when it cuts text inside an emoji.
 _LONE_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
 
 
