@@ -7,7 +7,6 @@ import msgspec
 
 from geventpush.errors import InputError
 from geventpush.model.devices import Page
-from geventpush.model.features import FEATURES
 from geventpush.model.pages import FedPage
 from geventpush.model.run import Plan
 from geventpush.model.schedule import Timing
@@ -49,10 +48,7 @@ def release(shard: Shard, run: str) -> None:
 
 
 def open_feed(shard: Shard, run: str) -> Feed | None:
-    reply = shard.script("open_feed", {"run": run, "features": FEATURES})
-    if isinstance(reply, bytes):
-        gate.log_left_alone(shard.app, run, reply)
-    if not isinstance(reply, list):
+    if not (reply := gate.script(shard, "open_feed", {"run": run})):
         return None
     position, plan, cursor = reply
     return Feed(
@@ -103,10 +99,10 @@ def commit(shard: Shard, feed: Feed, page: FedPage, next_cursor: bytes | None) -
 def fire(shard: Shard, feed: Feed, run: str, plan: Plan, following: Timing) -> bool:
     """Start `run` for the cron campaign of `feed`. Of all who try, one succeeds."""
     args = {
-        "run": feed.run,
-        "name": run,
+        "run": run,
+        "campaign": feed.run,
         "step": feed.position.step,
         "fields": runs.new_fields(plan, feed.position.pages),
         "following": runs.cron_fields(following),
     }
-    return bool(runs.store_plan(shard, "fire", args, plan, shard.keys_of(run).run))
+    return bool(runs.store_plan(shard, "fire", args, plan, shard.keys_of(feed.run).run))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import lru_cache
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -49,9 +50,17 @@ def describe_lack(alive: Sequence[DaemonFacts], needs: Collection[str]) -> str |
     return None
 
 
+def script(shard: Shard, name: str, args: dict[str, Any]) -> Any:
+    """Run a script that starts work on a run. Returns None if this daemon must leave it alone."""
+    reply = shard.script(name, {**args, "features": dict.fromkeys(FEATURES, True)})
+    if isinstance(reply, bytes):
+        _log_once(shard.app, args["run"], reply)
+        return None
+    return reply
+
+
 @lru_cache(1024)
-def log_left_alone(app: str, run: str, need: bytes) -> None:
-    """Log once for each run that this daemon passes over."""
+def _log_once(app: str, run: str, need: bytes) -> None:
     reason = f"It needs the feature `{need.decode()}`, which this daemon lacks. Upgrade it."
     log.warning("run.left_alone", app=app, run=run, reason=reason)
 

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from geventpush.model.features import FEATURES
 from geventpush.model.slices import Lease, Settlement, count_outcomes, count_reasons
 from geventpush.model.urgent import URGENT_RUN
 from geventpush.store import gate, gorush, ledger
@@ -63,16 +62,11 @@ def claim(
         "probe_size": probe_size,
         "is_idle": is_idle,
         "most": most,
-        "features": FEATURES,
         "alone_after": RUN_ALONE_AFTER_CRASHES,
         "park_after": PARK_AFTER_CRASHES,
     }
-    reply = shard.script("claim", args)
-    if reply == b"alone":
+    if (reply := gate.script(shard, "claim", args)) == 0:
         raise MustRunAloneError
-    if isinstance(reply, bytes):
-        gate.log_left_alone(shard.app, lane.run, reply)
-        return None
     return Claim(msgspec.json.decode(reply[0], type=Lease), *reply[1:]) if reply else None
 
 

@@ -15,9 +15,6 @@ from geventpush.store.pages import pack_rows
 from geventpush.store.shard import Shard, new_token
 
 ENTRIES_AT_ONCE = 500
-ID_LIFE_MS = 86_400_000
-MAX_IDS = 10_000_000
-MAX_REJECTED = 1000
 MAX_REJECTED_BYTES = 8192
 MAX_WAITING = 1_000_000
 
@@ -112,10 +109,7 @@ def commit(
         "step": taken.step,
         "token": new_token(),
         "ids": ids,
-        "id_life_ms": ID_LIFE_MS,
-        "max_ids": MAX_IDS,
         "rejected": len(rejections),
-        "max_rejected": MAX_REJECTED,
         "retention_ms": retention_ms,
         "report": gorush.pack(gorush.report_on_page(page)),
     }

@@ -38,7 +38,7 @@ def _load_script(name: str) -> _Script:
         return (files(__package__) / "lua" / f"{file}.lua").read_text(encoding="utf-8")
 
     shebang, _, body = read(name).partition("\n")
-    libraries = ["basics", *re.findall(r"^-- Uses: (\w+)$", body, re.MULTILINE)]
+    libraries = ["basics", *"".join(re.findall(r"^-- Uses:(.*)", body, re.MULTILINE)).split()]
     source = "\n".join([*(read(f"lib_{library}") for library in libraries), body])
     names = sorted({"absent", *re.findall(r"\bkey\.([a-z_]+)", source)})
     table = ", ".join(f"{key} = KEYS[{number}]" for number, key in enumerate(names, 1))

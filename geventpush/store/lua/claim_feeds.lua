@@ -1,6 +1,8 @@
 #!lua flags=allow-oom
--- Renews the caller's feeds, and leases it those that are due. Returns the latter.
--- The lease only saves work: two feeders on one run are kept apart by commit_page.
+-- Renews the leases of the caller's feeds, and leases it those that are due.
+-- Such a lease only saves work: commit_page.lua keeps two feeders of one run apart.
+-- Given:   feeding, the runs that the caller feeds; most; lease_ms.
+-- Returns: the names of the newly leased runs.
 for _, run in ipairs(args.feeding) do
   redis.call('ZADD', key.feeds, 'XX', 'GT', now + args.lease_ms, run)
 end

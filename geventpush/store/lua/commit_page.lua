@@ -1,17 +1,18 @@
 #!lua
--- Uses: books
--- Uses: pages
--- Commits a page of the audience whole, if the feed is still at args.step.
--- Blobs: cursor, new digests, then those of enter_rows.
--- Returns 1, to a replay too, or 0 if another feeder came first.
-local step, due_at, expires_after = unpack(redis.call('HMGET', key.run, 'step', 'due_at', 'expires_after'))
+-- Uses: state books review pages
+-- Commits a page of the audience and the cursor after it, in one step, if the feed is still at args.step.
+-- Given:   run, step, next_step, is_last; staged_page, the number of the uploaded page that this uses up, if any;
+--          fallback_zone, how many rows had no valid zone; piece_bytes; and what lib_pages takes.
+-- Blobs:   the cursor, the page's new digests, then those of lib_pages.
+-- Returns: 1, to a replay too; or 0 if another feeder came first.
+local step, due_at, expires_after = run_get('step', 'due_at', 'expires_after')
 if step ~= args.step then return step == args.next_step and 1 or 0 end
 
-redis.call('HSET', key.run, 'step', args.next_step, 'cursor', next_blob())
-redis.call('HDEL', key.run, 'feed_trouble')
+run_set('step', args.next_step, 'cursor', next_blob())
+run_del('feed_trouble')
 local digests = next_blob()
 if args.is_last then
-  redis.call('HSET', key.run, 'fed', 1)
+  run_set('fed', 1)
   redis.call('UNLINK', key.seen, key.unfiled, key.staged)
   redis.call('ZREM', key.feeds, args.run)
 else
@@ -20,8 +21,8 @@ else
   end
   if args.staged_page then redis.call('HDEL', key.staged, args.staged_page) end
 end
-if args.fallback_zone > 0 then add_to('fallback_zone', args.fallback_zone) end
--- A wave is due at its own time and not the page's, so that first tries go before retries.
+if args.fallback_zone > 0 then run_add('fallback_zone', args.fallback_zone) end
+-- Jobs are due at their run's or wave's time, and not at the time of this page, so that first tries go before retries.
 enter_rows(tonumber(due_at), tonumber(expires_after))
 review()
 return 1

@@ -1,3 +1,4 @@
 #!lua flags=no-writes
--- The members of the sorted set more_keys[1] whose time has come, by Redis's clock.
+-- Given:   most. more_keys: a sorted set whose scores are times.
+-- Returns: its members whose time has come, oldest first. The fence of store/gate.py, at -inf, is left out.
 return redis.call('ZRANGE', more_keys[1], '(-inf', now, 'BYSCORE', 'LIMIT', 0, args.most)

@@ -1,6 +1,7 @@
 #!lua flags=no-writes
--- Returns the positions, from 0, of those of more_keys that show work: a sorted set with a member
--- that is due, or a key of any other type. They are the keys of many apps, so a Cluster refuses it.
+-- Finds which apps have work. The keys belong to many apps, so a Cluster refuses this script.
+-- Given:   more_keys.
+-- Returns: the positions, from 0, of the keys that are a sorted set with a due member, or exist with another type.
 local AT_ONCE, found = 16, {}
 local function any_exists(first, last) return redis.call('EXISTS', unpack(more_keys, first, last)) > 0 end
 

@@ -1,9 +1,10 @@
--- The rates of a run and of its provider. Each keeps `next_at`, the time before which no slice may start.
--- A claim charges a whole slice in advance, and its settlement refunds the devices that made no request.
+-- The rate of a run and the rate of its provider. Each keeps `next_at`, the time before which no slice may start.
+-- A claim charges for a whole slice in advance, and settling refunds the devices that made no request.
+-- `shared` is the provider's hash.
 local RATE_WINDOW_MS, RAMP_IDLE_MS, MAX_DEBT_MS = 100, 60000, 60000
 
--- Charges `count` devices to the rate in `hash`, and returns its new `next_at`.
--- Up to one window of a late claim is made good; an idle spell earns nothing.
+-- Charges `count` devices to the rate in `hash`. Returns its new `next_at`, and the milliseconds that each device cost.
+-- A claim that comes late may catch up by one window. After a second of idling, there is nothing to catch up.
 local function charge(hash, next_at, count, rate, latest)
   local start = now - next_at > 1000 and now or math.max(next_at, now - RATE_WINDOW_MS)
   local charged_until = math.min(start + count * 1000 / rate, latest or math.huge)
@@ -11,7 +12,7 @@ local function charge(hash, next_at, count, rate, latest)
   return charged_until, math.max(charged_until - start, 0) / count
 end
 
--- The provider's rate at this point of its ramp, which starts again after a minute of idling.
+-- Returns the provider's rate at this point of its ramp. The ramp starts again after a minute of idling.
 local function ramped(shared, rate)
   if args.ramp_ms == 0 then return rate end
   local ramp_from = now - number(shared.paced_until) > RAMP_IDLE_MS and now or number(shared.ramp_from)
@@ -19,44 +20,46 @@ local function ramped(shared, rate)
   return math.min(rate, math.max(rate * (now - ramp_from) / args.ramp_ms, rate / 100, 10))
 end
 
--- A run's lanes share its rate. One whose provider is busy whenever that rate is free would never
--- get a turn, so after it has been passed over a few times it may go a window early.
-local function is_owed_a_turn(run)
-  local _, other_providers = string.gsub(run.providers, ',', '')
-  return number(run[args.provider .. '.passed_over']) > other_providers
-end
-
-local function take_turn(run)
-  for provider in string.gmatch(run.providers, '[^,]+') do
-    if number(run[provider .. '.pending']) > 0 then redis.call('HINCRBY', key.run, provider .. '.passed_over', 1) end
+local function pacing_wait(run, shared)
+  -- A run's lanes share its rate. A lane whose provider is busy whenever that rate is free would never
+  -- get a turn. So once it has been passed over as often as there are providers, it may go early.
+  if number(run.next_at) > now and number(run[lane('passed_over')]) < count_providers(run) then
+    -- Waiting for the run's own rate is never a stall. Waiting while others use up the provider's may become one.
+    note_move(lane('moved_at'), tonumber(run.next_at), run)
+    return tonumber(run.next_at)
+  elseif args.rate and number(shared.next_at) > now and not run.is_urgent then
+    if not run[lane('waits_for_rate')] then run_set(lane('waits_for_rate'), 1) end
+    return tonumber(shared.next_at)
   end
-  redis.call('HDEL', key.run, args.provider .. '.passed_over')
 end
 
--- Cuts a campaign's slice to one window of each rate, and charges it. Returns when the next may start.
-local function keep_pace(lease, run, shared)
+-- Cuts a campaign's slice to one window of each rate, and charges for it. Returns when the next slice may start.
+local function charge_campaign(run, shared, lease)
   local run_rate, provider_rate = number(run.rate), args.rate and ramped(shared, args.rate) or 0
   for _, rate in ipairs({run_rate, provider_rate}) do
-    if rate > 0 then lease.count = math.min(lease.count, math.max(1, math.floor(rate * RATE_WINDOW_MS / 1000))) end
+    if rate > 0 then cut_slice(lease, math.max(1, math.floor(rate * RATE_WINDOW_MS / 1000))) end
   end
   local run_next_at, provider_next_at = 0, 0
   if run_rate > 0 then
     run_next_at, lease.run_ms_each = charge(key.run, number(run.next_at), lease.count, run_rate)
-    take_turn(run)
+    for provider in providers_of(run) do
+      if number(run[lane('pending', provider)]) > 0 then run_add(lane('passed_over', provider), 1) end
+    end
+    run_del(lane('passed_over'))
   end
   if provider_rate > 0 then
     provider_next_at, lease.provider_ms_each = charge(key.provider, number(shared.next_at), lease.count, provider_rate)
     redis.call('HSET', key.provider, 'paced_until', provider_next_at)
   end
+  if run[lane('waits_for_rate')] then run_del(lane('waits_for_rate')) end
   return math.max(run_next_at, provider_next_at)
 end
 
 -- Urgent pushes never wait for the provider's rate but count against it, so campaigns slow down
 -- afterwards, for up to a minute.
-local function overdraw(lease, shared)
+local function charge_urgent(shared, lease)
   local next_at = number(shared.next_at)
-  local _, ms_each = charge(key.provider, next_at, lease.count, args.rate, math.max(next_at, now + MAX_DEBT_MS))
-  lease.provider_ms_each = ms_each
+  lease.provider_ms_each = select(2, charge(key.provider, next_at, lease.count, args.rate, math.max(next_at, now + MAX_DEBT_MS)))
 end
 
 local function refund(lease, count)

@@ -1,5 +1,5 @@
--- Stores what reports.py has packed, if there is any.
-local function pass_on(report)
+-- Stores a report for gorush's callers, as `gorush.pack` makes it: counters, receipts and feedback.
+local function store_report(report)
   if not report then return end
   local RECEIPT_LIFE_MS = 120000
   for name, count in pairs(report.tally) do redis.call('HINCRBY', key.tally, name, count) end

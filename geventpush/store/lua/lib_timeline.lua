@@ -1,5 +1,5 @@
--- Counts a slice in its run's timeline. A campaign's steps double as it ages, so that few are kept
--- and each lies within one of the later, longer ones. The same figures stand in timeline.py.
+-- Counts a slice in its run's timeline. A campaign's step doubles as it ages, so that few steps are kept
+-- and each lies within one of the later, longer ones. store/timeline.py reads them, with the same constants.
 local function mark_timeline(run, outcomes)
   local FINEST_STEP_MS, MOST_STEPS, URGENT_STEP_MS = 250, 128, 30000
   local start, step = number(run.started_at), FINEST_STEP_MS

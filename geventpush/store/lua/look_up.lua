@@ -1,6 +1,8 @@
 #!lua flags=no-writes
--- For a packed string of digests: the positions that this run has seen, and those of dead tokens.
--- Nothing while the run has digests to file.
+-- Looks tokens up among those that the run has seen, and among the app's dead ones.
+-- Given:   run.
+-- Blobs:   the tokens' digests, packed.
+-- Returns: {positions seen, positions dead}, from 0; or nothing while the run has digests for file_digests.lua.
 if redis.call('EXISTS', key.unfiled) == 1 then return false end
 local digests, seen, dead = next_blob(), {}, {}
 local any_seen, any_dead = redis.call('EXISTS', key.seen) == 1, redis.call('EXISTS', key.dead_since) == 1

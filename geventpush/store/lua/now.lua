@@ -1,3 +1,4 @@
 #!lua flags=no-writes
--- The time on the server that holds the app, which is the one that counts.
+-- Given:   nothing.
+-- Returns: the time on the server that holds the app. Leases and schedules go by that clock.
 return now

@@ -1,7 +1,9 @@
 #!lua flags=allow-oom
--- Uses: books
--- Uses: gate
--- Says where a run's feed stands, and starts the run. Returns nothing if it has no rows to read now.
+-- Uses: state books gate
+-- Says where a run's feed stands, and starts the run if it is due.
+-- Given:   run, features.
+-- Returns: {position, plan, cursor}, where position is the JSON of `feeds.Position`;
+--          the name of a feature that the caller lacks; or nothing if there are no rows to read now.
 local run = read_hash(key.run)
 local function not_before(time)
   redis.call('ZADD', key.feeds, time, args.run)
@@ -15,14 +17,15 @@ end
 local need = unmet_need(run)
 -- The wait is random, so that the same daemon does not always come first.
 if need then return not_before(now + math.random(1000)) or need end
+-- A cancelled or expired run is still read to its end, so that every device gets an outcome.
 local is_closing = now >= number(run.expires_at) or run.state == 'cancelled'
 if not is_closing then
-  -- After a canary, whoever decides whether to go on wants to know the total.
+  -- Feeding goes on during a canary's pause, since whoever decides whether to resume wants to know the total.
   if run.state == 'paused' and run.paused_by ~= 'canary' then return not_before(run.expires_at) end
   if now < number(run.feed_at) then return not_before(run.feed_at) end
 end
-if run.state == 'scheduled' and not run.cron_moment then
-  redis.call('HSET', key.run, 'state', 'sending', 'started_at', now, 'moved_at', now)
+-- A cron campaign itself never starts. Its occurrences do.
+if not run.cron_moment and transition('start', 'started_at', now, 'moved_at', now) then
   notice('run.started', {late_ms = math.max(now - run.due_at, 0)})
 end
 local position = {

@@ -1,7 +1,8 @@
 #!lua flags=allow-oom
--- A daemon's heartbeat: signs it in, renews its leases, and hands it the notices to log.
--- more_keys: a run and a provider for each lease.
--- Returns the epoch, for each lease 1 if it may go on sending, the notices (to a replay too), and the time.
+-- A daemon's heartbeat: publishes its facts, renews its leases, and hands it the notices to log.
+-- Given:   token, format, daemon, facts, alive_ms, lease_ms, leases.
+--          more_keys: the run's hash and the provider's hash, for each lease.
+-- Returns: {epoch, for each lease 1 if it may go on sending, notices, now}. A replay gets the same notices.
 redis.call('HSETNX', key.meta, 'format', args.format)
 redis.call('HSETNX', key.meta, 'epoch', args.token)
 redis.call('ZADD', key.daemons, now + args.alive_ms, args.daemon)
@@ -16,11 +17,11 @@ redis.call('PEXPIRE', key.daemon_facts, args.alive_ms + 60000)
 local may_send = {}
 for i, lease in ipairs(args.leases) do
   redis.call('ZADD', key.lease_ends, 'XX', now + args.lease_ms, lease.token)
-  local state, hold, revision = unpack(
-    redis.call('HMGET', more_keys[2 * i - 1], 'state', lease.provider .. '.hold', 'revision'))
+  local run_hash, provider_hash = more_keys[2 * i - 1], more_keys[2 * i]
+  local state, hold, revision = unpack(redis.call('HMGET', run_hash, 'state', lane('hold', lease.provider), 'revision'))
   local goes_on = redis.call('HEXISTS', key.leases, lease.token) == 1
     and state == 'sending' and not hold and now < lease.ends and number(revision) == lease.revision
-    and number(redis.call('HGET', more_keys[2 * i], 'failures')) <= lease.provider_failures
+    and number(redis.call('HGET', provider_hash, 'failures')) <= lease.provider_failures
   may_send[i] = goes_on and 1 or 0
 end
 

@@ -1,8 +1,10 @@
 #!lua flags=no-writes
--- The urgent run's entries from number args.start on, and the number of the first: it drops its oldest meanwhile.
--- In growing steps, since an entry may be of one device or of a thousand.
+-- Reads the urgent run's ledger, whose oldest entries may be dropped between two reads.
+-- It reads in growing steps, since an entry may hold one device or a thousand.
+-- Given:   run; start, the number of the first entry wanted; most.
+-- Returns: {the number of the first entry returned, entries}.
 local ENOUGH_BYTES = 128 * 1024
-local trimmed = number(redis.call('HGET', key.run, 'trimmed'))
+local trimmed = number(run_get('trimmed'))
 local start, entries, bytes = math.max(args.start - trimmed, 0), {}, 0
 repeat
   local more = redis.call('LRANGE', key.ledger, start + #entries, start + math.min(2 * #entries, args.most - 1))

@@ -1,5 +1,7 @@
 #!lua flags=allow-oom
--- Stores args.fresh under more_keys[1] if nothing or args.stale is there. Returns what is there now.
+-- Lets all daemons use one signed credential: stores a fresh one, unless another daemon has replaced the stale one.
+-- Given:   fresh; stale, if the caller had one. more_keys: the credential's key.
+-- Returns: the credential that is stored now.
 local stored = redis.call('GET', more_keys[1])
 if stored and stored ~= args.stale then return stored end
 redis.call('SET', more_keys[1], args.fresh, 'EX', 3600)

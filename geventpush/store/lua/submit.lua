@@ -1,7 +1,11 @@
 #!lua
--- Uses: runs
--- Creates a run, with the pages staged under more_keys[1], unless its id is taken.
--- Returns 'created' (to a replay too), 'same', or why not: 'different', 'past', 'crowded' or 'incomplete'.
+-- Uses: state runs
+-- Creates a run with its uploaded pages, unless its id is taken.
+-- Given:   run, token, fields and needs, for lib_runs; format, fingerprint, max_open;
+--          not_after, the latest time to accept it, if there is one. more_keys: the upload.
+-- Blobs:   the plan.
+-- Returns: 'created', to a replay too; 'same' or 'different' if the id is taken, by its content;
+--          'past', 'crowded' (too many open runs), or 'incomplete' (pages are missing).
 local upload = more_keys[1]
 local function refuse(why)
   redis.call('UNLINK', upload)
@@ -10,7 +14,7 @@ end
 
 local known = redis.call('HGET', key.fingerprints, args.run)
 if known then
-  if redis.call('HGET', key.run, 'submission') == args.token then return 'created' end
+  if run_get('submission') == args.token then return 'created' end
   return refuse(string.find(known, args.fingerprint, 1, true) and 'same' or 'different')
 end
 if args.not_after and now > args.not_after then return refuse('past') end
@@ -23,5 +27,5 @@ if args.fields.pages > 0 then
 end
 redis.call('HSETNX', key.meta, 'format', args.format)
 redis.call('HSET', key.fingerprints, args.run, args.fingerprint)
-create_run(key.run, args.run, args.fields)
+create_run()
 return 'created'

@@ -1,7 +1,8 @@
 #!lua flags=allow-oom
--- Moves a batch from push_list to the intake, unless one is still there, and returns that batch:
--- {step, now, entries}, or nothing. Any daemon may then commit it, so none is lost with a daemon.
--- If push_list is no list, returns its type.
+-- Moves a batch from push_list to the intake, unless one is still there. Any daemon may commit
+-- that batch, so no push is lost when a daemon dies.
+-- Given:   token; most, in entries; entry_bytes, the limit of an entry and roughly of the batch.
+-- Returns: {step, now, entries}; nothing if no push waits; or push_list's type if it is not a list.
 if redis.call('EXISTS', key.intake) == 0 then
   local kind = redis.call('TYPE', key.push_list).ok
   if kind ~= 'list' then return kind ~= 'none' and kind end
@@ -9,7 +10,7 @@ if redis.call('EXISTS', key.intake) == 0 then
   for _ = 1, args.most do
     local entry = bytes < args.entry_bytes and redis.call('LPOP', key.push_list)
     if not entry then break end
-    -- One byte over the limit is enough to get it rejected.
+    -- An entry that is too long is cut to one byte over the limit, which is enough to get it rejected.
     redis.call('RPUSH', key.intake, #entry > args.entry_bytes and string.sub(entry, 1, args.entry_bytes + 1) or entry)
     bytes = bytes + #entry
   end

@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
--- Removes a bounded batch of what has outlived its retention.
--- Returns how many it removed, and the oldest ended run if that should be swept.
+-- Removes a bounded batch of results, dead tokens, fingerprints and push ids that are past their retention.
+-- Given:   retention_ms, dead_retention_ms; max_runs and max_devices, the limits for ended runs.
+-- Returns: {how many it removed, the oldest ended run if that should be swept}.
 local BATCH = 1000
 
 local function remove_until(index, time, hash)
