@@ -35,9 +35,9 @@ def site(release, keys, tmp_path):
 def send_with_needs(site, rows):
     content = {"id": "gated", "audience": {"devices": rows}, "message": MESSAGE}
     settings = Settings(site.config)
-    drafted = planning.draft(settings, convert(content, Campaign, "the test"), site.folder)
-    plan = replace(drafted.plan, needs=["sections"])
-    submit.queue(Workspace(settings, site.link), dataclasses.replace(drafted, plan=plan))
+    planned = planning.plan_campaign(settings, convert(content, Campaign, "the test"), site.folder)
+    plan = replace(planned.plan, needs=["sections"])
+    submit.queue(Workspace(settings, site.link), dataclasses.replace(planned, plan=plan))
 
 
 def stored_format(site):
