@@ -12,7 +12,7 @@ _SECONDS = {
     **dict.fromkeys(["ms"], 0.001),
     **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1),
     **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60),
-    **dict.fromkeys(["h", "hr", "hour", "hours"], 3600),
+    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600),
     **dict.fromkeys(["d", "day", "days"], 86400),
 }
 _BYTES = {"b": 1, "kb": 2**10, "mb": 2**20, "gb": 2**30, "tb": 2**40}
@@ -59,6 +59,14 @@ class Duration(Quantity):
     @property
     def ms(self) -> int:
         return round(self * 1000)
+
+
+class DurationOrNever(Duration):
+    """Seconds; infinite for "never"."""
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        return cls(math.inf) if str(value).strip().lower() == "never" else super().parse(value)
 
 
 class Rate(Quantity):

@@ -9,8 +9,9 @@ from weakref import WeakSet
 import msgspec
 
 from geventpush.audience.columns import KNOWN, PAGE_BYTES, PAGE_ROWS, locate, plain_column
+from geventpush.clock import clock
 from geventpush.errors import InputError
-from geventpush.model.devices import CELL_BYTES, Page, are_all
+from geventpush.model.devices import CELL_BYTES, Cell, Page, are_all
 from geventpush.model.run import Query
 from geventpush.sql.database import Columns, Database
 from geventpush.sql.parameters import check_parameters
@@ -19,6 +20,8 @@ from geventpush.sql.text import as_subquery, escape_percent, placeholder, quote
 MAX_ROWS_WITH_ONE_ID = 10_000
 _MAKE_IT_UNIQUE = "Select a column that is unique and never NULL as `id`, such as the primary key."
 _MAX_BYTES_WITH_ONE_ID = 4 * PAGE_BYTES
+_MOST_ROWS_RECHECKED = 100_000
+"""For the thousand ids of a slice, each of which a join may repeat."""
 _MOST_ROWS_OF_A_USER = 101
 """One more than the limit of `--to-user`, so that it can tell when a user has too many."""
 _LENGTH_IN_BYTES = {
@@ -26,6 +29,7 @@ _LENGTH_IN_BYTES = {
     "mysql": "octet_length({})",
     "postgresql": "octet_length(CAST({} AS TEXT))",
 }
+_HEX = re.compile(r"(?:[0-9a-f]{2})+")
 _SORT_IN_PLAN = re.compile(r"Sort  \(|TEMP B-TREE FOR ORDER BY")
 """How PostgreSQL and SQLite name a sort that no index serves."""
 _UNIONS_AND_BRACKETS = re.compile(r"'[^']*'|--.*|\b(?:IN|EXISTS|ANY)\s*\(|[()]|\bUNION\b")
@@ -73,9 +77,16 @@ class SqlAudience:
         self._known = sum(name in KNOWN for name in self.names)
         self._rows_to_measure = PAGE_ROWS
         self._may_be_wide = True
+        self._first_id: object = None
 
     def read(self, cursor: bytes) -> tuple[Page, bytes | None]:
         """Return the page after `cursor`, which is empty at first, and the next cursor or None."""
+        began_ms = round(clock.now() * 1000)
+        page, next_cursor = self._read(cursor)
+        page.read_ms = began_ms
+        return page, next_cursor
+
+    def _read(self, cursor: bytes) -> tuple[Page, bytes | None]:
         if not cursor:
             return self._without_id(), msgspec.msgpack.encode(_Cursor())
         saved = msgspec.msgpack.decode(cursor)
@@ -106,6 +117,25 @@ class SqlAudience:
         text = "CHAR" if self.database.dialect == "mysql" else "TEXT"
         condition = f"IS NOT NULL AND CAST({column} AS {text}) = {self._slot}"
         return self._page(self._select(condition, [user], "", _MOST_ROWS_OF_A_USER))
+
+    def tokens_of(self, ids: Sequence[Cell]) -> list[tuple[Cell, object]]:
+        """Return the id and the token cell of each row that the query now gives for these ids."""
+        values: list[object] = []
+        if are_all(ids, list[int]) and self._id_type() is int:
+            listed = ", ".join(map(str, ids))  # A thousand bound values would be much slower.
+        else:
+            values = [value for cell in ids for value in _spellings_in_sql(cell, self._id_type())]
+            listed = ", ".join([self._slot] * len(values))
+        rest, bound = self._from_clause(f"IN ({listed})", values, "", _MOST_ROWS_RECHECKED)
+        columns = self.database.read([self._id, self._columns[1]], rest, bound)
+        return list(zip(*self._page(columns).columns.values(), strict=True))
+
+    def _id_type(self) -> type:
+        """The type in which the driver gives the query's ids, as its first row shows."""
+        if self._first_id is None:
+            rest, bound = self._from_clause("IS NOT NULL", [], "", 1)
+            self._first_id = next(iter(self.database.read([self._id], rest, bound)[0]), None)
+        return type(self._first_id)
 
     def read_one(self) -> None:
         """Read one row, for the caller to time.
@@ -204,7 +234,7 @@ class SqlAudience:
         return rest, (*self._source.values, *values, limit)
 
     def _page(self, columns: Columns) -> Page:
-        named = zip(self.names, columns, strict=True)
+        named = zip(self.names, columns, strict=False)
         return Page({name: plain_column(name, cells) for name, cells in named})
 
 
@@ -226,6 +256,14 @@ def _refuse_too_many(rows: int, what: str) -> None:
         raise InputError(
             f"Over {MAX_ROWS_WITH_ONE_ID:,} rows of the query have {what}. {_MAKE_IT_UNIQUE}"
         )
+
+
+def _spellings_in_sql(cell: Cell, id_type: type) -> list[object]:
+    """Undo `plain_column` for an id. It writes bytes as text if they are printable, else as hex."""
+    if id_type not in (bytes, bytearray, memoryview):
+        return [cell]
+    text = str(cell)
+    return [text.encode(), *([bytes.fromhex(text)] if _HEX.fullmatch(text) else [])]
 
 
 def _bindable(value: Any) -> Any:

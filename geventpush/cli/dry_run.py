@@ -38,12 +38,16 @@ def _show_counts(dry_run: DryRun) -> None:
 
     sendable = dry_run.platforms.total()
     say(f"{dry_run.id} ({dry_run.app}): a dry run, so nothing is sent")
+    if dry_run.category:
+        say(f"Category: {dry_run.category}")
     say(f"Would be sent, {sendable:,} of {dry_run.total:,}:")
     show_breakdown("", dry_run.platforms)
     show_breakdown("Languages:", dict(dry_run.languages.most_common()))
     show_breakdown("Would be skipped:", with_examples(dry_run.skipped))
     show_breakdown("Would fail:", with_examples(dry_run.failed))
-    show_breakdown("Would expire:", {"their local time is past its grace": dry_run.expired})
+    show_breakdown("Would expire:", dry_run.expired)
+    show_breakdown("Would wait first:", dry_run.deferred)
+    say(f"Would reach {dry_run.sendable_users:,} of {dry_run.users:,} users.")
 
 
 def _show_times(dry_run: DryRun) -> None:

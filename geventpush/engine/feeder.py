@@ -18,7 +18,7 @@ from geventpush.model.devices import Page
 from geventpush.model.personal import columns_used
 from geventpush.model.run import Plan
 from geventpush.pipeline.feed import feed_page, log_skipped
-from geventpush.pipeline.look_ups import LiveLookUps
+from geventpush.pipeline.look_ups import LiveLookUps, lacking
 from geventpush.pipeline.render import Renderer
 from geventpush.providers import token_cleaners
 from geventpush.store import feeds, runs
@@ -130,10 +130,7 @@ class Feeder:
             return feeds.read_staged(self._shard, feed)
         database = self._runtime.databases.get(query.database)
         if database is None:
-            raise InputError(
-                f"The daemon's settings have no database `{query.database}`."
-                " Add it, and reload the daemon with SIGHUP."
-            )
+            raise InputError(lacking(f"database `{query.database}`"))
         if self._audience is None or self._audience.database is not database:
             self._forget_rows_read_ahead()
             self._audience = Prefetcher(SqlAudience(database, query, feed.plan.default_platform))

@@ -9,7 +9,7 @@ from geventpush.engine.runtime import NOT_CONFIGURED, App, Runtime
 from geventpush.errors import GeventpushError
 from geventpush.logs import log
 from geventpush.providers.base import CERTIFICATE_EXPIRED, EXPIRY_WARNING_DAYS
-from geventpush.store import apps, lanes, ledger, progress, runs
+from geventpush.store import apps, caps, lanes, ledger, progress, runs
 from geventpush.store.daemons import DAEMON_ALIVE_MS
 
 
@@ -28,6 +28,9 @@ def sweep(runtime: Runtime, app: App) -> None:
     for run in ledger.sweep(app.shard, runtime.sender):
         log.info("run.swept", app=app.name, run=run)
     ledger.trim_urgent(app.shard, runtime.sender)
+    for category in app.categories.values():
+        if category.caps:
+            caps.sweep(app.shard, category)
 
 
 def warn_of_stranded_apps(runtime: Runtime) -> None:

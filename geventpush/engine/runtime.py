@@ -3,8 +3,10 @@
 import time
 from dataclasses import dataclass
 
+from geventpush.audience.recheck import Rechecker
 from geventpush.engine.meters import Meters
 from geventpush.logs import Outage
+from geventpush.model.categories import Categories, read_categories
 from geventpush.model.cooperative import give_way
 from geventpush.providers import (
     TokenCleaners,
@@ -32,6 +34,9 @@ class App:
     providers: dict[str, Provider]
     token_cleaners: TokenCleaners
     meters: Meters
+    categories: Categories
+    recheckers: dict[str, Rechecker]
+    """By the name of their database. All apps share them."""
 
 
 class Runtime:
@@ -46,7 +51,9 @@ class Runtime:
 
     def load(self, settings: Settings) -> None:
         """Raises InputError and changes nothing if the settings are bad. Makes no connection."""
-        sender = settings.sender
+        sender, categories = settings.sender, read_categories(settings)
+        databases = {name: open_database(settings, name) for name in settings.databases}
+        recheckers = {name: Rechecker(database) for name, database in databases.items()}
         apps = {}
         for name in settings.apps:
             give_way()  # Reading an app's keys takes a while, and a reload must not stop sending.
@@ -58,10 +65,8 @@ class Runtime:
                 )
                 for kind in provider_types(settings, name)
             }
-            apps[name] = App(
-                name, shard, providers, token_cleaners(settings, name, providers), meters
-            )
-        databases = {name: open_database(settings, name) for name in settings.databases}
+            cleaners = token_cleaners(settings, name, providers)
+            apps[name] = App(name, shard, providers, cleaners, meters, categories, recheckers)
         self.close()
         self.settings, self.sender, self.apps, self.databases = settings, sender, apps, databases
 

@@ -6,6 +6,7 @@ Every way in which a slice can end is decided here:
 - a daemon died holding it, and the campaign says never twice: `unknown`;
 - its job cannot be decoded, or it keeps killing daemons: parked, as `failed`;
 - a stage of the pipeline ends or defers some devices: that is recorded for them alone;
+- a stage cannot decide, as while the database is away: it is handed back, and its run rests;
 - it was leased only to be screened for such devices: the others are handed back unsent;
 - the rest is sent, and the judge turns the replies into outcomes and retries;
 - on an unforeseen error nothing is settled: the lease runs out and the rescuer counts a crash.
@@ -18,6 +19,8 @@ import time
 import msgspec
 from msgspec.structs import replace
 
+from geventpush.clock import clock
+from geventpush.engine.clearance import Clearance
 from geventpush.engine.heartbeat import Permit
 from geventpush.engine.judge import Judge
 from geventpush.engine.runtime import NOT_CONFIGURED, App
@@ -26,14 +29,16 @@ from geventpush.model.campaign import OnDoubt
 from geventpush.model.devices import Devices, Ending, Job
 from geventpush.model.outcome import UNSENT, Action, Outcome, Verdict, Verdicts
 from geventpush.model.run import RETRY_MARK, Plan
-from geventpush.model.slices import Lease, Requeue, Settlement
-from geventpush.pipeline.look_ups import LiveLookUps
+from geventpush.model.slices import Lease, Requeue, Rest, Settlement
+from geventpush.pipeline.look_ups import CannotAnswerError, LiveLookUps
 from geventpush.pipeline.send import Prepared, prepare
 from geventpush.pipeline.stage import SendContext
+from geventpush.providers.base import Provider
 from geventpush.settings import SenderSettings
 from geventpush.store import lanes
 from geventpush.store.lanes import Claim
 
+_REST_MS = 2000
 _REFUSALS = (Action.HOLD, Action.SUSPECT, Action.FAIL)
 
 _decode_job = msgspec.msgpack.Decoder(Job).decode
@@ -99,16 +104,43 @@ def _send(
         hold = Verdict(Action.HOLD, NOT_CONFIGURED, detail)
         return _judge(judge(job.devices), dict.fromkeys(range(lease.count), hold))
 
-    look_ups = LiveLookUps(app.shard, lease.run)
-    context = SendContext(type(provider), plan, job, look_ups, lease.claimed_at, provider)
-    prepared = prepare(context, lease.run)
-    if lease.is_screening or not prepared.devices:
-        verdicts = dict.fromkeys(range(len(prepared.devices)), UNSENT)
-    else:
-        verdicts = provider.send(prepared.batch, permit.is_valid)
+    try:
+        prepared, verdicts = _prepare_and_send(app, lease, job, plan, provider, permit)
+    except CannotAnswerError as error:
+        alert("run.waiting", app=app.name, run=lease.run, reason=str(error))
+        return Settlement(
+            requeues=[Requeue(job, 0)], rest=Rest(_REST_MS, error.subject, str(error))
+        )
     settlement = _judge(judge(prepared.devices), verdicts)
     _add_unsent(settlement, prepared, lease, job)
     return settlement
+
+
+def _prepare_and_send(
+    app: App, lease: Lease, job: Job, plan: Plan | None, provider: Provider, permit: Permit
+) -> tuple[Prepared, Verdicts]:
+    look_ups = LiveLookUps(app.shard, lease.run, app.recheckers, will_send=not lease.is_screening)
+    context = SendContext(
+        lease.run,
+        type(provider),
+        plan,
+        job,
+        look_ups,
+        lease.claimed_at,
+        app.categories,
+        app.token_cleaners[provider.name],
+        lease.ends,
+        provider,
+    )
+    with Clearance(look_ups.still_hold) as clearance:
+        prepared = prepare(context)
+        if lease.is_screening or not prepared.devices:
+            return prepared, dict.fromkeys(range(len(prepared.devices)), UNSENT)
+        if prepared.until_ms:
+            clearance.end_within(prepared.until_ms / 1000 - clock.now())
+        return prepared, provider.send(
+            prepared.batch, lambda: permit.is_valid() and clearance.is_valid()
+        )
 
 
 def _judge(judge: Judge, verdicts: Verdicts) -> Settlement:
@@ -126,6 +158,7 @@ def _add_unsent(settlement: Settlement, prepared: Prepared, lease: Lease, job: J
         delay_s = (until_ms - lease.claimed_at) / 1000
         settlement.requeues.append(Requeue(job.with_devices(devices, reason=reason), delay_s))
     settlement.moved |= bool(prepared.ended or prepared.deferred)
+    settlement.is_all_screened = not prepared.devices
 
 
 def _park(app: App, lease: Lease, job: Job, reason: str) -> Settlement:

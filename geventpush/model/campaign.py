@@ -22,7 +22,7 @@ from geventpush.model.message_input import (
 from geventpush.model.schedule import Schedule
 from geventpush.model.sections import read_sections, to_written, with_empty_tables
 from geventpush.settings.checks import NAME, NAME_RULE
-from geventpush.units import UNLIMITED, Choice, Duration, Rate
+from geventpush.units import UNLIMITED, Choice, Duration, DurationOrNever, Rate
 
 _SOURCES = ("sql", "csv", "segment", "devices")
 _CAMPAIGN_WIDE_KEYS = ("canary", "expires_after", "on_doubt")
@@ -44,6 +44,7 @@ class NamedAudience(Struct, frozen=True, omit_defaults=True):
     params: dict[str, str | int | float | bool | None] = {}
     devices: list[Table] | None = None
     platform: str | None = None
+    recheck_after: DurationOrNever | None = None
 
 
 class Audience(NamedAudience, frozen=True):
@@ -58,8 +59,9 @@ class Audience(NamedAudience, frozen=True):
         given = [key for key in _SOURCES if getattr(self, key) is not None]
         if len(given) != 1:
             raise ValueError("give exactly one of `sql`, `csv`, `segment` and `devices`")
-        if self.params and given[0] not in ("sql", "segment"):
-            raise ValueError("`params` goes with `sql` or `segment`; remove it")
+        for key in ("params", "recheck_after"):
+            if getattr(self, key) not in ({}, None) and given[0] not in ("sql", "segment"):
+                raise ValueError(f"`{key}` goes with `sql` or `segment`; remove it")
         if self.csv is not None and not self.csv.isprintable():
             raise ValueError("`csv` is not a path; write a backslash as \\\\ or /")
         if self.encoding and given != ["csv"]:
@@ -76,6 +78,7 @@ class Campaign(Struct, frozen=True):
     on_doubt: OnDoubt = OnDoubt.RESEND
     canary: Annotated[int, Meta(ge=1, le=10**9)] | None = None
     schedule: Schedule | None = None
+    category: str | None = None
 
     def __post_init__(self) -> None:
         if not NAME.fullmatch(self.id):
@@ -89,11 +92,12 @@ class Campaign(Struct, frozen=True):
         Defaults are left out, so that a new key never changes a stored fingerprint. The source of
         listed or CSV rows is left out too, since they count by their content.
         """
-        audience = msgspec.to_builtins(self.audience)
+        audience = msgspec.to_builtins(self.audience, enc_hook=str)
         parts = {
             "audience": {k: audience[k] for k in audience.keys() - {"csv", "encoding", "devices"}},
             "schedule": self.schedule and self.schedule.timing(),
             "canary": self.canary,
+            "category": self.category and self.category.strip().lower(),
             "on_doubt": self.on_doubt is OnDoubt.SKIP,
             "expires_after": self.expires_after != _DEFAULT_EXPIRY and self.expires_after.ms,
         }
@@ -165,7 +169,7 @@ def parse_changes(raw: Table, source: object) -> Changes:
 
 def _prepared(raw: Table, source: object) -> Table:
     for section in ("message", "audience", "schedule"):
-        for key in (*_CAMPAIGN_WIDE_KEYS, "rate"):
+        for key in (*_CAMPAIGN_WIDE_KEYS, "rate", "category"):
             if isinstance(raw.get(section), dict) and key in raw[section]:
                 raise _misplaced((section, key), source)
     raw = dict(with_normal_message(raw, source))

@@ -33,6 +33,8 @@ class Page(Struct, omit_defaults=True):
     columns: dict[str, list[Any]]
     faults: dict[int, str] = {}
     """Rows that the reader could not make sense of, by position."""
+    read_ms: int = 0
+    """When a query's page was read. A file or a list has 0."""
 
     def __len__(self) -> int:
         return len(self.columns["id"])
@@ -149,6 +151,8 @@ class UrgentMessage(Struct, array_like=True):
     collapse_id: str
     ends_ms: int
     gorush: GorushMeta | None = None
+    category: str | None = None
+    """A push without one, such as a login code, is bound by no opt-out, cap or quiet hours."""
 
     @property
     def target(self) -> Target:
@@ -171,6 +175,8 @@ class Job(Struct, omit_defaults=True):
     """When they were caught in what looked like an outage."""
     refused_in_round: int | None = None
     """The run's round in which they were refused, if their lane was still proving its settings."""
+    read_ms: int = 0
+    """When their rows were read, if their run rechecks its audience."""
     pushes: dict[int, UrgentMessage] = {}
     """The messages of urgent devices, by `Devices.push_numbers`."""
 

@@ -6,11 +6,15 @@ run of an app, call `store.gate.require` before storing anything of it.
 
 from geventpush.model.run import Plan
 
-FEATURES = ("sections",)
+PEOPLE = "people"
+"""Opt-outs, categories, rechecks, and pushes by user or for later."""
+FEATURES = ("sections", PEOPLE)
 """What this release honours. `sections` is a plug-in's own section of a message."""
 
 
 def needs_of(plan: Plan) -> list[str]:
     """The features that a daemon must have to run the plan. An edit never takes one away."""
     needs = set(plan.needs)
+    if plan.category or plan.recheck:
+        needs.add(PEOPLE)
     return sorted(needs)

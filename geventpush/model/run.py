@@ -19,6 +19,13 @@ class Query(Struct, frozen=True, omit_defaults=True):
     params: dict[str, Any] = {}
 
 
+class Recheck(Struct, frozen=True):
+    """A row that was read more than `after_ms` ago must still come from `query` to be sent."""
+
+    query: Query
+    after_ms: int
+
+
 class Plan(Struct, frozen=True, omit_defaults=True):
     """All that a daemon needs to feed and send a run. Stored as JSON."""
 
@@ -42,6 +49,10 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     rows_digest: str = ""
     origin: str | None = None
     """The back office's row, so that a copy of it is not taken for the same campaign."""
+    category: str | None = None
+    """Its caps and quiet hours are those of the sending daemon's settings, so they can change."""
+    recheck: Recheck | None = None
+    """It has a copy of `query`, since the run that `retry` starts reads no query of its own."""
     needs: list[str] = []
     """The features that a daemon must have to run it. `store.gate.admit` fills this in."""
 

@@ -78,6 +78,14 @@ class Backoff(Struct, frozen=True):
     restart_ramp: bool
 
 
+class Rest(Struct, frozen=True):
+    """The whole run waits for something that the stages need, such as the audience's database."""
+
+    delay_ms: int
+    subject: str
+    reason: str
+
+
 @dataclass(slots=True)
 class Settlement:
     """Every device of the slice stands in exactly one of `endings` and `requeues`."""
@@ -101,6 +109,9 @@ class Settlement:
     """Failed tokens that the provider blamed, rather than the message."""
     backoff: Backoff | None = None
     provider_answered: bool = False
+    rest: Rest | None = None
+    is_all_screened: bool = False
+    """The stages ended or deferred every device, so the next jobs may hold many more such."""
     undecodable_job: bytes | None = None
     job: Job | None = None
     """The slice's devices and messages, from which the store reports to waiting callers."""

@@ -14,6 +14,7 @@ from typing import Literal
 
 from geventpush.clock import describe_skew
 from geventpush.errors import GeventpushError
+from geventpush.model.categories import read_categories
 from geventpush.providers import open_provider, provider_types
 from geventpush.providers.base import EXPIRY_WARNING_DAYS, Provider
 from geventpush.redaction import redact
@@ -56,7 +57,7 @@ def catching(subject: str, findings: Iterator[Finding]) -> Iterator[Finding]:
 
 
 def _check_sections(settings: Settings) -> Iterator[Finding]:
-    _ = settings.sender, settings.platforms
+    _ = settings.sender, settings.platforms, settings.users, read_categories(settings)
     for name in settings.segments:
         settings.choose_database(settings.segment(name).database)
     yield Finding("settings", "ok", str(settings.path))

@@ -18,10 +18,11 @@ from geventpush.audience.query import SqlAudience
 from geventpush.model.campaign import Campaign
 from geventpush.model.devices import Cell, Devices, Job, Page
 from geventpush.model.outcome import Outcome
-from geventpush.model.pages import FedPage
+from geventpush.model.pages import FedPage, Queued
 from geventpush.model.personal import PayloadTemplate
 from geventpush.model.run import Plan
 from geventpush.model.timestamps import iso
+from geventpush.model.users import UserCount
 from geventpush.operations import planning
 from geventpush.operations.forecast import Forecast, forecast
 from geventpush.operations.planning import Planned
@@ -31,13 +32,13 @@ from geventpush.pipeline.feed import feed_page
 from geventpush.pipeline.look_ups import ReadOnlyLookUps
 from geventpush.pipeline.render import renderer_for
 from geventpush.pipeline.send import Prepared, prepare
-from geventpush.pipeline.stage import SendContext
 from geventpush.providers import provider_type
 from geventpush.sql.connecting import open_database
 from geventpush.store import runs
 
 DEFAULT_LANGUAGE = "default"
 _RUN = "@dry-run"
+_PAST_GRACE = "their local time is past its grace"
 _NEXT_RUNS = 5
 _MOST_SAMPLES = 20
 _EXAMPLE_IDS = 5
@@ -59,10 +60,15 @@ class Sample(msgspec.Struct, frozen=True):
 class DryRun:
     id: str
     app: str
+    category: str | None
     total: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     failed: Counter[str] = field(default_factory=Counter)
-    expired: int = 0
+    expired: Counter[str] = field(default_factory=Counter)
+    deferred: Counter[str] = field(default_factory=Counter)
+    """Devices that would wait, by reason. They also count under what becomes of them then."""
+    users: int = 0
+    sendable_users: int = 0
     example_ids: dict[str, list[Cell]] = field(default_factory=lambda: defaultdict(list))
     languages: Counter[str] = field(default_factory=Counter)
     unknown_platforms: Counter[str] = field(default_factory=Counter)
@@ -87,7 +93,11 @@ class DryRun:
             "sendable": self.platforms.total(),
             "skipped": self.skipped.total(),
             "failed": self.failed.total(),
-            "expired": self.expired,
+            "expired": self.expired.total(),
+            "deferred": self.deferred.total(),
+            "users": self.users,
+            "sendable_users": self.sendable_users,
+            "category": self.category,
             "reasons": dict((self.skipped + self.failed).most_common()),
             "example_ids": self.example_ids,
             "platforms": self.platforms,
@@ -115,7 +125,8 @@ class _DryRunner:
         self._shard = workspace.shard(planned.app)
         self._planned = planned
         self._now_ms = self._shard.now_ms()
-        self._result = DryRun(planned.campaign.id, planned.app)
+        self._result = DryRun(planned.campaign.id, planned.app, planned.plan.category)
+        self._users, self._sendable_users = UserCount(), UserCount()
         self._look_ups = ReadOnlyLookUps(self._shard, _RUN)
         self._largest: Counter[str] = Counter()
         """The size of each provider's largest personal payload."""
@@ -139,6 +150,7 @@ class _DryRunner:
             survey.add(page, fed_page)
             self._count_page(fed_page, plan)
         result.total = survey.rows
+        result.users, result.sendable_users = int(self._users), int(self._sendable_users)
         result.unknown_platforms = survey.unknown_platforms
         result.unknown_zones = survey.unknown_zones
         result.forecast = forecast(
@@ -156,27 +168,31 @@ class _DryRunner:
         self._look_ups.note_queued(fed_page.digests)
         result.fallback_zone += fed_page.fallback_zone
         for ending in fed_page.endings:
+            self._users.add(ending.devices)
             self._count_unsent(ending.outcome, ending.reason, ending.devices)
-        for provider, job, due_ms, _ in fed_page.jobs:
-            at_ms = due_ms or (timing.at_ms if timing else self._now_ms)
+        for queued in fed_page.jobs:
+            self._users.add(queued.job.devices)
+            at_ms = queued.due_ms or (timing.at_ms if timing else self._now_ms)
             if timing and at_ms + timing.grace_ms < self._now_ms:
-                result.expired += len(job.devices)
+                result.expired[_PAST_GRACE] += len(queued.job.devices)
             else:
-                self._count_job(provider, job, plan, at_ms, at_ms + plan.expires_after_ms)
+                self._count_job(queued._replace(ends_ms=at_ms + plan.expires_after_ms), plan, at_ms)
 
-    def _count_job(self, provider: str, job: Job, plan: Plan, at_ms: int, ends_ms: int) -> None:
+    def _count_job(self, queued: Queued, plan: Plan, at_ms: int) -> None:
         """Run the send's stages as of `at_ms`, and again for deferred devices as of their time."""
-        context = SendContext(provider_type(provider), plan, job, self._look_ups, at_ms)
-        prepared = prepare(context, _RUN)
+        # Named like a cron campaign's occurrence, so that its caps get the same slack.
+        run = f"{self._result.id}{_RUN}"
+        prepared = prepare(self._planned.send_context(run, plan, queued, self._look_ups, at_ms))
         for each in prepared.ended:
             self._count_unsent(*each)
         if prepared.devices:
-            self._count_sent(provider, at_ms, prepared)
-        for until_ms, devices, _ in prepared.deferred:
-            if until_ms < ends_ms:
-                self._count_job(provider, Job(devices), plan, until_ms, ends_ms)
+            self._count_sent(queued.provider, at_ms, prepared)
+        for until_ms, devices, reason in prepared.deferred:
+            if until_ms < (queued.ends_ms or 0):
+                self._result.deferred[reason or ""] += len(devices)
+                self._count_job(queued._replace(job=Job(devices)), plan, until_ms)
             else:
-                self._result.expired += len(devices)
+                self._result.expired[f"{reason} would outlast `expires_after`"] += len(devices)
 
     def _message_warnings(self) -> list[str]:
         warnings = message_warnings(self._planned.plan, self._result.platforms)
@@ -218,6 +234,7 @@ class _DryRunner:
     def _count_sent(self, provider: str, at_ms: int, prepared: Prepared) -> None:
         result, count, batch = self._result, len(prepared.devices), prepared.batch
         result.waves[at_ms][provider] += count
+        self._sendable_users.add(prepared.devices)
         if batch.fills:
             longest = max(batch.fills, key=lambda fills: sum(map(len, fills)))
             size = renderer_for(self._planned.plan.message, provider_type(provider)).size(longest)
@@ -232,7 +249,10 @@ class _DryRunner:
     def _sample(self, provider: str, language: str, prepared: Prepared, at: int) -> Sample:
         kind, batch = provider_type(provider), prepared.batch
         renderer = renderer_for(self._planned.plan.message, kind)
-        fills, envelope = batch.fills[at] if batch.fills else [], batch.envelopes[0]
+        fills, envelope = (
+            batch.fills[at] if batch.fills else [],
+            batch.for_each(lambda each: each)[at],
+        )
         return Sample(
             provider,
             language,

@@ -1,5 +1,6 @@
 """From a campaign to a plan: everything that can be checked before anything is queued."""
 
+import math
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -14,13 +15,17 @@ from geventpush.audience.query import SqlAudience
 from geventpush.documents import suggest
 from geventpush.errors import InputError, blaming
 from geventpush.model.campaign import Audience, Campaign
+from geventpush.model.categories import Categories, read_categories
 from geventpush.model.devices import Page
+from geventpush.model.pages import Queued
 from geventpush.model.personal import personal_message
-from geventpush.model.run import Plan, Query, default_collapse_id
+from geventpush.model.run import Plan, Query, Recheck, default_collapse_id
 from geventpush.model.schedule import Timing
 from geventpush.model.timestamps import iso
 from geventpush.pipeline.feed import platform_name
+from geventpush.pipeline.look_ups import LookUps
 from geventpush.pipeline.render import Renderer, check_sendable
+from geventpush.pipeline.stage import SendContext
 from geventpush.providers import TokenCleaners, provider_type, provider_types, token_cleaners
 from geventpush.settings import Settings
 from geventpush.sql.connecting import open_database
@@ -34,16 +39,28 @@ class Planned:
     app: str
     plan: Plan
     cleaners: TokenCleaners
+    categories: Categories
     first: list[Page]
     """The first page or two of the audience, which were read for the checks."""
     rows: Iterator[Page]
     """All pages of a file or a list, `first` included. A query has none."""
 
+    def send_context(
+        self, run: str, plan: Plan, queued: Queued, look_ups: LookUps, at_ms: int
+    ) -> SendContext:
+        """What the send's stages need to judge a job as a daemon would at `at_ms`."""
+        kind, clean = provider_type(queued.provider), self.cleaners[queued.provider]
+        ends_ms = queued.ends_ms or at_ms + plan.expires_after_ms
+        return SendContext(
+            run, kind, plan, queued.job, look_ups, at_ms, self.categories, clean, ends_ms
+        )
+
 
 def plan_campaign(settings: Settings, campaign: Campaign, folder: Path) -> Planned:
     """Check a campaign and try its audience. `folder` is where a relative CSV path starts."""
     app, audience = settings.choose_app(campaign.app), campaign.audience
-    plan = _make_plan(settings, app, campaign)
+    categories = read_categories(settings)
+    plan = _make_plan(settings, app, campaign, categories)
     used = _columns_used(plan)  # first, so that a bad message costs no query
     rows: Iterator[Page] = iter(())
     with blaming("audience"):
@@ -59,7 +76,8 @@ def plan_campaign(settings: Settings, campaign: Campaign, folder: Path) -> Plann
     if first:
         plan = replace(plan, columns=list(dict.fromkeys([*first[0].columns, "platform"])))
         _check_columns(used, plan.columns)
-    return Planned(campaign, app, plan, token_cleaners(settings, app, plan.providers), first, rows)
+    cleaners = token_cleaners(settings, app, plan.providers)
+    return Planned(campaign, app, plan, cleaners, categories, first, rows)
 
 
 def check_message(plan: Plan) -> None:
@@ -92,7 +110,7 @@ def already_past(timing: Timing) -> InputError:
     )
 
 
-def _make_plan(settings: Settings, app: str, campaign: Campaign) -> Plan:
+def _make_plan(settings: Settings, app: str, campaign: Campaign, categories: Categories) -> Plan:
     providers = [kind.name for kind in provider_types(settings, app)]
     platform = None
     if (word := campaign.audience.platform) is not None:
@@ -103,6 +121,7 @@ def _make_plan(settings: Settings, app: str, campaign: Campaign) -> Plan:
                 f" {suggest(word, providers)}",
                 "audience.platform",
             )
+    query, named = _query_of(settings, campaign.audience), campaign.category
     return Plan(
         message=campaign.message,
         default_collapse_id=default_collapse_id(campaign.id),
@@ -110,12 +129,20 @@ def _make_plan(settings: Settings, app: str, campaign: Campaign) -> Plan:
         expires_after_ms=campaign.expires_after.ms,
         rate=campaign.rate.limit,
         on_doubt=campaign.on_doubt,
-        query=_query_of(settings, campaign.audience),
+        query=query,
         default_platform=platform,
         timing=campaign.schedule.timing() if campaign.schedule else None,
         canary=campaign.canary,
         fixed_parts=campaign.fixed_parts(),
+        category=categories.default if named is None else categories.choose(named),
+        recheck=_recheck_of(settings, campaign.audience, query) if query else None,
     )
+
+
+def _recheck_of(settings: Settings, audience: Audience, query: Query) -> Recheck | None:
+    after = audience.recheck_after
+    after = settings.sender.recheck_after if after is None else after
+    return None if after is None or math.isinf(after) else Recheck(query, after.ms)
 
 
 def _query_of(settings: Settings, audience: Audience) -> Query | None:

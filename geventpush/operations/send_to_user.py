@@ -1,5 +1,6 @@
 """`--to-user`: the real message to one user's devices, from this process and unrecorded."""
 
+import dataclasses
 import secrets
 from collections.abc import Iterator
 from contextlib import closing
@@ -13,16 +14,17 @@ from geventpush.audience.query import SqlAudience
 from geventpush.clock import clock
 from geventpush.errors import InputError
 from geventpush.model.campaign import Campaign
+from geventpush.model.categories import Categories, Category
 from geventpush.model.devices import Cell, Devices, Page
 from geventpush.model.outcome import Action, Outcome, Verdict
 from geventpush.model.timestamps import iso
+from geventpush.model.users import user_name
 from geventpush.operations import planning
 from geventpush.operations.planning import Planned
 from geventpush.operations.workspace import Workspace
 from geventpush.pipeline.feed import feed_page
 from geventpush.pipeline.look_ups import ReadOnlyLookUps
 from geventpush.pipeline.send import Prepared, prepare
-from geventpush.pipeline.stage import SendContext
 from geventpush.providers import open_provider, provider_type
 from geventpush.providers.base import Provider
 from geventpush.providers.replies import UNREACHABLE
@@ -31,9 +33,12 @@ from geventpush.sql.connecting import open_database
 from geventpush.store.pages import TEST_RUN
 
 MAX_DEVICES = 100
+_TESTERS = "Users under `users.testers` in the settings get tests all the same."
 _SKIPPED = {
     "retired": "Not sent: a provider called this token gone. See `geventpush tokens revive`.",
     "duplicate": "Not sent: an earlier row has the same token.",
+    "opted out": "Not sent: the user has opted out. See `geventpush users show`.",
+    "capped": f"Not sent: the user has reached the category's cap. {_TESTERS}",
 }
 
 
@@ -69,10 +74,13 @@ def send_to_user(workspace: Workspace, campaign: Campaign, folder: Path, user: s
         )
         for queued in fed_page.jobs
     }
-    for name, job, _, _ in fed_page.jobs:
-        with closing(providers[name]) as provider:
-            context = SendContext(type(provider), plan, job, look_ups, now_ms, provider)
-            answers += _send(provider, prepare(context, TEST_RUN))
+    if user_name(user) in map(user_name, settings.users.testers):
+        unbound = Categories({name: Category(name) for name in planned.categories})
+        planned = dataclasses.replace(planned, categories=unbound)
+    for queued in fed_page.jobs:
+        with closing(providers[queued.provider]) as provider:
+            context = planned.send_context(TEST_RUN, plan, queued, look_ups, now_ms)
+            answers += _send(provider, prepare(dataclasses.replace(context, provider=provider)))
     return answers
 
 
@@ -106,7 +114,7 @@ def _send(provider: Provider, prepared: Prepared) -> Iterator[Answer]:
     for each in prepared.ended:
         yield from _not_sent(provider.name, *each)
     for until_ms, devices, reason in prepared.deferred:
-        words = f"Not sent now: {reason}. A campaign would wait until {iso(until_ms)}."
+        words = f"Not sent now: {reason}. A campaign would wait until {iso(until_ms)}. {_TESTERS}"
         yield from (
             Answer(row, provider.name, Outcome.SKIPPED, reason, words) for row in devices.ids
         )

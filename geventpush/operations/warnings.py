@@ -20,10 +20,11 @@ from geventpush.pipeline.dedupe import RECENTLY_REFUSED, RETIRED
 from geventpush.pipeline.feed import UNKNOWN_PLATFORM, feed_page
 from geventpush.pipeline.look_ups import LookUps
 from geventpush.pipeline.send import screen
-from geventpush.pipeline.stage import SendContext
 from geventpush.providers import provider_type
 from geventpush.providers.misplaced import MisplacedTokens
 
+_LONG_WAIT_S = 60
+_ASSUMED_ROWS = 1_000_000
 _WIDE_ROW_BYTES = 1000
 _MOST_VALUES_KEPT = 100
 _MOST_VALUES_SHOWN = 10
@@ -40,9 +41,9 @@ def warnings_at_first(planned: Planned) -> list[str]:
         fed_page = feed_page(page, plan, planned.cleaners, look_ups, now_ms, PAGE_ROWS)
         survey.add(page, fed_page)
         reasons += count_reasons(fed_page.endings)
-        for provider, job, _, _ in fed_page.jobs:
-            providers.add(provider)
-            context = SendContext(provider_type(provider), plan, job, look_ups, now_ms)
+        for queued in fed_page.jobs:
+            providers.add(queued.provider)
+            context = planned.send_context(planned.campaign.id, plan, queued, look_ups, now_ms)
             for _, reason, devices in screen(context).ended:
                 reasons[reason or ""] += len(devices)
     warnings = warnings_about(planned)
@@ -64,6 +65,17 @@ def warnings_about(planned: Planned) -> list[str]:
         warnings.append("The audience has no `language` column, so all get the default text.")
     if plan.timing and plan.timing.local and "timezone" not in plan.columns:
         warnings.append(f"The audience has no `timezone` column, so all go by {plan.timing.zone}.")
+    category = planned.categories.get(plan.category or "")
+    has_quiet_hours = bool(category and category.quiet_hours and not plan.message.silent)
+    if category and has_quiet_hours and "timezone" not in plan.columns:
+        warnings.append(
+            f"The audience has no `timezone` column, so quiet hours go by {category.zone}."
+        )
+    if cause := _why_rows_wait(planned, has_quiet_hours):
+        warnings.append(
+            f"Rows are read early and may wait long, {cause}. Whoever leaves the audience meanwhile"
+            ' is still sent to. To ask the query again, set `recheck_after = "1m"` under [sender].'
+        )
     dates = (cell for page in planned.first for cell in page.columns.get("registered_at", [])[:100])
     if odd := next((cell for cell in dates if cell and read_moment(cell, now_ms) is None), None):
         warnings.append(
@@ -78,6 +90,22 @@ def warnings_about(planned: Planned) -> list[str]:
                 " If it marks thousands, export the column without it."
             )
     return warnings
+
+
+def _why_rows_wait(planned: Planned, has_quiet_hours: bool) -> str | None:
+    """Why a query's rows may be stale when they are sent, unless they are rechecked."""
+    plan, rows = planned.plan, sum(map(len, planned.first))
+    if not plan.query or plan.recheck or planned.campaign.audience.recheck_after is not None:
+        return None
+    # Of an audience that fills its first page, nothing says how large it is.
+    rows = _ASSUMED_ROWS if rows >= PAGE_ROWS else rows
+    causes = {
+        "since the canary pauses the run": plan.canary,
+        "until their local time": plan.timing and plan.timing.local,
+        "through quiet hours": has_quiet_hours,
+        "at this `rate`": plan.rate and rows / plan.rate > _LONG_WAIT_S,
+    }
+    return next((cause for cause, applies in causes.items() if applies), None)
 
 
 def message_warnings(plan: Plan, providers: Iterable[str]) -> list[str]:

@@ -44,6 +44,7 @@ def feed_page(
     """Put each row in a job or an ending. A page of urgent pushes has no plan."""
     fed = FedPage()
     default = plan.default_platform if plan else None
+    read_ms = page.read_ms if plan and plan.recheck else 0
     for (platform, fault), positions in _group_rows(page, cleaners, default).items():
         devices = _devices_at(page, positions)
         if fault or not platform or platform not in cleaners:
@@ -56,7 +57,8 @@ def feed_page(
         fed.endings += [_ending(platform, each, plan) for each in split.ended]
         for due_ms, wave in [(None, split.kept), *(each[:2] for each in split.deferred)]:
             fed.digests += wave.digests
-            fed.jobs += [Queued(platform, Job(part), due_ms) for part in _cut(wave, batch_size)]
+            jobs = [Job(part, read_ms=read_ms) for part in _cut(wave, batch_size)]
+            fed.jobs += [Queued(platform, job, due_ms) for job in jobs]
     return fed
 
 

@@ -1,10 +1,12 @@
 """What a stage is: a function that keeps, ends or defers each of one provider's devices."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
+from geventpush.model.categories import Categories
 from geventpush.model.devices import Devices, Job
 from geventpush.model.outcome import Outcome
 from geventpush.model.pages import FedPage
@@ -52,12 +54,17 @@ class FeedContext:
 
 @dataclass(frozen=True, slots=True)
 class SendContext:
+    run: str
     kind: type[Provider]
     plan: Plan | None
     """Urgent pushes have no plan. Their messages are in `job.pushes`."""
     job: Job
     look_ups: LookUps
     now_ms: int
+    categories: Categories
+    clean_token: CleanToken
+    ends_ms: float = math.inf
+    """When the job's devices expire."""
     provider: Provider | None = None
     """The opened provider. A dry run reads no keys, and so has none."""
     envelopes: dict[int, Envelope] = field(default_factory=dict)

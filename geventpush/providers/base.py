@@ -114,9 +114,14 @@ class Batch:
     attempts: int = 0
     """How often these devices have failed while others passed."""
 
-    def for_each(self, items: list[T]) -> list[T]:
-        """From one for each letter to one for each device."""
-        return items * len(self.tokens) if len(items) == 1 else items
+    def for_each(self, make: Callable[[Envelope], T]) -> list[T]:
+        """What `make` gives for each device's envelope. Devices that share one share the result."""
+        if len(self.envelopes) == 1:
+            return [make(self.envelopes[0])] * len(self.tokens)
+        identities = list(map(id, self.envelopes))
+        distinct = dict(zip(identities, self.envelopes, strict=True))
+        made = {identity: make(envelope) for identity, envelope in distinct.items()}
+        return list(map(made.__getitem__, identities))
 
 
 class Provider(ABC):
@@ -233,10 +238,10 @@ class Provider(ABC):
             )
 
     def payloads(self, batch: Batch) -> list[bytes]:
-        payloads = [self.payload(envelope) for envelope in batch.envelopes]
         if batch.fills is None:
-            return batch.for_each(payloads)
-        return list(map(PayloadTemplate(payloads[0]).fill, batch.fills))
+            return batch.for_each(self.payload)
+        templates = batch.for_each(lambda envelope: PayloadTemplate(self.payload(envelope)))
+        return list(map(PayloadTemplate.fill, templates, batch.fills))
 
     def as_error(self, verdict: Verdict) -> GeventpushError:
         """For `check`."""

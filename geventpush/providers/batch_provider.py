@@ -180,7 +180,7 @@ class BatchProvider(Provider):
     def _pushes(self, batch: Batch) -> list[Push]:
         nobody = [None] * len(batch.tokens)
         columns = (batch.tokens, batch.ids or nobody, batch.user_ids or nobody)
-        rows = zip(*columns, batch.for_each(batch.envelopes), self.payloads(batch), strict=True)
+        rows = zip(*columns, batch.for_each(lambda each: each), self.payloads(batch), strict=True)
         return [
             # Each run and urgent push has its own collapse id, which a retry keeps.
             Push(

@@ -57,11 +57,11 @@ class Http2Provider(Provider):
         payloads = self.payloads(batch)
 
         def builder(bearer: str | None) -> BuildRequests:
-            envelopes = [self.request_builder(envelope, bearer) for envelope in batch.envelopes]
-            if len(envelopes) == 1:
-                return lambda chosen: envelopes[0](picked(tokens, chosen), picked(payloads, chosen))
+            builders = batch.for_each(lambda envelope: self.request_builder(envelope, bearer))
+            if len(batch.envelopes) == 1:
+                return lambda chosen: builders[0](picked(tokens, chosen), picked(payloads, chosen))
             return lambda chosen: [
-                request for at in chosen for request in envelopes[at]([tokens[at]], [payloads[at]])
+                request for at in chosen for request in builders[at]([tokens[at]], [payloads[at]])
             ]
 
         # An upper bound, for flow control.

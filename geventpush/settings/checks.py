@@ -25,6 +25,10 @@ def check_layout(raw: Table, path: Path) -> None:
         _check_tables(providers, f"apps.{app}", "apns", path)
     for key in ("databases", "segments"):
         _check_tables(raw.get(key, {}), key, "main", path)
+    _check_tables(categories := raw.get("categories", {}), "categories", "marketing", path)
+    for name in categories:
+        if not NAME.fullmatch(name) or list(map(str.lower, categories)).count(name.lower()) > 1:
+            raise InputError(f"{path}: rename the category {name!r}; use {NAME_RULE}, and once.")
     if not apps:
         raise InputError(f"{path} has no app. Add a section such as [apps.shop.apns].")
     for app, providers in apps.items():

@@ -16,6 +16,7 @@ from geventpush.errors import InputError
 from geventpush.redaction import is_file_name, looks_secret, shown_path
 from geventpush.settings.checks import check_layout
 from geventpush.settings.http import HttpSettings
+from geventpush.settings.people import UsersSettings
 from geventpush.settings.redis import FILE_KEYS, RedisSettings
 from geventpush.settings.sections import (
     BackofficeSettings,
@@ -72,6 +73,10 @@ class Settings:
     def platforms(self) -> dict[str, str]:
         """The operator's own words for a `platform` cell, each with the provider that it means."""
         return self.section(dict[str, str], "platforms")
+
+    @cached_property
+    def users(self) -> UsersSettings:
+        return self.section(UsersSettings, "users")
 
     @cached_property
     def backoffice(self) -> BackofficeSettings | None:

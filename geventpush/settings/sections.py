@@ -7,8 +7,9 @@ from msgspec import Meta, Struct
 
 from geventpush.documents import Table
 from geventpush.settings.http import HttpSettings
+from geventpush.settings.people import CategorySettings, UsersSettings
 from geventpush.settings.redis import RedisSettings
-from geventpush.units import Duration, Size
+from geventpush.units import Duration, DurationOrNever, Size
 
 
 class SenderSettings(Struct, frozen=True):
@@ -24,6 +25,8 @@ class SenderSettings(Struct, frozen=True):
     dead_token_retention: Duration = Duration(365 * 86400)
     heartbeat: Duration = Duration(10)
     stall_after: Duration = Duration(60)
+    recheck_after: DurationOrNever | None = None
+    """How long a query's row may wait before the query is asked for it again. None is never."""
 
     def __post_init__(self) -> None:
         for key in ("lease", "retention", "stall_after"):
@@ -68,6 +71,8 @@ class SettingsFile(Struct):
     sender: SenderSettings | None = None
     databases: dict[str, DatabaseSettings] = {}
     segments: dict[str, SegmentSettings] = {}
+    users: UsersSettings | None = None
+    categories: dict[str, CategorySettings] = {}
     platforms: dict[str, str] = {}
     backoffice: BackofficeSettings | None = None
     http: HttpSettings | None = None

@@ -69,6 +69,9 @@ class Keys:
         self.dead_since = f"{prefix}:dead:since"
         """Sorted set: the same digests, by when they were retired."""
 
+        self.opt_outs = f"{prefix}:opt_outs"
+        """Sorted set: a user's digest, then any category, by when the opt-out ends. Capped."""
+
         self.provider = f"{prefix}:provider:{provider}"
         """Hash: the rate, the ramp and any back-off. Expires a day after its last use."""
 
@@ -88,6 +91,10 @@ class Keys:
         """List: the last page's digests, packed in pieces. Until they are moved to `seen`."""
         self.staged = f"{self.run}:staged"
         """Hash: number to a packed Page of a CSV or a list. Until fed; with cron, until swept."""
+
+    def charges(self, category: str) -> str:
+        """Hash: a user's digest to their recent charges; see caps.py. Swept, and expires."""
+        return f"{self._prefix}:charges:{category}"
 
     def upload(self, token: str) -> str:
         """Becomes `staged` when its campaign is committed, and otherwise expires."""

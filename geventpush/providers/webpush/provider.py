@@ -159,9 +159,7 @@ class Webpush(Provider):
         return cls.payload(Envelope(message, "x" * MAX_COLLAPSE_ID_BYTES)), MAX_PLAINTEXT_BYTES
 
     def send(self, batch: Batch, may_send: Callable[[], bool]) -> Verdicts:
-        headers = batch.for_each(
-            [_delivery_headers(envelope.message) for envelope in batch.envelopes]
-        )
+        headers = batch.for_each(lambda envelope: _delivery_headers(envelope.message))
         devices = list(map(_Device, map(from_token, batch.tokens), headers, self.payloads(batch)))
         by_origin: dict[str, list[int]] = defaultdict(list)
         for at, device in enumerate(devices):

@@ -1,0 +1,18 @@
+#!lua flags=allow-oom
+-- Looks at the next thousand users of a category, and drops those whose charges have all aged out.
+-- Given: category, and longest (its longest window, in milliseconds). more_keys[1]: the charges.
+-- Returns 1 if the pass goes on, and nothing once it has come round.
+local CHARGE_BYTES, field = 12, 'charges_cursor:' .. args.category
+local cursor, found = unpack(redis.call('HSCAN', more_keys[1], redis.call('HGET', key.meta, field) or 0, 'COUNT', 1000))
+local aged = {}
+for at = 1, #found, 2 do
+  local newest = struct.unpack('>I6', found[at + 1], #found[at + 1] - CHARGE_BYTES + 1)
+  if now - newest >= args.longest then aged[#aged + 1] = found[at] end
+end
+if #aged > 0 then redis.call('HDEL', more_keys[1], unpack(aged)) end
+if cursor == '0' then
+  redis.call('HDEL', key.meta, field)
+  return false
+end
+redis.call('HSET', key.meta, field, cursor)
+return 1
