@@ -94,8 +94,8 @@ def open_provider(
     """Reads and checks its keys. Connections open on demand."""
     options = settings.section(kind.options_type, "apps", app, kind.name)
     timeout = settings.sender.request_timeout
-    provider_context = ProviderContext(app, settings.resolve, timeout, share, traffic or Traffic())
+    context = ProviderContext(app, settings.resolve, timeout, share, traffic or Traffic())
     try:
-        return kind(options, provider_context)
+        return kind(options, context)
     except InputError as error:
         raise InputError(f"{settings.path}: [apps.{app}.{kind.name}]: {error}") from None

@@ -7,21 +7,21 @@ from geventpush.model.devices import Target
 from geventpush.providers.base import MAX_TOKEN_LENGTH, InvalidTokenError
 
 # This bars only what would need escaping in JSON.
-_WORD_BYTES = (
+_OPAQUE_BYTES = (
     (string.ascii_letters + string.digits + string.punctuation).encode().translate(None, b'"\\')
 )
 
 
-def are_words(tokens: list[str]) -> bool:
+def are_opaque(tokens: list[str]) -> bool:
     lengths = set(map(len, tokens))
     return all(0 < length <= MAX_TOKEN_LENGTH for length in lengths) and (
-        not "".join(tokens).encode().translate(None, _WORD_BYTES)
+        not "".join(tokens).encode().translate(None, _OPAQUE_BYTES)
     )
 
 
-def clean_word(cell: str | bytes, what: str) -> str:
+def clean_opaque_token(cell: str | bytes, what: str) -> str:
     token = (cell.decode("latin-1") if isinstance(cell, bytes) else cell).strip().strip("\"'")
-    if not are_words([token]):
+    if not are_opaque([token]):
         raise InvalidTokenError(f"not {what}, which is one word of printable ASCII")
     return token
 

@@ -1,4 +1,4 @@
-"""What the engine asks of a provider. A provider knows nothing of Redis or campaigns."""
+"""The base class of providers, and what it is given. A provider knows nothing of Redis or runs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -8,15 +8,17 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
 
+import msgspec
 from msgspec import NODEFAULT, Meta, Struct
 from msgspec.structs import fields
 
-from geventpush.documents import Table, check_keys
-from geventpush.errors import GeventpushError, InputError, UnreachableError
+from geventpush.documents import Table, check_keys, suggest
+from geventpush.errors import InputError, UnreachableError
 from geventpush.model.devices import Cell, Target
-from geventpush.model.message import Message
-from geventpush.model.outcome import Action, Verdict, Verdicts
+from geventpush.model.message import MAX_COLLAPSE_ID_BYTES, Message
+from geventpush.model.outcome import Action, Verdicts
 from geventpush.model.personal import Fills, PayloadTemplate
+from geventpush.providers.credential import Credential, VerdictError
 from geventpush.providers.keys import KeyMaterial, clean_pem
 from geventpush.settings import Settings
 from geventpush.transport.proxy import choose_proxy
@@ -25,7 +27,8 @@ from geventpush.transport.traffic import Traffic
 from geventpush.units import UNLIMITED, Duration, Rate
 
 ShareCredential = Callable[[str, str | None, str], str]
-"""(name, stale, fresh): stores `fresh` if nothing or `stale` is stored; returns what is stored."""
+"""A compare-and-set on a token that all daemons share, called with (name, stale, fresh). It stores
+`fresh` if nothing or `stale` is stored, and returns what is stored afterwards."""
 
 CERTIFICATE_EXPIRED = "CertificateExpired"
 EXPIRY_WARNING_DAYS = 30
@@ -37,11 +40,11 @@ _fields: Callable[[type], Any] = cache(fields)
 
 
 class InvalidTokenError(ValueError):
-    """The message becomes a skipped row's reason, so it never quotes the token."""
+    """A cell holds no valid token. The text becomes the row's reason, so it must not quote it."""
 
 
 class Options(Struct, frozen=True, kw_only=True):
-    """The keys that every provider's section takes."""
+    """The keys that every provider's section of the settings takes."""
 
     rate: Rate = UNLIMITED
     ramp: Duration = Duration(0)
@@ -68,12 +71,12 @@ class Options(Struct, frozen=True, kw_only=True):
             raise ValueError('`proxy_password` needs a user, as in "http://user@proxy:3128"')
 
     def __repr__(self) -> str:
-        """Without the values, since several are secret."""
+        """Leave out the values, since several are secret."""
         return f"{type(self).__name__}(...)"
 
 
 class HostedOptions(Options, frozen=True, kw_only=True):
-    """Of a provider that has a fixed host."""
+    """The options of a provider that has a fixed host, which `endpoint` replaces."""
 
     endpoint: str | None = None
 
@@ -85,8 +88,11 @@ class HostedOptions(Options, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, slots=True)
 class ProviderContext:
+    """What a provider is given besides its options."""
+
     app: str
     resolve: Callable[[str], Path]
+    """Makes a path from the settings absolute."""
     request_timeout: float
     share: ShareCredential
     traffic: Traffic = field(default_factory=Traffic)
@@ -94,19 +100,23 @@ class ProviderContext:
 
 @dataclass(frozen=True, slots=True)
 class Envelope:
+    """A message, with what its run or urgent push adds to it."""
+
     message: Message
     collapse_id: str
-    """Applies if the message has none."""
+    """The collapse id to use if the message has none."""
     target: Target = "token"
 
 
 @dataclass(frozen=True, slots=True)
 class Batch:
+    """The devices of one call of `Provider.send`, as columns. Verdicts are by position in them."""
+
     tokens: list[str]
     envelopes: list[Envelope]
-    """One for all, or one for each."""
+    """One envelope for all the devices, or one for each device."""
     fills: list[Fills] | None = None
-    """Each device's personal texts, for the marks in the one letter."""
+    """Each device's personal texts, for the marks in the message of the only envelope."""
     is_urgent: bool = False
     run: str = ""
     ids: list[Cell] = field(default_factory=list)
@@ -115,18 +125,23 @@ class Batch:
     """How often these devices have failed while others passed."""
 
     def for_each(self, items: list[T]) -> list[T]:
-        """From one for each letter to one for each device."""
+        """Turn a list with one item for each envelope into one with an item for each device."""
         return items * len(self.tokens) if len(items) == 1 else items
 
 
 class Provider(ABC):
+    """One app's way to send through one gateway.
+
+    The class methods check and encode, and need no secret, so commands and dry runs call them too.
+    """
+
     name: ClassVar[str]
     title: ClassVar[str]
     options_type: ClassVar[type[Options]] = Options
     advice: ClassVar[dict[str, str]] = {}
-    """By reason: the likely cause and the remedy, for when it stops a campaign."""
+    """By a verdict's reason: the likely cause and the remedy, shown when it stops a campaign."""
     assumed_per_s: ClassVar[int] = 25_000
-    """What one daemon is taken to manage where no rate limits it; see docs/performance.md."""
+    """The devices a second that forecasts assume for one daemon; see docs/performance.md."""
     content_keys: ClassVar[tuple[str, ...]] = (
         "title", "body", "data", "image", "sound", "badge", "silent",
     )  # fmt: skip
@@ -135,20 +150,31 @@ class Provider(ABC):
     """The type of its section of a message, for the OpenAPI document. None if it takes none."""
     section_tables: ClassVar[Table] = {}
     """The nested keys of its section that hold tables. There, PHP's [] is read as {}."""
+    max_message_bytes: ClassVar[int] = 4096
     max_topic_bytes: ClassVar[int | None] = None
     """The limit on a message to a topic or a condition, where that is lower than a device's."""
     devices_per_request = 1
     probe_size = 1
-    """Devices that try it when it is first backed off. Later, one does."""
+    """How many devices the first probe of a back-off has. Later probes have one."""
 
-    def __init__(self, options: Any, provider_context: ProviderContext) -> None:
+    def __init__(self, options: Any, context: ProviderContext) -> None:
+        self.options, self.app = options, context.app
         self.rate: Rate = options.rate
         self.ramp: Duration = options.ramp
-        ca_file = provider_context.resolve(options.ca_file) if options.ca_file else None
-        self.dialer = Dialer(ca_file, options.proxy, options.proxy_password, _ca_pem(options))
+        self.dialer = Dialer(
+            context.resolve(options.ca_file) if options.ca_file else None,
+            options.proxy,
+            options.proxy_password,
+            _ca_pem(options),
+            context.request_timeout,
+            options.max_connections,
+            context.traffic,
+        )
+        self.credential: Credential | None = None
         self.credential_file = ""
         """The path of its key or certificate, or the setting that holds it. It is safe to log."""
         self.credential_ends: datetime | None = None
+        self.is_closed = False
 
     @property
     def has_expired(self) -> bool:
@@ -156,7 +182,7 @@ class Provider(ABC):
 
     @classmethod
     def option(cls, settings: Settings, app: str, key: str) -> Any:
-        """One of its settings, read without the secrets that stand beside it."""
+        """Read one of its settings. The others are not read, so their secrets may be missing."""
         declared = next(each for each in _fields(cls.options_type) if each.name == key)
         if key in settings.raw("apps", app, cls.name):
             return settings.section(declared.type, "apps", app, cls.name, key)
@@ -170,16 +196,16 @@ class Provider(ABC):
     @staticmethod
     @abstractmethod
     def clean_token(cell: str | bytes) -> str:
-        """The one spelling of a token, which is safe to put in a request as it is."""
+        """Return the canonical token, which needs no escaping, or raise InvalidTokenError."""
 
     @classmethod
     def token_cleaner(cls, settings: Settings, app: str) -> Callable[[str | bytes], str]:
-        """`clean_token`, with whatever the app's settings bar besides."""
+        """Return a `clean_token` that also refuses whatever the app's settings forbid."""
         return cls.clean_token
 
-    @classmethod
-    def are_clean(cls, tokens: list[str]) -> bool:
-        """A quick yes for a whole column that `clean_token` would leave unchanged."""
+    @staticmethod
+    def are_clean(tokens: list[str]) -> bool:
+        """A fast path: True if `clean_token` would change no token, and False if unsure."""
         return False
 
     @classmethod  # noqa: B027 (some have no rules of their own)
@@ -187,8 +213,18 @@ class Provider(ABC):
         """Raise InputError if the provider would refuse it for every device, size apart."""
 
     @classmethod
+    def _check_section_keys(cls, message: Message, *may_be_text: str) -> None:
+        """For a section that has only the keys of `section_tables`, each of which is a table."""
+        for key, value in message.section(cls.name).items():
+            if key not in cls.section_tables:
+                hint = suggest(key, cls.section_tables)
+                raise InputError(f"Unknown key `message.{cls.name}.{key}`. {hint}")
+            if key not in may_be_text and not isinstance(value, dict):
+                raise InputError(f"`message.{cls.name}.{key}` must be a table.")
+
+    @classmethod
     def skip_reason(cls, message: Message) -> str | None:
-        """Why its devices are skipped, if they would get an empty push. The words are fixed."""
+        """Why its devices are skipped, if they would get an empty push. It is a fixed sentence."""
         values = (getattr(message, key) for key in cls.content_keys)
         if (
             any(values)
@@ -200,13 +236,13 @@ class Provider(ABC):
 
     @classmethod
     def message_warnings(cls, message: Message) -> list[str]:
-        """Sentences about what will be sent, but may go wrong."""
+        """Warnings about a message that will be sent, but that may fail."""
         warning = cls.size_warning(len(cls.measure(message)[0]))
         return [warning] if warning else []
 
     @classmethod
     def size_warning(cls, size: int) -> str | None:
-        """A fixed sentence, if some devices may refuse a payload that is within the limit."""
+        """A fixed warning, if some devices may refuse this size although it is within the limit."""
         return None
 
     @classmethod
@@ -216,13 +252,17 @@ class Provider(ABC):
 
     @classmethod
     @abstractmethod
-    def payload(cls, envelope: Envelope) -> bytes:
-        """The JSON that a device is sent, without its token."""
+    def payload_table(cls, envelope: Envelope) -> Table:
+        """The message in the provider's format, without the device's token."""
 
     @classmethod
-    @abstractmethod
+    def payload(cls, envelope: Envelope) -> bytes:
+        return msgspec.json.encode(cls.payload_table(envelope))
+
+    @classmethod
     def measure(cls, message: Message) -> tuple[bytes, int]:
-        """The JSON that counts against the provider's limit on size, and that limit."""
+        """Return the JSON that counts against the provider's limit on size, and that limit."""
+        return cls.payload(Envelope(message, "x" * MAX_COLLAPSE_ID_BYTES)), cls.max_message_bytes
 
     @classmethod
     def check_size(cls, size: int, limit: int) -> None:
@@ -233,31 +273,39 @@ class Provider(ABC):
             )
 
     def payloads(self, batch: Batch) -> list[bytes]:
+        """The payload of each device, with its personal texts filled in."""
         payloads = [self.payload(envelope) for envelope in batch.envelopes]
         if batch.fills is None:
             return batch.for_each(payloads)
         return list(map(PayloadTemplate(payloads[0]).fill, batch.fills))
 
-    def as_error(self, verdict: Verdict) -> GeventpushError:
-        """For `check`."""
-        advice = self.advice.get(verdict.reason, "Check the network, the firewall and the address.")
-        fault = InputError if verdict.action is Action.HOLD else UnreachableError
-        return fault(f"{verdict.detail or verdict.reason}. {advice}")
-
-    def via(self, url: str) -> str:
-        proxy = self.dialer.proxy_for(url)
-        return f", through the proxy {proxy.address}" if proxy else ""
-
     @abstractmethod
     def send(self, batch: Batch, may_send: Callable[[], bool]) -> Verdicts:
-        """Start no request once `may_send` says no."""
+        """Send to every device, and wait for the replies. Start nothing once `may_send` says no."""
 
-    @abstractmethod
     def check(self) -> str:
-        """Try the credentials and the connection without sending; say what was found."""
+        """Try the credentials and the connection without sending a push. Return what was found."""
+        try:
+            if self.credential:
+                self.credential.current()
+            return self._check_connection()
+        except VerdictError as error:
+            verdict = error.verdict
+        advice = self.advice.get(verdict.reason, "Check the network, the firewall and the address.")
+        fault = InputError if verdict.action is Action.HOLD else UnreachableError
+        raise fault(f"{verdict.detail or verdict.reason}. {advice}")
+
+    def close(self) -> None:
+        """Start no more requests. Those in flight still get their replies."""
+        self.is_closed = True
 
     @abstractmethod
-    def close(self) -> None: ...
+    def _check_connection(self) -> str:
+        """The rest of `check`, after `credential` has worked. Raises VerdictError."""
+
+    def _proxy_note(self, url: str) -> str:
+        proxy = self.dialer.proxy_for(url)
+        return f", through the proxy {proxy.address}" if proxy else ""
 
 
 def require_one(options: Options, *settings: str) -> None:

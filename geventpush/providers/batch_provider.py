@@ -1,6 +1,6 @@
-"""Providers that take several devices in one POST. Plug-ins are wrapped in one.
+"""The base of providers that take several devices in one HTTP/1.1 POST, plug-ins included.
 
-A subclass only writes requests and reads replies. All waiting happens here.
+A subclass only builds requests and interprets replies. All waiting happens here.
 """
 
 import hashlib
@@ -19,7 +19,7 @@ import msgspec
 from geventpush.clock import clock
 from geventpush.documents import Table
 from geventpush.model.devices import Cell, Target
-from geventpush.model.message import MAX_COLLAPSE_ID_BYTES, Message, merged, pruned
+from geventpush.model.message import merged, pruned
 from geventpush.model.outcome import UNSENT, Action, Verdict, Verdicts
 from geventpush.providers.base import (
     MAX_TOKEN_LENGTH,
@@ -29,7 +29,7 @@ from geventpush.providers.base import (
     Provider,
     ProviderContext,
 )
-from geventpush.providers.credential import Credential, CredentialError, usable_for
+from geventpush.providers.credential import Credential, VerdictError, usable_for
 from geventpush.providers.replies import (
     MAX_RETRY_AFTER_S,
     reason_or_status,
@@ -37,17 +37,16 @@ from geventpush.providers.replies import (
     unreachable,
     without_reply,
 )
-from geventpush.providers.resend import final_verdict
+from geventpush.providers.resend import send_with_resends
 from geventpush.transport.exchange import NoReply, Reply
-from geventpush.transport.workers import Workers
 
 PROVIDER_FAULT = "ProviderFault"
 CUT_SHORT = "ReplyCutShort"
 _CUT_SHORT = Verdict(
     Action.UNCLEAR, CUT_SHORT, "A 2xx reply ended early or is over 8 MB, so its verdicts are lost"
 )
-_OURS_ALONE = (Action.UNSENT, Action.WAIT)
-_ENDS_THE_SLICE = (Action.UNREACHABLE, Action.THROTTLE, Action.HOLD)
+_NOT_FOR_PLUGINS = (Action.UNSENT, Action.WAIT)
+_STOPS_THE_BATCH = (Action.UNREACHABLE, Action.THROTTLE, Action.HOLD)
 _FINAL = (Action.DEAD, Action.FAIL, Action.SUSPECT, Action.UNCLEAR)
 _MAX_FINAL_REASONS = 20
 _MAX_RETRY_REASONS = 3
@@ -62,7 +61,7 @@ class Push:
     user_id: Cell
     run: str
     key: str
-    """The same whenever this push to this device is tried again, and unlike any other's."""
+    """An idempotency key: unique to this push to this device, and the same on every retry."""
     payload: bytes
     target: Target = "token"
 
@@ -74,6 +73,8 @@ class Push:
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """A POST. Its Content-Type is JSON unless `headers` gives another."""
+
     url: str
     body: bytes
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -81,42 +82,36 @@ class Request:
 
 class BatchProvider(Provider):
     signs_in: ClassVar[bool] = False
+    """Whether it has a `sign_in`, whose token `request` is given as `bearer`."""
     groups_alike: ClassVar[bool] = False
-    """All the devices of a request must get the same message."""
-    max_message_bytes: ClassVar[int] = 4096
+    """Whether all the devices of a request must get the same message."""
 
-    def __init__(self, options: Any, provider_context: ProviderContext) -> None:
+    def __init__(self, options: Any, context: ProviderContext) -> None:
         from geventpush.transport.poster import Poster  # noqa: PLC0415 (requests is slow to load)
 
-        super().__init__(options, provider_context)
-        self.options, self.app = options, provider_context.app
-        self._timeout, connections = provider_context.request_timeout, options.max_connections
-        self._poster = Poster(
-            self.dialer, self._timeout, 2 * connections + 1, provider_context.traffic
-        )
-        self._workers = Workers(connections, self._timeout)
-        self._credential = _SignIn(self) if self.signs_in else None
-        self._is_closed = False
+        super().__init__(options, context)
+        self._poster = Poster(self.dialer)
+        self.credential = _SignIn(self) if self.signs_in else None
 
     @abstractmethod
     def request(self, pushes: list[Push], bearer: str | None) -> Request: ...
 
     @abstractmethod
     def judge(self, reply: Reply, pushes: list[Push]) -> Verdict | Verdicts | None:
-        """One verdict for all, or some by position. Those without one are accepted."""
+        """Return one verdict for all, or verdicts by position. A device with none is accepted."""
 
     def sign_in(self) -> tuple[str, float] | Verdict:
-        """A bearer token and its life in seconds, or why there is none."""
+        """Return a bearer token and its life in seconds, or a verdict on why there is none."""
         raise NotImplementedError
 
     def post(self, request: Request) -> Reply:
-        """For `sign_in` and `check`, which need not handle a missing reply."""
+        """Send a request for `sign_in` or `check`. Raises VerdictError if no reply comes."""
         reply = self._post(request, lambda: True)
         if isinstance(reply, Reply):
             return reply
         if reply.action is Action.DOUBT:
             reply = unreachable(_host_of(request), ConnectionError("no reply came"))
-        raise CredentialError(reply)
+        raise VerdictError(reply)
 
     @staticmethod
     def clean_token(cell: str | bytes) -> str:
@@ -126,76 +121,74 @@ class BatchProvider(Provider):
         return token
 
     @classmethod
-    def payload(cls, envelope: Envelope) -> bytes:
-        return msgspec.json.encode(
-            merged(plain_message(envelope), envelope.message.section(cls.name))
-        )
-
-    @classmethod
-    def measure(cls, message: Message) -> tuple[bytes, int]:
-        return cls.payload(Envelope(message, "x" * MAX_COLLAPSE_ID_BYTES)), cls.max_message_bytes
+    def payload_table(cls, envelope: Envelope) -> Table:
+        """By default, the keys of [message] as they are, with its own section merged in."""
+        message = envelope.message
+        names = ("title", "body", "data", "image", "sound", "badge", "ttl")
+        common = pruned({name: getattr(message, name) for name in names}) | {
+            "priority": "high" if message.is_high_priority else "normal",
+            "collapse_id": message.collapse_id or envelope.collapse_id,
+            "silent": message.silent,
+        }
+        return merged(common, message.section(cls.name))
 
     def send(self, batch: Batch, may_send: Callable[[], bool]) -> Verdicts:
         pushes = self._pushes(batch)
-        waiting = deque(self._requests(pushes, batch.attempts))
+        waiting = deque(self._group_into_requests(pushes, batch.attempts))
         verdicts: Verdicts = {}
-        rest = UNSENT
+        stopped_by = None
+        """A verdict on a whole request that the requests still waiting would get too."""
 
-        def goes_on() -> bool:
-            return rest is UNSENT and not self._is_closed and may_send()
+        def may_go_on() -> bool:
+            return not (stopped_by or self.is_closed) and may_send()
+
+        def attempt(positions: list[int], bearer: str | None) -> Verdicts:
+            said = self._send_one([pushes[at] for at in positions], bearer, may_go_on)
+            if isinstance(said, Verdict):
+                return dict.fromkeys(positions, said)
+            return {positions[at]: verdict for at, verdict in said.items()}
 
         def send_next() -> None:
-            nonlocal rest
+            nonlocal stopped_by
             positions = waiting.popleft()
-            said = self._send_one([pushes[at] for at in positions], goes_on)
-            if isinstance(said, Verdict):
-                rest = said if said.action in _ENDS_THE_SLICE else rest
-                said = dict.fromkeys(range(len(positions)), said)
-            verdicts.update({positions[at]: verdict for at, verdict in said.items()})
+            verdicts.update(send_with_resends(attempt, positions, self.credential, may_go_on))
+            first = verdicts.get(positions[0], UNSENT)
+            if first.action in _STOPS_THE_BATCH and all(
+                verdicts.get(at) == first for at in positions
+            ):
+                stopped_by = first
 
-        def give_up(error: TimeoutError) -> None:
-            nonlocal rest
-            rest = unreachable(self.title, error)
-
-        def has_more() -> bool:
-            return bool(waiting) and goes_on()
-
-        self._workers.run(len(waiting), has_more, send_next, give_up, is_urgent=batch.is_urgent)
-        unsent = {at: rest for positions in waiting for at in positions}
-        return _with_few_reasons(verdicts) | unsent
-
-    def check(self) -> str:
-        if not self._credential:
-            return "its settings are well-formed; send a push to try them"
-        try:
-            self._credential.current()
-        except CredentialError as error:
-            raise self.as_error(error.verdict) from None
-        return f"{self.title} grants a token"
+        stall = self._poster.run_concurrently(
+            len(waiting),
+            lambda: bool(waiting) and may_go_on(),
+            send_next,
+            is_urgent=batch.is_urgent,
+        )
+        rest = stopped_by or (unreachable(self.title, stall) if stall else UNSENT)
+        return _with_few_reasons(verdicts) | {at: rest for positions in waiting for at in positions}
 
     def close(self) -> None:
-        self._is_closed = True
+        super().close()
         self._poster.close()
 
-    def _pushes(self, batch: Batch) -> list[Push]:
-        nobody = [None] * len(batch.tokens)
-        columns = (batch.tokens, batch.ids or nobody, batch.user_ids or nobody)
-        rows = zip(*columns, batch.for_each(batch.envelopes), self.payloads(batch), strict=True)
-        return [
-            # Each run and urgent push has its own collapse id, which a retry keeps.
-            Push(
-                token,
-                row,
-                user,
-                batch.run,
-                digest(self.app, envelope.collapse_id, token),
-                payload,
-                envelope.target,
-            )
-            for token, row, user, envelope, payload in rows
-        ]
+    def _check_connection(self) -> str:
+        if self.credential:
+            return f"{self.title} grants a token"
+        return "its settings are well-formed; send a push to try them"
 
-    def _requests(self, pushes: list[Push], attempts: int) -> list[list[int]]:
+    def _pushes(self, batch: Batch) -> list[Push]:
+        nulls = [None] * len(batch.tokens)
+        columns = (batch.tokens, batch.ids or nulls, batch.user_ids or nulls)
+        rows = zip(*columns, batch.for_each(batch.envelopes), self.payloads(batch), strict=True)
+        pushes = []
+        for token, row, user, envelope, payload in rows:
+            # Each run and urgent push has its own collapse id, which a retry keeps.
+            key = digest(self.app, envelope.collapse_id, token)
+            pushes.append(Push(token, row, user, batch.run, key, payload, envelope.target))
+        return pushes
+
+    def _group_into_requests(self, pushes: list[Push], attempts: int) -> list[list[int]]:
+        """Return the positions of each request. A topic or a condition gets one of its own."""
         groups: dict[object, list[int]] = defaultdict(list)
         for at, push in enumerate(pushes):
             alike = push.payload if self.groups_alike else None
@@ -208,30 +201,26 @@ class BatchProvider(Provider):
             for start in range(0, len(group), most)
         ]
 
-    def _send_one(self, pushes: list[Push], may_send: Callable[[], bool]) -> Verdict | Verdicts:
-        repeats = 0
-        while True:
-            try:
-                bearer = self._credential.current() if self._credential else None
-                reply = self._post(self.request(pushes, bearer), may_send)
-            except CredentialError as error:
-                return error.verdict
-            except Exception as error:  # noqa: BLE001 (a plug-in's fault, before anything left)
-                return _fault(Action.HOLD, "Writing a request", error)
-            if isinstance(reply, Verdict):
-                return reply
-            if not reply.is_whole and 200 <= reply.status < 300:
-                return _CUT_SHORT
-            try:
-                said = self.judge(reply, pushes)
-                if not isinstance(said, Verdict):
-                    return _checked_each(said or {}, reply, len(pushes))
-                verdict = _checked(said, reply)
-            except Exception as error:  # noqa: BLE001 (sending again might notify twice)
-                return _fault(Action.UNCLEAR, "Reading a reply", error)
-            if final := final_verdict(reply, verdict, self._credential, bearer, repeats):
-                return final
-            repeats += 1
+    def _send_one(
+        self, pushes: list[Push], bearer: str | None, may_send: Callable[[], bool]
+    ) -> Verdict | Verdicts:
+        try:
+            reply = self._post(self.request(pushes, bearer), may_send)
+        except VerdictError as error:
+            return error.verdict
+        except Exception as error:  # noqa: BLE001 (a plug-in's fault, before anything left)
+            return _fault(Action.HOLD, "Writing a request", error)
+        if isinstance(reply, Verdict):
+            return reply
+        if not reply.is_whole and 200 <= reply.status < 300:
+            return _CUT_SHORT
+        try:
+            said = self.judge(reply, pushes)
+            if isinstance(said, Verdict):
+                return _checked(said, reply)
+            return _checked_each(said or {}, reply, len(pushes))
+        except Exception as error:  # noqa: BLE001 (sending again might notify twice)
+            return _fault(Action.UNCLEAR, "Reading a reply", error)
 
     def _post(self, request: Request, may_send: Callable[[], bool]) -> Reply | Verdict:
         given = {name: str(value) for name, value in request.headers.items()}
@@ -240,12 +229,7 @@ class BatchProvider(Provider):
             reply = self._poster.post(request.url, request.body, headers, may_send)
         except OSError as error:
             return unreachable(_host_of(request), error)
-        if reply is None:
-            return UNSENT
-        if isinstance(reply, NoReply):
-            return without_reply(reply)
-        self._workers.note_answer()
-        return reply
+        return without_reply(reply) if isinstance(reply, NoReply) else reply or UNSENT
 
 
 class _SignIn(Credential):
@@ -257,24 +241,13 @@ class _SignIn(Credential):
         try:
             granted = self._provider.sign_in()
             if isinstance(granted, Verdict):
-                raise CredentialError(granted)
+                raise VerdictError(granted)
             token, life = granted
             return token, clock.now() + max(1, usable_for(life))
-        except CredentialError:
+        except VerdictError:
             raise
         except Exception as error:  # noqa: BLE001
-            raise CredentialError(_fault(Action.UNREACHABLE, "Signing in", error)) from None
-
-
-def plain_message(envelope: Envelope) -> Table:
-    """In no provider's format: the keys of [message]."""
-    message = envelope.message
-    names = ("title", "body", "data", "image", "sound", "badge", "ttl")
-    return pruned({name: getattr(message, name) for name in names}) | {
-        "priority": "high" if message.is_high_priority else "normal",
-        "collapse_id": message.collapse_id or envelope.collapse_id,
-        "silent": message.silent,
-    }
+            raise VerdictError(_fault(Action.UNREACHABLE, "Signing in", error)) from None
 
 
 def digest(*parts: str) -> str:
@@ -290,11 +263,11 @@ def _host_of(request: Request) -> str:
 
 
 def _fault(action: Action, what: str, error: Exception) -> Verdict:
-    return Verdict(action, PROVIDER_FAULT, f"{what} {what_raised(error)}")
+    return Verdict(action, PROVIDER_FAULT, f"{what} {describe_exception(error)}")
 
 
-def what_raised(error: Exception) -> str:
-    """Without the error's words, which may quote a key."""
+def describe_exception(error: Exception) -> str:
+    """Name the exception's type and its line in the plug-in. Its text might quote a key."""
     frames = traceback.extract_tb(error.__traceback__)
     own = str(Path(__file__).parents[1])
     frame = next(
@@ -304,8 +277,9 @@ def what_raised(error: Exception) -> str:
 
 
 def _checked(verdict: Verdict, reply: Reply) -> Verdict:
+    """Give a subclass's verdict a valid reason and wait. Raise ValueError for a wrong action."""
     wait = retry_after(reply) if verdict.retry_after_s is None else verdict.retry_after_s
-    if verdict.action in _OURS_ALONE:
+    if verdict.action in _NOT_FOR_PLUGINS:
         raise ValueError
     return replace(
         verdict,
@@ -323,7 +297,7 @@ def _checked_each(verdicts: Verdicts, reply: Reply, count: int) -> Verdicts:
 
 
 def _with_few_reasons(verdicts: Verdicts) -> Verdicts:
-    """Keep each action's commonest reasons, since devices that wait make one job for each."""
+    """Keep each action's commonest reasons. Devices that wait make one job for each reason."""
     counts: dict[Action, Counter[str]] = defaultdict(Counter)
     for verdict in verdicts.values():
         counts[verdict.action][verdict.reason] += 1

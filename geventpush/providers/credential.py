@@ -17,7 +17,9 @@ def usable_for(life_s: float) -> float:
     return life_s - min(_RENEW_EARLY_S, life_s / 4)
 
 
-class CredentialError(Exception):
+class VerdictError(Exception):
+    """Signing in or connecting failed. `verdict` applies to every device that needed it."""
+
     def __init__(self, verdict: Verdict) -> None:
         super().__init__(verdict.detail)
         self.verdict = verdict
@@ -32,15 +34,18 @@ class Credential(ABC):
         self._lock = Semaphore()
 
     def current(self) -> str:
-        """Raises CredentialError. The wait for the lock is bounded by the deadline of `_obtain`."""
+        """Return a valid token, or raise VerdictError. A failure is repeated for a second.
+
+        The deadline of `_obtain` bounds the wait for the lock.
+        """
         with self._lock:
             if self._token is not None and self.is_current(self._token):
                 return self._token
             if self._failure and time.monotonic() < self._failure[0]:
-                raise CredentialError(self._failure[1])
+                raise VerdictError(self._failure[1])
             try:
                 token, self._good_until = self._obtain(self._token if self._rejected else None)
-            except CredentialError as error:
+            except VerdictError as error:
                 self._failure = (time.monotonic() + _FAILURE_LASTS_S, error.verdict)
                 raise
             self._token, self._rejected = token, False
@@ -50,10 +55,10 @@ class Credential(ABC):
         return token == self._token and not self._rejected and clock.now() < self._good_until
 
     def reject(self, token: str) -> None:
-        """The provider refused it. Does nothing if another greenlet has already replaced it."""
+        """Note that the provider refused a token, unless another greenlet has replaced it since."""
         if token == self._token:
             self._rejected = True
 
     @abstractmethod
     def _obtain(self, rejected: str | None) -> tuple[str, float]:
-        """A token, and the epoch second at which to renew it."""
+        """Return a token other than `rejected`, and the epoch second at which to renew it."""

@@ -1,4 +1,4 @@
-"""What APNs and FCM share: one HTTP/2 request for each device, and a bearer token."""
+"""The base of providers that take one HTTP/2 request for each device: APNs and FCM."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
@@ -6,86 +6,73 @@ from collections.abc import Callable, Iterable
 from geventpush.model.devices import picked
 from geventpush.model.outcome import Action, Verdict, Verdicts
 from geventpush.providers.base import Batch, Envelope, HostedOptions, Provider, ProviderContext
-from geventpush.providers.credential import Credential, CredentialError
+from geventpush.providers.credential import VerdictError
 from geventpush.providers.replies import unreachable
-from geventpush.providers.resend import send_in_rounds
+from geventpush.providers.resend import send_through_pool
 from geventpush.transport.exchange import BuildRequests, Headers, RefusedError, Reply
 from geventpush.transport.pool import ConnectionPool
 from geventpush.transport.tls import Endpoint
 
 _WRAPPING_BYTES = 32
+"""The most that a request's body holds besides the payload and the token."""
 
 RequestBuilder = Callable[[list[str], list[bytes]], Iterable[tuple[Headers, bytes]]]
-"""Makes requests from tokens and their payloads."""
+"""A function from tokens and their payloads to the headers and the body of each request."""
 
 
 class Http2Provider(Provider):
     goaway_wait_s: float = 0
     """How long `check` keeps its connection open, in case the server refuses it by GOAWAY."""
 
-    def __init__(self, options: HostedOptions, provider_context: ProviderContext, url: str) -> None:
-        super().__init__(options, provider_context)
+    def __init__(self, options: HostedOptions, context: ProviderContext, url: str) -> None:
+        super().__init__(options, context)
         self.endpoint = Endpoint.parse(options.endpoint or url)
-        self.context = self.dialer.http2
-        self.credential: Credential | None = None
-        # Urgent pushes never queue behind a campaign's streams.
-        self._pool, self._urgent_pool = (
-            ConnectionPool(
-                self.endpoint,
-                self.dialer,
-                provider_context.request_timeout,
-                options.max_connections,
-                provider_context.traffic,
-                self.refuses,
-            )
-            for _ in range(2)
-        )
+        _ = self.dialer.http2  # Reading the CAs later would block the loop.
+        self._pools = [ConnectionPool(self.endpoint, self.dialer, self.refuses) for _ in range(2)]
+        """Indexed by `is_urgent`, so that urgent pushes never queue behind a campaign."""
 
     @abstractmethod
     def request_builder(self, envelope: Envelope, bearer: str | None) -> RequestBuilder: ...
 
     @abstractmethod
     def judge(self, reply: Reply) -> Verdict:
-        """The provider's reply table, for anything but 200."""
+        """Return the verdict on a reply whose status is not 200."""
 
     def refuses(self, goaway_data: bytes) -> bool:
         """Whether a GOAWAY's data blames the credential. If so, `judge` gets it as a reply."""
         return False
 
     def send(self, batch: Batch, may_send: Callable[[], bool]) -> Verdicts:
-        pool, tokens = self._urgent_pool if batch.is_urgent else self._pool, batch.tokens
+        pool, tokens = self._pools[batch.is_urgent], batch.tokens
         payloads = self.payloads(batch)
 
         def builder(bearer: str | None) -> BuildRequests:
-            envelopes = [self.request_builder(envelope, bearer) for envelope in batch.envelopes]
-            if len(envelopes) == 1:
-                return lambda chosen: envelopes[0](picked(tokens, chosen), picked(payloads, chosen))
+            builders = [self.request_builder(envelope, bearer) for envelope in batch.envelopes]
+            if len(builders) == 1:
+                return lambda chosen: builders[0](picked(tokens, chosen), picked(payloads, chosen))
             return lambda chosen: [
-                request for at in chosen for request in envelopes[at]([tokens[at]], [payloads[at]])
+                request for at in chosen for request in builders[at]([tokens[at]], [payloads[at]])
             ]
 
         # An upper bound, for flow control.
         body_bytes = max(map(len, payloads)) + max(map(len, tokens)) + _WRAPPING_BYTES
         positions = list(range(len(tokens)))
-        return send_in_rounds(
+        return send_through_pool(
             pool, self.credential, positions, builder, body_bytes, self.judge, may_send
         )
 
-    def check(self) -> str:
+    def _check_connection(self) -> str:
         try:
-            if self.credential:
-                self.credential.current()
-            self._pool.check(self.goaway_wait_s)
-        except CredentialError as error:
-            raise self.as_error(error.verdict) from None
+            self._pools[0].check(self.goaway_wait_s)
         except RefusedError as error:
             reason = self.judge(error.reply).reason
             detail = f"{self.title} ends the connection with {reason}"
-            raise self.as_error(Verdict(Action.HOLD, reason, detail)) from None
+            raise VerdictError(Verdict(Action.HOLD, reason, detail)) from None
         except OSError as error:
-            raise self.as_error(unreachable(self.endpoint.authority, error)) from None
-        return f"{self.endpoint.authority} answers over HTTP/2{self.via(self.endpoint.url)}"
+            raise VerdictError(unreachable(self.endpoint.authority, error)) from None
+        return f"{self.endpoint.authority} answers over HTTP/2{self._proxy_note(self.endpoint.url)}"
 
     def close(self) -> None:
-        self._pool.close()
-        self._urgent_pool.close()
+        super().close()
+        for pool in self._pools:
+            pool.close()

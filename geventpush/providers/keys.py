@@ -47,13 +47,13 @@ class KeyMaterial:
 
     @classmethod
     def from_options(cls, options: object, setting: str, resolve: Callable[[str], Path]) -> Self:
-        """From `setting` if that is given, and else from the file that `setting`_file names."""
+        """Read the option `setting` if it is given, or else the file that `setting`_file names."""
         if value := getattr(options, setting):
             return cls(f"`{setting}`", value.encode(errors="replace"))
         return cls.from_file(resolve(getattr(options, f"{setting}_file")), f"{setting}_file")
 
     def layers(self) -> Iterator[bytes]:
-        """The content, and then what each layer of base64 around it holds."""
+        """Yield the content, and then the content after each round of base64 decoding."""
         content = self.content
         yield content
         with suppress(ValueError):
@@ -71,13 +71,20 @@ class KeyMaterial:
             load_pem_private_key,
         )
 
-        # Checking an RSA key is slow, and google-auth, which gets the only one, does it anyway.
+        # Checking an RSA key is slow, and google-auth, the only user of one, does it anyway.
         for layer in self.layers():
             with suppress(ValueError, TypeError, UnsupportedAlgorithm):
                 pem = clean_pem(layer)
                 load = load_pem_private_key if pem else load_der_private_key
                 return load(pem or layer, None, unsafe_skip_rsa_key_validation=True)
         return None
+
+
+def private_pem(key: "PrivateKeyTypes", password: bytes | None = None) -> bytes:
+    from cryptography.hazmat.primitives import serialization as s  # noqa: PLC0415 (it is slow)
+
+    encryption = s.BestAvailableEncryption(password) if password else s.NoEncryption()
+    return key.private_bytes(s.Encoding.PEM, s.PrivateFormat.PKCS8, encryption)
 
 
 def plain_text(content: bytes) -> str:
@@ -88,7 +95,7 @@ def plain_text(content: bytes) -> str:
 
 
 def clean_pem(content: bytes) -> bytes:
-    """Its PEM blocks with their proper line breaks. Empty if it has none."""
+    """Return the content's PEM blocks with proper line breaks, or b"" if it has none."""
     lines = []
     for words, cipher, body in _PEM_BLOCK.findall(plain_text(content)):
         label = " ".join(words.split())

@@ -18,7 +18,7 @@ from geventpush.providers.batch_provider import (
     BatchProvider,
     Push,
     Request,
-    what_raised,
+    describe_exception,
 )
 from geventpush.transport.exchange import Reply
 
@@ -73,13 +73,15 @@ def wrap(plugin: type[Provider]) -> type[BatchProvider]:
         section_type = next(filter(None, map(_SECTION_TYPES.get, plugin.__mro__)), None)
         assumed_per_s = 1000
 
-        def __init__(self, options: Options, provider_context: ProviderContext) -> None:
-            super().__init__(options, provider_context)
+        def __init__(self, options: Options, context: ProviderContext) -> None:
+            super().__init__(options, context)
             try:
                 self._own = own = plugin()
                 own.options, own.app, own.post = options, self.app, self.post
             except Exception as error:  # noqa: BLE001 (a plug-in may raise anything)
-                raise InputError(f"Starting it {what_raised(error)}. Mend the plug-in.") from None
+                raise InputError(
+                    f"Starting it {describe_exception(error)}. Mend the plug-in."
+                ) from None
 
         def request(self, pushes: list[Push], bearer: str | None) -> Request:
             return self._own.request(pushes, bearer)
@@ -102,7 +104,7 @@ def wrap(plugin: type[Provider]) -> type[BatchProvider]:
             except InvalidTokenError:
                 raise
             except Exception as error:  # noqa: BLE001
-                raise InvalidTokenError(f"`clean_token` {what_raised(error)}") from None
+                raise InvalidTokenError(f"`clean_token` {describe_exception(error)}") from None
 
     return Wrapped
 
@@ -119,4 +121,6 @@ def _check_section(section: Table, kind: type[BatchProvider]) -> None:
             raise InputError(words, error.field) from None
         raise
     except Exception as error:  # noqa: BLE001 (from the section's own `__post_init__`)
-        raise InputError(f"Checking `{key}` {what_raised(error)}. Mend the plug-in.", key) from None
+        raise InputError(
+            f"Checking `{key}` {describe_exception(error)}. Mend the plug-in.", key
+        ) from None

@@ -1,10 +1,13 @@
-"""What every provider's reply table shares."""
+"""Helpers with which every provider turns replies and network errors into verdicts."""
 
 import re
 import ssl
 from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+from typing import TypeVar
+
+import msgspec
 
 from geventpush.clock import clock
 from geventpush.errors import first_line
@@ -16,9 +19,19 @@ UNREACHABLE = "Unreachable"
 _REASON = re.compile(r"[A-Za-z0-9][A-Za-z0-9_]{0,63}")
 _CLIENT_CERTIFICATE_REFUSED = re.compile(r"ALERT_(\w*CERTIFICATE|UNKNOWN_CA)")
 
+T = TypeVar("T")
+
+
+def parse_json(body: bytes, shape: type[T], *, strict: bool = False) -> T:
+    """Decode a reply's body. If it is not such JSON, return the shape with its defaults."""
+    try:
+        return msgspec.json.decode(body, type=shape, strict=strict)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return shape()
+
 
 def is_code(reason: object) -> bool:
-    """Reasons are counted and logged, so only a plain code passes."""
+    """Whether it is a short, plain code. Only such a reason is safe to count and to log."""
     return isinstance(reason, str) and bool(_REASON.fullmatch(reason))
 
 
@@ -27,7 +40,7 @@ def reason_or_status(reason: object, reply: Reply) -> str:
 
 
 def action_by_status(status: int) -> Action:
-    """For a reply that no table lists, which must never retire a token."""
+    """The action for a reply that its provider's table does not list. It never retires a token."""
     return Action.RETRY if status == 429 or status >= 500 else Action.FAIL
 
 

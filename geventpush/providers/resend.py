@@ -1,25 +1,64 @@
-"""Sends one request for each device to one server, again where that is safe at once."""
+"""The loop that sends a request again at once, where the reply shows that this is safe.
 
+Any retry that must wait is the engine's business, and waits in Redis.
+"""
+
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 from geventpush.model.outcome import UNSENT, Action, Verdict, Verdicts
-from geventpush.providers.credential import Credential, CredentialError
+from geventpush.providers.credential import Credential, VerdictError
 from geventpush.providers.replies import unreachable, without_reply
 from geventpush.transport.exchange import BuildRequests, NoReply, RefusedError, Reply
 
-if TYPE_CHECKING:  # every command loads this file, and few of them send
-    from geventpush.transport.http1 import Http1Pool
+if TYPE_CHECKING:  # Every command loads this file, and few of them send.
     from geventpush.transport.pool import ConnectionPool
 
-_MAX_RESENDS = 3
+_RESENDS = {
+    Action.UNSENT: (math.inf, Action.UNSENT),
+    Action.RESEND: (3, Action.RETRY),
+    Action.RESEND_THEN_HOLD: (1, Action.HOLD),
+    Action.REAUTH: (1, Action.HOLD),
+}
+"""By action: how often a device is sent again, and the action that it gets after that."""
 
 
-def send_in_rounds(
-    pool: "ConnectionPool | Http1Pool",
+def send_with_resends(
+    attempt: Callable[[list[int], str | None], Verdicts],
+    positions: list[int],
+    credential: Credential | None,
+    may_send: Callable[[], bool],
+) -> Verdicts:
+    """Call `attempt` with the positions and the bearer token, and again with those to resend."""
+    verdicts: Verdicts = {}
+    resends: Counter[tuple[int, Action]] = Counter()
+    waiting = positions
+    while waiting and may_send():
+        try:
+            bearer = credential.current() if credential else None
+        except VerdictError as error:
+            return verdicts | dict.fromkeys(waiting, error.verdict)
+        attempted, waiting = attempt(waiting, bearer), []
+        for position, verdict in attempted.items():
+            if (action := verdict.action) not in _RESENDS:
+                verdicts[position] = verdict
+                continue
+            limit, afterwards = _RESENDS[action]
+            if resends[position, action] >= limit or (action is Action.REAUTH and not bearer):
+                verdicts[position] = replace(verdict, action=afterwards)
+                continue
+            if action is Action.REAUTH and credential and bearer:
+                credential.reject(bearer)
+            resends[position, action] += 1
+            waiting.append(position)
+    return verdicts | dict.fromkeys(waiting, UNSENT)
+
+
+def send_through_pool(
+    pool: "ConnectionPool",
     credential: Credential | None,
     positions: list[int],
     builder: Callable[[str | None], BuildRequests],
@@ -27,55 +66,33 @@ def send_in_rounds(
     judge: Callable[[Reply], Verdict | None],
     may_send: Callable[[], bool],
 ) -> Verdicts:
-    """`builder` is given the bearer token, and `judge` every reply but 200. None accepts it."""
+    """Send one request for each position, with resends.
 
-    def may_use(bearer: str | None) -> bool:
-        """A token that goes stale ends the round, and the next round takes the new one."""
-        return may_send() and not (bearer and credential and not credential.is_current(bearer))
+    `builder` is given the bearer token. `judge` is given every reply but a 200, and returns None
+    to accept it. `body_bytes` is an upper bound on the size of one body.
+    """
 
-    verdicts: Verdicts = {}
-    repeats: Counter[tuple[int, Action]] = Counter()
-    waiting, rest = positions, UNSENT
-    while waiting and rest is UNSENT and may_send() and not pool.is_closed:
-        try:
-            bearer = credential.current() if credential else None
-        except CredentialError as error:
-            rest = error.verdict
-            break
-        exchange = pool.exchange(waiting, builder(bearer), body_bytes, partial(may_use, bearer))
-        waiting = exchange.waiting
-        if isinstance(exchange.failure, RefusedError):
-            exchange.problems |= dict.fromkeys(waiting, exchange.failure.reply)
-            waiting = []
-        elif exchange.failure:
-            rest = unreachable(pool.endpoint.authority, exchange.failure)
+    def attempt(waiting: list[int], bearer: str | None) -> Verdicts:
+        def may_use_bearer() -> bool:
+            """A token that goes stale ends the attempt, and the next attempt takes a new one."""
+            return may_send() and not (bearer and credential and not credential.is_current(bearer))
+
+        exchange = pool.exchange(waiting, builder(bearer), body_bytes, may_use_bearer)
+        verdicts: Verdicts = {}
+        if isinstance(failure := exchange.failure, RefusedError):
+            exchange.problems |= dict.fromkeys(exchange.waiting, failure.reply)
+        else:
+            unsent = unreachable(pool.endpoint.authority, failure) if failure else UNSENT
+            verdicts = dict.fromkeys(exchange.waiting, unsent)
         for position, problem in exchange.problems.items():
             if isinstance(problem, NoReply):
                 verdicts[position] = without_reply(problem)
-            elif said := judge(problem):
-                tries = repeats[position, said.action]
-                if verdict := final_verdict(problem, said, credential, bearer, tries):
-                    verdicts[position] = verdict
-                else:
-                    repeats[position, said.action] += 1
-                    waiting.append(position)
-    verdicts.update(dict.fromkeys(waiting, rest))
-    return verdicts
+            elif verdict := judge(problem):
+                verdicts[position] = verdict
+                if verdict.action in (Action.RESEND, Action.RESEND_THEN_HOLD):
+                    problem.retire_connection()
+        return verdicts
 
-
-def final_verdict(
-    reply: Reply, verdict: Verdict, credential: Credential | None, bearer: str | None, repeats: int
-) -> Verdict | None:
-    """None means: send it again now."""
-    if verdict.action is Action.REAUTH:
-        if repeats or not (credential and bearer):
-            return replace(verdict, action=Action.HOLD)
-        credential.reject(bearer)
-        return None
-    if verdict.action is Action.RESEND:
-        reply.retire_connection()
-        return None if repeats < _MAX_RESENDS else replace(verdict, action=Action.RETRY)
-    if verdict.action is Action.RESEND_THEN_HOLD:
-        reply.retire_connection()
-        return replace(verdict, action=Action.HOLD) if repeats else None
-    return verdict
+    return send_with_resends(
+        attempt, positions, credential, lambda: may_send() and not pool.is_closed
+    )

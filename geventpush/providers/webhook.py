@@ -1,4 +1,4 @@
-"""Batches of devices to the operator's own relay, signed as Standard Webhooks."""
+"""Sends batches of devices to the operator's own relay, signed as Standard Webhooks specifies."""
 
 import base64
 import hmac
@@ -22,7 +22,7 @@ from geventpush.providers.batch_provider import (
     Request,
     digest,
 )
-from geventpush.providers.credential import CredentialError
+from geventpush.providers.credential import VerdictError
 from geventpush.providers.replies import is_code
 from geventpush.transport.exchange import Reply
 
@@ -62,10 +62,12 @@ class WebhookOptions(Options, frozen=True, kw_only=True):
 
     @property
     def keys(self) -> list[bytes]:
-        return list(map(_key_of, [self.secret] if isinstance(self.secret, str) else self.secret))
+        return list(
+            map(_decode_secret, [self.secret] if isinstance(self.secret, str) else self.secret)
+        )
 
 
-def _key_of(secret: str) -> bytes:
+def _decode_secret(secret: str) -> bytes:
     with suppress(ValueError):
         key = base64.b64decode(secret.strip().removeprefix("whsec_") + "==")
         if 24 <= len(key) <= 64 and re.fullmatch(r"whsec_[A-Za-z0-9+/]+=*", secret.strip()):
@@ -103,10 +105,10 @@ class Webhook(BatchProvider):
     max_message_bytes = 16_384
     assumed_per_s = 10_000
 
-    def __init__(self, options: WebhookOptions, provider_context: ProviderContext) -> None:
-        super().__init__(options, provider_context)
+    def __init__(self, options: WebhookOptions, context: ProviderContext) -> None:
+        super().__init__(options, context)
         self._keys = options.keys
-        # The first probe is a whole request, so that one which is tried again keeps its id.
+        # The first probe is a whole request, so that a request which is retried keeps its id.
         self.devices_per_request = self.probe_size = options.devices_per_request
 
     def request(self, pushes: list[Push], bearer: str | None) -> Request:
@@ -138,20 +140,17 @@ class Webhook(BatchProvider):
             return _BAD_VERDICT
         positions = {push.key: at for at, push in enumerate(pushes)}
         said = {positions.get(str(each.get("key"))): _verdict(each) for each in results}
-        # One that names no device of ours may be about any that is not named.
+        # A result with an unknown key may be about any device that no other result names.
         unnamed = _BAD_VERDICT if None in said else None
         return {at: verdict for at in positions.values() if (verdict := said.get(at, unnamed))}
 
-    def check(self) -> str:
+    def _check_connection(self) -> str:
         request = self._signed(digest(str(clock.now())), "push.check", {"run": None, "devices": []})
-        try:
-            reply = self.post(request)
-        except CredentialError as error:
-            raise self.as_error(error.verdict) from None
+        reply = self.post(request)
         if isinstance(said := self.judge(reply, []), Verdict):
             detail = f"The relay answers {reply.status} to a signed request with no devices"
-            raise self.as_error(Verdict(said.action, said.reason, detail))
-        return f"the relay takes a signed request with no devices{self.via(request.url)}"
+            raise VerdictError(Verdict(said.action, said.reason, detail))
+        return f"the relay takes a signed request with no devices{self._proxy_note(request.url)}"
 
     def _signed(self, name: str, kind: str, data: Table) -> Request:
         now, name = clock.now(), f"msg_{name}"

@@ -1,1 +1,1 @@
-"""Moves bytes, and knows nothing of what they mean."""
+"""HTTP/2 and HTTP/1.1 clients, TLS and proxies. Nothing here interprets a provider's reply."""

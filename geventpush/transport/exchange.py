@@ -1,5 +1,6 @@
-"""A batch of requests on its way, and what came back."""
+"""A batch of requests in progress, and their replies. A request is known by its position in it."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -10,11 +11,13 @@ MAX_REPLY_BYTES = 16_384
 
 Headers = Sequence[tuple[bytes, bytes]]
 BuildRequests = Callable[[list[int]], Iterable[tuple[Headers, bytes]]]
-"""Gives the headers and the body for each of some positions, in order."""
+"""A function from positions to the headers and the body of each one's request, in order."""
 
 
 @dataclass(slots=True)
 class Reply:
+    """An HTTP response. The names in `headers` are in lower case."""
+
     status: int
     headers: Headers
     body: bytes
@@ -27,12 +30,15 @@ class Reply:
         return next((value.decode("latin-1") for value in values), None)
 
 
-def header_bytes(fields: Iterable[tuple[str, str]]) -> Headers:
-    """Those of an HTTP/1.1 reply, as HTTP/2 would give them."""
-    return [(name.lower().encode("latin-1"), value.encode("latin-1")) for name, value in fields]
+def stall_error(quiet_since: float, timeout: float) -> TimeoutError | None:
+    """The error for a server that has answered nothing for longer than one request may take."""
+    is_stalled = time.monotonic() - quiet_since > timeout + 1
+    return TimeoutError(f"no request was answered within {timeout:g} s") if is_stalled else None
 
 
 class NoReply(Enum):
+    """Why a request got no reply. The value becomes the reason of its devices."""
+
     TIMED_OUT = "Timeout"
     CUT = "ConnectionLost"
     RESET = "StreamReset"
@@ -50,7 +56,7 @@ class RefusedError(ConnectionError):
 
 
 class Exchange:
-    """Each position is waiting, in flight, in `problems`, or else was answered with 200."""
+    """The state of a batch. Each position is waiting, in flight, in `problems`, or got a 200."""
 
     def __init__(self, positions: Iterable[int]) -> None:
         self.waiting = list(positions)
@@ -58,7 +64,7 @@ class Exchange:
         self.problems: dict[int, Reply | NoReply] = {}
         self.handed_back = 0
         self.failure: OSError | None = None
-        """Why the waiting were given up, if no connection would take them."""
+        """Why the positions in `waiting` were given up, if no connection would take them."""
         self.changed = Event()
 
     def take(self, count: int) -> list[int]:
@@ -75,7 +81,7 @@ class Exchange:
             self.changed.set()
 
     def hand_back(self, position: int) -> None:
-        """The server provably did not process it."""
+        """Queue a request again, because the server provably did not process it."""
         self.waiting.append(position)
         self.in_flight -= 1
         self.handed_back += 1

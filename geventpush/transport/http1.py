@@ -1,36 +1,27 @@
-"""The HTTP/2 pool's calls, for a server that has only HTTP/1.1.
+"""The HTTP/1.1 client, which keeps connections open and knows whether a request has left.
 
-On http.client, since requests would respell a path that must go out byte for byte.
+It is built on http.client, because urllib3 would respell a path that must go out byte for byte.
+It follows no redirect and keeps no cookie.
 """
 
 import http.client
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
 
-import gevent
+from gevent.lock import Semaphore
+from gevent.pool import Group
 from urllib3.util import wait_for_read
 
-from geventpush.transport.exchange import (
-    MAX_REPLY_BYTES,
-    BuildRequests,
-    Exchange,
-    Headers,
-    NoReply,
-    Reply,
-    header_bytes,
-)
-from geventpush.transport.tls import Dialer, Endpoint
-from geventpush.transport.traffic import Traffic
-from geventpush.transport.workers import Workers
+from geventpush.transport.exchange import NoReply, Reply, stall_error
+from geventpush.transport.tls import DEFAULT_PORTS, Dialer, Endpoint
 
 _BROKEN = (OSError, http.client.HTTPException)
-_IDLE_S = 30
-"""Under the time after which servers hang up, which might cross a request."""
+_MAX_IDLE_S = 30
+"""Less than servers wait before they hang up, since a hang-up might cross a new request."""
 
 
-class StrictResponse(http.client.HTTPResponse):
+class _StrictResponse(http.client.HTTPResponse):
     """Refuses a negative chunk size, which http.client takes as "read without a limit"."""
 
     def _read_next_chunk_size(self) -> int:
@@ -40,107 +31,117 @@ class StrictResponse(http.client.HTTPResponse):
         return size
 
 
-class Http1Pool:
-    def __init__(
+class Http1Client:
+    def __init__(self, dialer: Dialer, max_reply_bytes: int = 8 * 2**20) -> None:
+        _ = dialer.http1  # Reading the CAs later would block the loop.
+        self._dialer, self._max_reply_bytes = dialer, max_reply_bytes
+        self._idle: list[tuple[Endpoint, float, http.client.HTTPConnection]] = []
+        """Open connections and when each was last used, the oldest first."""
+        self._slots = (Semaphore(dialer.max_connections), Semaphore(dialer.max_connections))
+        """Indexed by `is_urgent`, so that urgent pushes never queue behind a campaign."""
+        self._answered_at = 0.0
+
+    def send(
         self,
         endpoint: Endpoint,
-        dialer: Dialer,
-        timeout: float,
-        max_connections: int,
-        traffic: Traffic,
-    ) -> None:
-        self.endpoint = endpoint
-        self.is_closed = False
-        self._dialer = dialer
-        self._timeout = timeout
-        self._traffic = traffic
-        self._workers = Workers(max_connections, timeout)
-        self._idle: list[tuple[float, http.client.HTTPConnection]] = []
-
-    def exchange(
-        self,
-        positions: Iterable[int],
-        build: BuildRequests,
-        body_bytes: int,
+        path: str,
+        body: bytes,
+        headers: Mapping[str, str],
         may_send: Callable[[], bool],
-    ) -> Exchange:
-        exchange = Exchange(positions)
+    ) -> Reply | NoReply | None:
+        """POST the body. Return the reply, or why none came after the body had left.
 
-        def goes_on() -> bool:
-            return bool(
-                exchange.waiting and not (exchange.failure or self.is_closed) and may_send()
-            )
+        `headers` must have the Content-Length.
+        If the body never left, return None when `may_send` said no, and raise OSError otherwise.
+        """
+        idle, began = self._idle, time.monotonic()
+        connection, reply, has_left, is_reusable = None, None, False, False
+        try:
+            with self._dialer.deadline():
+                connection = self._connection_to(endpoint)
+                if not may_send():  # It may have changed while we connected.
+                    is_reusable = True
+                    return None
+                connection.request("POST", path, None, headers)
+                has_left = True
+                # A server may refuse a large body, and hang up, before it has read all of it.
+                with suppress(BrokenPipeError, ConnectionResetError):
+                    connection.send(body)
+                with connection.getresponse() as response:
+                    reply = Reply(response.status, _lower_case(response), b"", is_whole=False)
+                    reply.body = response.read(self._max_reply_bytes)
+                    reply.is_whole = not (response.length or response.read(1))
+                    is_reusable = reply.is_whole and not response.will_close
+        except _BROKEN as error:
+            if not has_left:
+                raise
+            if not reply:  # With a status, the push's fate is known even if the body breaks off.
+                return NoReply.TIMED_OUT if isinstance(error, TimeoutError) else NoReply.CUT
+        finally:
+            if connection and is_reusable and idle is self._idle:
+                idle.append((endpoint, time.monotonic(), connection))
+                if len(idle) > 2 * self._dialer.max_connections:
+                    idle.pop(0)[2].close()
+            elif connection:
+                connection.close()
+        self._answered_at = time.monotonic()
+        self._dialer.traffic.count_replies(1, self._answered_at - began)
+        return reply
 
-        def give_up(error: TimeoutError) -> None:
-            exchange.failure = error
+    def run_concurrently(
+        self,
+        count: int,
+        has_more: Callable[[], bool],
+        send_next: Callable[[], None],
+        *,
+        is_urgent: bool = False,
+    ) -> TimeoutError | None:
+        """Call `send_next` on up to `count` greenlets for as long as `has_more` says yes.
 
-        send_next = partial(self._send_one, exchange, build, goes_on)
-        self._workers.run(len(exchange.waiting), goes_on, send_next, give_up)
-        return exchange
+        If the server stops answering, give up and return the error.
+        """
+        began, workers, stall = time.monotonic(), Group(), None
+
+        def work() -> None:
+            nonlocal stall
+            while has_more() and not stall:
+                with self._slots[is_urgent]:  # The wait ends, since each holder has a deadline.
+                    if has_more() and not stall:
+                        stall = stall_error(max(began, self._answered_at), self._dialer.timeout)
+                        if not stall:
+                            send_next()
+
+        try:
+            for _ in range(min(count, self._dialer.max_connections)):
+                workers.spawn(work)
+            workers.join(raise_error=True)
+        finally:
+            workers.kill(timeout=1)
+        return stall
 
     def close(self) -> None:
-        self.is_closed = True
-        while self._idle:
-            self._idle.pop()[1].close()
+        """Close the connections. One that is in use closes after its reply has come."""
+        idle, self._idle = self._idle, []
+        for _, _, connection in idle:
+            connection.close()
 
-    def _send_one(
-        self, exchange: Exchange, build: BuildRequests, goes_on: Callable[[], bool]
-    ) -> None:
-        try:
-            connection = self._connection()
-        except OSError as error:
-            exchange.failure = error
-            return
-        is_reusable = False
-        try:
-            if not goes_on():  # connecting took its time
-                is_reusable = True
-                return
-            (position,) = exchange.take(1)
-            ((headers, body),) = build([position])
-            reply, is_reusable = self._ask(connection, headers, body)
-            is_200 = isinstance(reply, Reply) and reply.status == 200
-            exchange.finish(position, None if is_200 else reply)
-        finally:
-            if is_reusable and not self.is_closed:
-                self._idle.append((time.monotonic(), connection))
-            else:
-                connection.close()
-
-    def _connection(self) -> http.client.HTTPConnection:
-        while self._idle:
-            since, connection = self._idle.pop()
-            if time.monotonic() - since < _IDLE_S and not wait_for_read(connection.sock, 0):
+    def _connection_to(self, endpoint: Endpoint) -> http.client.HTTPConnection:
+        while own := [at for at, each in enumerate(self._idle) if each[0] == endpoint]:
+            _, since, connection = self._idle.pop(own[-1])
+            # An idle connection is readable only if the server has hung up.
+            if time.monotonic() - since < _MAX_IDLE_S and not wait_for_read(connection.sock, 0):
                 return connection
             connection.close()
-        connection = http.client.HTTPConnection(self.endpoint.host, self.endpoint.port)
-        connection.response_class = StrictResponse
-        connection.auto_open = 0  # it would open a plain one
-        with gevent.Timeout(self._timeout, TimeoutError(f"no answer within {self._timeout:g} s")):
-            connection.sock = self._dialer.connect(self.endpoint, http2=False)
-        self._traffic.connections += 1
+        connection = http.client.HTTPConnection(endpoint.host, endpoint.port)
+        connection.response_class = _StrictResponse
+        connection.default_port = DEFAULT_PORTS[endpoint.scheme]
+        connection.auto_open = 0  # Otherwise it would reconnect by itself, without TLS.
+        connection.sock = self._dialer.connect(endpoint, http2=False)
+        self._dialer.traffic.connections += 1
         return connection
 
-    def _ask(
-        self, connection: http.client.HTTPConnection, headers: Headers, body: bytes
-    ) -> tuple[Reply | NoReply, bool]:
-        """Send one request. Return the reply, and whether the connection can be reused."""
-        fields = {name.decode(): value.decode() for name, value in headers}
-        method, path = fields.pop(":method"), fields.pop(":path")
-        fields["host"], _ = fields.pop(":authority"), fields.pop(":scheme")
-        began = time.monotonic()
-        try:
-            with gevent.Timeout(self._timeout, TimeoutError()):
-                connection.request(method, path, body, fields)
-                content, is_reusable = b"", False
-                # The status says what became of the push, even if the body then breaks off.
-                with connection.getresponse() as response, suppress(*_BROKEN):
-                    content = response.read(MAX_REPLY_BYTES)
-                    is_reusable = response.isclosed() and not response.will_close
-        except TimeoutError:
-            return NoReply.TIMED_OUT, False
-        except _BROKEN:
-            return NoReply.CUT, False
-        self._workers.note_answer()
-        self._traffic.count_replies(1, time.monotonic() - began)
-        return Reply(response.status, header_bytes(response.getheaders()), content), is_reusable
+
+def _lower_case(response: http.client.HTTPResponse) -> list[tuple[bytes, bytes]]:
+    """The reply's headers, as HTTP/2 would give them."""
+    fields = response.getheaders()
+    return [(name.lower().encode("latin-1"), value.encode("latin-1")) for name, value in fields]

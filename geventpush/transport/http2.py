@@ -24,7 +24,6 @@ from geventpush.transport.exchange import (
     RefusedError,
     Reply,
 )
-from geventpush.transport.traffic import Traffic
 
 MAX_STREAMS = 1000
 _RECEIVE_WINDOW = 2**24
@@ -33,7 +32,8 @@ _DEADLINE_CHECK_S = 0.1
 _FROZEN_S = 1.0
 """A gap this long in our own loop means that the process was stopped or starved."""
 _STALE_S = 0.7
-"""With the heartbeat's interval, still under the second within which a pause must hold."""
+"""Requests that have waited this long to be written are handed back instead. Together with the
+heartbeat's interval, this is under the one second within which a pause must take effect."""
 
 
 @dataclass(slots=True)
@@ -51,12 +51,10 @@ class Connection:
         self,
         endpoint: tls.Endpoint,
         dialer: tls.Dialer,
-        timeout: float,
-        traffic: Traffic,
         on_change: Callable[["Connection"], None],
         refuses: Callable[[bytes], bool],
     ) -> None:
-        """Returns once the server's SETTINGS have come; raises OSError otherwise.
+        """Connect, and wait for the server's SETTINGS. Raises OSError.
 
         `refuses` says whether a GOAWAY's data means that a new connection would not help.
         """
@@ -64,8 +62,8 @@ class Connection:
         self.is_usable = True
         self.is_closed = False
         self.answered_at = 0.0
-        self._timeout = timeout
-        self._traffic = traffic
+        self._timeout = timeout = dialer.timeout
+        self._traffic = dialer.traffic
         self._on_change = on_change
         self._refuses = refuses
         self._stream_limit = -1
@@ -86,18 +84,18 @@ class Connection:
         with gevent.Timeout(timeout, TimeoutError(f"no answer within {timeout:g} s")):
             self._socket = dialer.connect(endpoint, http2=True)
             try:
-                self._greet()
+                self._handshake()
             except BaseException as error:
                 self._socket.close()
                 if self.refusal and isinstance(error, OSError):
                     raise self.refusal from None
                 raise
-        traffic.connections += 1
-        self._reader = gevent.spawn(self._until_closed, self._read)
-        self._writer = gevent.spawn(self._until_closed, self._write)
+        self._traffic.connections += 1
+        self._reader = gevent.spawn(self._run_then_close, self._read)
+        self._writer = gevent.spawn(self._run_then_close, self._write)
 
-    def room(self, body_bytes: int) -> int:
-        """How many more could leave at once. None should wait where it cannot be recalled."""
+    def free_capacity(self, body_bytes: int) -> int:
+        """How many more requests could leave at once. Any more would queue beyond recall."""
         free = self._stream_limit - len(self._streams)
         if free <= 0 or not self.is_usable:
             return 0
@@ -128,7 +126,7 @@ class Connection:
             self.close()
 
     def retire(self) -> None:
-        """Take nothing new, and close when the last reply is in."""
+        """Take no new requests, and close when the last reply has come."""
         self.is_usable = False
         self._has_output.set()
         self._on_change(self)
@@ -147,7 +145,7 @@ class Connection:
         self._socket.close()
         self._on_change(self)
 
-    def _greet(self) -> None:
+    def _handshake(self) -> None:
         try:
             self._socket.sendall(self._h2.data_to_send())
             first = self._socket.recv(65536)
@@ -160,7 +158,7 @@ class Connection:
         except ngh2.NGH2Error as error:
             raise ConnectionError(f"the server does not speak HTTP/2: {error}") from None
 
-    def _until_closed(self, loop: Callable[[], None]) -> None:
+    def _run_then_close(self, loop: Callable[[], None]) -> None:
         try:
             with suppress(OSError, ngh2.NGH2Error):
                 loop()
@@ -188,7 +186,8 @@ class Connection:
             self._has_output.clear()
             self._flush()
             now = time.monotonic()
-            if now - looked_at < _FROZEN_S:  # or the replies may be waiting in the socket, unread
+            # After a freeze, expire nothing yet: the replies may be waiting in the socket, unread.
+            if now - looked_at < _FROZEN_S:
                 self._expire(now)
             looked_at = now
         self._h2.terminate_connection()
@@ -213,7 +212,10 @@ class Connection:
         self._handle_events()
 
     def _stop_writing(self) -> None:
-        """Framed bytes cannot be taken back, so drop them all and only wait for earlier replies."""
+        """Hand back the unwritten requests, and only wait for the replies to earlier ones.
+
+        Bytes that ngh2 has framed cannot be taken back singly, so nothing more is ever written.
+        """
         self._may_write = False
         for stream in [stream for stream in self._streams if self._never_left(stream)]:
             self._finish(stream, None)
@@ -255,7 +257,7 @@ class Connection:
                 self._connection_event(event)
         if answered:
             self.answered_at = time.monotonic()
-        if timed:  # one for all that came with it, since a look at each would slow the hot path
+        if timed:  # The first reply's latency stands for all of this read, to keep the loop fast.
             self._traffic.count_replies(answered, self.answered_at - timed.deadline + self._timeout)
 
     def _connection_event(self, event: ngh2.Event) -> None:
@@ -288,9 +290,9 @@ class Connection:
             for stream in bursts[0].streams if bursts[0].streams[-1] >= oldest_open else ():
                 if stream in streams:
                     if self._never_left(stream):
-                        self._h2.reset_stream(stream)  # or it might leave after all
+                        self._h2.reset_stream(stream)  # Otherwise it might still be sent.
                     self._abandon(stream, NoReply.TIMED_OUT)
-                    # Retiring frees the slots too, and mass resets make servers hang up.
+                    # Retire rather than reset the rest: many resets make servers hang up.
                     self.retire()
             bursts.popleft()
 
@@ -303,7 +305,7 @@ class Connection:
         self._finish(stream, None if self._never_left(stream) else why)
 
     def _finish(self, stream: int, without_reply: NoReply | None) -> None:
-        """End a stream with its reply. Failing that, None says that it was never processed."""
+        """End a stream with its reply, or else with `without_reply`. If None, hand it back."""
         headers = self._reply_headers.pop(stream, None)
         body = self._error_bodies.pop(stream, None)
         burst = self._streams.pop(stream, None)

@@ -6,16 +6,15 @@ from collections.abc import Callable, Iterable
 import gevent
 from gevent.event import Event
 
-from geventpush.transport.exchange import BuildRequests, Exchange
+from geventpush.transport.exchange import BuildRequests, Exchange, stall_error
 from geventpush.transport.http2 import Connection
 from geventpush.transport.tls import Dialer, Endpoint, NoHttp2Error
-from geventpush.transport.traffic import Traffic
 
 BURST = 125
-"""Streams opened between two looks at `may_send`."""
-_LOOK_AGAIN_S = 0.1
+"""The most streams that are opened between two calls of `may_send`."""
+_POLL_S = 0.1
 _RECONNECT_PAUSE_S = 0.25
-_MOST_OPENING = 8
+_MAX_OPENING = 8
 
 
 class ConnectionPool:
@@ -23,16 +22,10 @@ class ConnectionPool:
         self,
         endpoint: Endpoint,
         dialer: Dialer,
-        timeout: float,
-        max_connections: int,
-        traffic: Traffic,
         refuses: Callable[[bytes], bool] = lambda _: False,
     ) -> None:
         self.endpoint = endpoint
         self._dialer = dialer
-        self._timeout = timeout
-        self._max_connections = max_connections
-        self._traffic = traffic
         self._refuses = refuses
         self._connections: list[Connection] = []
         self._connecting = 0
@@ -40,7 +33,7 @@ class ConnectionPool:
         self._connect_failure: tuple[float, OSError] | None = None
         self._answered_at = 0.0
         self._answering = 0
-        """Connections that have had a reply since the last one that never did."""
+        """How many connections have had a reply since one last failed or closed without any."""
         self._unanswered: set[Connection] = set()
         self._changed = Event()
         self.is_closed = False
@@ -53,10 +46,10 @@ class ConnectionPool:
         body_bytes: int,
         may_send: Callable[[], bool],
     ) -> Exchange:
-        """Keep all of `positions` in flight as the server has room, until each has ended.
+        """Send a request for each position, as fast as the server has room, and wait for them all.
 
-        What the server provably did not process is sent again at once. What is left in
-        `waiting` never left: `may_send` said no, or `failure` says why.
+        A request that the server provably did not process is sent again at once. Positions that
+        remain in `waiting` were never sent: `may_send` said no, or `failure` says why.
         """
         exchange = Exchange(positions)
         began = time.monotonic()
@@ -65,24 +58,29 @@ class ConnectionPool:
             if exchange.waiting and not exchange.failure and not self.is_closed and may_send():
                 if exchange.handed_back > handed_back and self._answered_at < began:
                     handed_back = exchange.handed_back
-                    gevent.sleep(_LOOK_AGAIN_S)  # do not spin against a server that refuses all
+                    gevent.sleep(_POLL_S)  # do not spin against a server that refuses all
                 elif self._send_burst(exchange, build, body_bytes):
                     gevent.sleep(0)
                 else:
                     self._grow(len(exchange.waiting))
                     self._changed.clear()
-                    self._changed.wait(_LOOK_AGAIN_S)
+                    self._changed.wait(_POLL_S)
                 exchange.failure = self._failure_since(began)
             elif exchange.in_flight:
                 exchange.changed.clear()
-                exchange.changed.wait(self._timeout)
+                exchange.changed.wait(self._dialer.timeout)
             else:
                 return exchange
 
     def check(self, goaway_wait_s: float) -> None:
         """Connect, give the server a moment to refuse us, and hang up. Raises OSError."""
         ended = Event()
-        connection = self._open(lambda each: None if each.is_usable else ended.set())
+        connection = Connection(
+            self.endpoint,
+            self._dialer,
+            lambda each: None if each.is_usable else ended.set(),
+            self._refuses,
+        )
         ended.wait(goaway_wait_s)
         connection.close()
         if connection.refusal:
@@ -93,13 +91,13 @@ class ConnectionPool:
             connection.retire()
 
     def close(self) -> None:
-        """Requests in flight still get their replies."""
+        """Take no new requests. Those in flight still get their replies."""
         self.is_closed = True
         self.retire_connections()
 
     def _send_burst(self, exchange: Exchange, build: BuildRequests, body_bytes: int) -> bool:
         for connection in self._connections:
-            if room := connection.room(body_bytes):
+            if room := connection.free_capacity(body_bytes):
                 positions = exchange.take(min(room, BURST))
                 connection.send(exchange, positions, build(positions), body_bytes)
                 return True
@@ -110,31 +108,31 @@ class ConnectionPool:
             failed_at, error = self._connect_failure
             if failed_at >= began:
                 return error
-        if time.monotonic() - max(began, self._answered_at) > self._timeout + 1:
+        if stall := stall_error(max(began, self._answered_at), self._dialer.timeout):
             self.retire_connections()
-            return TimeoutError(f"no request was answered within {self._timeout:g} s")
-        return None
+        return stall
 
     def _grow(self, waiting: int) -> None:
-        # APNs allows one stream until it has answered a request, so a connection counts as
-        # opening until then. Only replies earn more: providers block those who connect in floods.
+        """Open another connection, unless enough are opening already.
+
+        A connection counts as opening until its first reply, because APNs allows only one stream
+        until then. Each one that gets a reply lets one more open at a time, because providers
+        block clients that open a flood of connections.
+        """
         opening = self._connecting + len(self._unanswered)
         if (
-            opening < max(1, min(self._answering, waiting, _MOST_OPENING))
-            and self._connecting + len(self._connections) < self._max_connections
+            opening < max(1, min(self._answering, waiting, _MAX_OPENING))
+            and self._connecting + len(self._connections) < self._dialer.max_connections
             and time.monotonic() >= self._connect_not_before
         ):
             self._connecting += 1
             gevent.spawn(self._connect)
 
-    def _open(self, on_change: Callable[[Connection], None]) -> Connection:
-        return Connection(
-            self.endpoint, self._dialer, self._timeout, self._traffic, on_change, self._refuses
-        )
-
     def _connect(self) -> None:
         try:
-            connection = self._open(self._notice)
+            connection = Connection(
+                self.endpoint, self._dialer, self._on_connection_change, self._refuses
+            )
         except OSError as error:
             self._connect_failure = (time.monotonic(), error)
             self.lacks_http2 |= isinstance(error, NoHttp2Error)
@@ -149,7 +147,7 @@ class ConnectionPool:
             self._connecting -= 1
             self._changed.set()
 
-    def _notice(self, connection: Connection) -> None:
+    def _on_connection_change(self, connection: Connection) -> None:
         self._answered_at = max(self._answered_at, connection.answered_at)
         if connection in self._unanswered and (connection.answered_at or connection.is_closed):
             self._unanswered.remove(connection)

@@ -1,4 +1,4 @@
-"""Which proxy, if any, leads to an address; and a tunnel through it."""
+"""Chooses the HTTP proxy for an address, if there is one, and opens a tunnel through it."""
 
 import base64
 import http.client
@@ -13,7 +13,7 @@ _REFUSAL = re.compile(r"Tunnel connection failed: (\d+)")
 
 
 class ProxyError(OSError):
-    """Its text is whole, and holds no password."""
+    """A proxy failed or refused. The text is fit to show, and holds no password."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,7 @@ class Proxy:
         return f"{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
 
     def tunnel(self, host: str, port: int) -> socket.socket:
-        """The caller sets the deadline."""
+        """Open a socket to the host with CONNECT. The caller sets the deadline."""
         headers = {"Host": f"{host}:{port}"}
         if self.user:
             pair = base64.b64encode(f"{self.user}:{self.password}".encode())
@@ -74,7 +74,7 @@ class Proxy:
 
 
 def choose_proxy(url: str, setting: str | None, password: str | None = None) -> Proxy | None:
-    """Without a setting, as curl would: by https_proxy, all_proxy, no_proxy and the like."""
+    """Choose by the `proxy` setting, or else as curl does: by https_proxy, no_proxy and so on."""
     if setting is not None:
         return None if setting.strip().lower() in ("", DIRECT) else Proxy.parse(setting, password)
     from requests.utils import get_environ_proxies, select_proxy  # noqa: PLC0415 (it is slow)

@@ -3,22 +3,28 @@
 import socket
 import ssl
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import certifi
+import gevent
 
 from geventpush.errors import InputError, first_line
 from geventpush.transport.proxy import Proxy, choose_proxy
+from geventpush.transport.traffic import Traffic
 
-# Keeps NAT entries alive and finds a dead link between campaigns. FCM punishes HTTP/2 PINGs.
+DEFAULT_PORTS = {"https": 443, "http": 80}
+# TCP keep-alive holds NAT entries open, and finds a dead link between campaigns. HTTP/2 PINGs could
+# do the same, but FCM punishes them.
 _KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 
 
 class NoHttp2Error(ConnectionError):
-    pass
+    """The TLS handshake succeeded, and the server did not choose HTTP/2."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +32,7 @@ class Endpoint:
     host: str
     port: int
     authority: str
+    scheme: str = "https"
 
     @classmethod
     def parse(cls, url: str, key: str = "endpoint") -> "Endpoint":
@@ -41,18 +48,22 @@ class Endpoint:
 
     @property
     def url(self) -> str:
-        return f"https://{self.authority}"
+        return f"{self.scheme}://{self.authority}"
 
 
 @dataclass(frozen=True)
 class Dialer:
-    """How one provider reaches its servers: whom it trusts, and through which proxy."""
+    """How one provider reaches its servers: the CAs that it trusts, its proxy and its limits."""
 
     ca_file: Path | None = None
     proxy: str | None = field(default=None, repr=False)
     proxy_password: str | None = field(default=None, repr=False)
     ca_pem: str | None = field(default=None, repr=False)
     """The certificates themselves, in place of `ca_file`."""
+    timeout: float = 10
+    """The seconds that connecting, or a request, may take."""
+    max_connections: int = 1
+    traffic: Traffic = field(default_factory=Traffic)
 
     @cached_property
     def http2(self) -> ssl.SSLContext:
@@ -65,8 +76,19 @@ class Dialer:
     def proxy_for(self, url: str) -> Proxy | None:
         return choose_proxy(url, self.proxy, self.proxy_password)
 
-    def connect(self, endpoint: Endpoint, *, http2: bool) -> ssl.SSLSocket:
-        """Resolves the name afresh. The caller sets the deadline."""
+    @contextmanager
+    def deadline(self) -> Iterator[None]:
+        """End the block with TimeoutError after `timeout`. No `except OSError` inside delays it."""
+        with gevent.Timeout(self.timeout, False):  # type: ignore[arg-type]
+            yield
+            return
+        raise TimeoutError(f"no answer within {self.timeout:g} s")
+
+    def connect(self, endpoint: Endpoint, *, http2: bool) -> socket.socket:
+        """Open a connection, and resolve the name afresh. The caller sets the deadline.
+
+        Plain HTTP is tunnelled too, or a proxy's refusal could pass for the server's reply.
+        """
         address, proxy = (endpoint.host, endpoint.port), self.proxy_for(endpoint.url)
         with proxy.tunnel(*address) if proxy else socket.create_connection(address) as plain:
             plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -74,8 +96,10 @@ class Dialer:
             for option, value in _KEEPALIVE.items():
                 if hasattr(socket, option):
                     plain.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
+            if endpoint.scheme == "http":
+                return plain.dup()
             secure = (self.http2 if http2 else self.http1).wrap_socket(
-                plain, server_hostname=endpoint.host, do_handshake_on_connect=False
+                plain, server_hostname=endpoint.host.rstrip("."), do_handshake_on_connect=False
             )
         try:
             secure.do_handshake()
@@ -90,7 +114,7 @@ class Dialer:
 def _client_context(
     ca_file: Path | None, ca_pem: str | None, protocols: list[str]
 ) -> ssl.SSLContext:
-    """Trusts `ca_file` or `ca_pem` alone when one is given."""
+    """A context that trusts only `ca_file` or `ca_pem` if one is given, or else the usual CAs."""
     try:
         context = ssl.create_default_context(cafile=ca_file, cadata=ca_pem)
     except OSError as error:
@@ -108,7 +132,7 @@ def _client_context(
 
 
 def load_identity(context: ssl.SSLContext, pem: bytes, password: bytes | None = None) -> None:
-    """`ssl` loads a key and its certificates only from a file."""
+    """Give the context a client certificate, through a temporary file as `ssl` demands."""
     with tempfile.NamedTemporaryFile() as file:
         file.write(pem)
         file.flush()

@@ -1,4 +1,4 @@
-"""What one provider's connections have seen, for the metrics."""
+"""Counts one provider's connections and the latency of its replies, for the metrics."""
 
 from bisect import bisect_left
 
@@ -9,7 +9,7 @@ class Traffic:
     def __init__(self) -> None:
         self.connections = 0
         self.replies = [0] * (len(LATENCY_BOUNDS_S) + 1)
-        """Up to each bound, and then beyond the last."""
+        """A histogram of latency: one count for each bound, and a last one for slower replies."""
         self.waited_s = 0.0
 
     def count_replies(self, count: int, latency_s: float) -> None:

@@ -21,7 +21,7 @@ def test_one_devices_trouble_at_fcm_stays_its_own(site, sandbox):
     sandbox.script = lambda push: answers.get(push.token)
     api = site.serve("[http.gorush]\nsync = true\nhide_token = false")
     site.send(rows)
-    status = site.wait_until(lambda status: status["waiting_until"])
+    status = site.wait_until(lambda status: status["waiting_until"] and status["pending"] < 2)
     assert [status[key] for key in ("accepted", "dead", "failed", "pending")] == [898, 100, 1, 1]
     assert (status["holds"], status["outages"]) == ({}, {})
     assert status["reasons"] == {"Unregistered": 100, "THIRD_PARTY_AUTH_ERROR": 1}
@@ -48,7 +48,7 @@ def test_apples_waits_its_bad_tokens_and_its_goaway(site, sandbox):
     sandbox.script = lambda push: answers.get(push.token)
     daemon, began = site.start(), time.time()
     site.send(rows)
-    status = site.wait_until(lambda status: status["waiting_until"])
+    status = site.wait_until(lambda status: status["waiting_until"] and status["accepted"] == 196)
     assert [status[key] for key in ("accepted", "failed", "pending")] == [196, 3, 201]
     assert datetime.fromisoformat(status["waiting_until"]).timestamp() >= began + 900
     (lane,) = site.redis.client.keys("*sale*lane*apns*")

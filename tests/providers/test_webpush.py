@@ -16,9 +16,9 @@ from geventpush.providers.webpush.provider import Webpush
 from geventpush.providers.webpush.subscriptions import (
     USUAL_HOSTS,
     AllowedHosts,
+    from_base64,
     read_subscription,
-    to_bytes,
-    to_text,
+    to_base64,
 )
 from geventpush.sandbox.wire import Answer
 from tests.support.sending import message_of, send
@@ -46,10 +46,12 @@ def subscription(endpoint=URL, p256dh=POINT, auth=AUTH):
 
 def test_the_example_of_rfc_8291(tmp_path):
     (tmp_path / "key").write_text(f"{SENDER_KEY}\r\n", "utf-8-sig")
-    key, salt = vapid.load_key(tmp_path / "key"), to_bytes("DGv6ra1nlYgDCS1FRnbzlw")
+    key, salt = vapid.load_key(tmp_path / "key"), from_base64("DGv6ra1nlYgDCS1FRnbzlw")
     assert vapid.public_key(key) == SENDER_POINT
     text = b"When I grow up, I want to be a watermelon"
-    assert to_text(encryption.seal(text, to_bytes(POINT), to_bytes(AUTH), key, salt)) == SEALED
+    assert (
+        to_base64(encryption.seal(text, from_base64(POINT), from_base64(AUTH), key, salt)) == SEALED
+    )
 
 
 @pytest.mark.parametrize("is_http2", [True, False])
@@ -62,7 +64,7 @@ def test_another_library_decrypts_what_reaches_the_exact_path(provider, sandbox,
     assert send(provider("webpush"), tokens, **message) == {}
     assert {push.headers[":path"] for push in sandbox.pushes} == {f"/push/{n}" for n in names}
     for push in sandbox.pushes:
-        auth = to_bytes(json.loads(push.token)["keys"]["auth"])
+        auth = from_base64(json.loads(push.token)["keys"]["auth"])
         plain = http_ece.decrypt(
             push.sealed, private_key=sandbox.keys.browser_key, auth_secret=auth
         )
@@ -250,7 +252,7 @@ def test_the_command_makes_a_key_once(site):
     assert ("Wrote" in made.err, "Wrote" in again.err) == (True, False)
     assert file.stat().st_mode & 0o077 == 0
     public = ec.EllipticCurvePublicKey.from_encoded_point(
-        ec.SECP256R1(), to_bytes(made.out.strip())
+        ec.SECP256R1(), from_base64(made.out.strip())
     )
     assert public == vapid.load_key(file).public_key()
 

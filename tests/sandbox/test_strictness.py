@@ -10,13 +10,10 @@ import requests
 from geventpush.sandbox.keyring import KEY_ID, PROJECT, TEAM_ID, TOPIC, Keyring
 from geventpush.transport import tls
 from geventpush.transport.pool import ConnectionPool
-from geventpush.transport.traffic import Traffic
 
 
 def post(sandbox, headers, body):
-    pool = ConnectionPool(
-        tls.Endpoint.parse(sandbox.url), tls.Dialer(sandbox.keys.ca_file), 10, 1, Traffic()
-    )
+    pool = ConnectionPool(tls.Endpoint.parse(sandbox.url), tls.Dialer(sandbox.keys.ca_file))
     fields = {":method": "POST", ":scheme": "https", ":authority": "localhost", **headers}
     request = (
         [(name.encode(), value.encode()) for name, value in fields.items() if value],

@@ -1,4 +1,4 @@
-"""The two ways to prove oneself to Apple: a signed token, or a client certificate."""
+"""The two ways to authenticate to APNs: a signed token, or a client certificate."""
 
 import hashlib
 import secrets
@@ -18,7 +18,7 @@ from geventpush.clock import clock
 from geventpush.errors import InputError, first_line
 from geventpush.providers.base import ShareCredential
 from geventpush.providers.credential import Credential
-from geventpush.providers.keys import KeyMaterial, clean_pem
+from geventpush.providers.keys import KeyMaterial, clean_pem, private_pem
 from geventpush.transport import tls
 
 # Apple refuses a token older than 60 minutes, and a change within 20.
@@ -27,7 +27,7 @@ MIN_CHANGE_INTERVAL_S = 20 * 60
 
 
 class ProviderToken(Credential):
-    """One JWT for all daemons, which outlives their restarts."""
+    """The JWT for APNs. All daemons share one, which outlives their restarts."""
 
     def __init__(
         self, material: KeyMaterial, key_id: str, team_id: str, share: ShareCredential
@@ -96,16 +96,13 @@ def _open_certificate(
 def load_certificate(
     context: ssl.SSLContext, material: KeyMaterial, password: str | None
 ) -> datetime:
-    """Make it the context's identity, and return when it ends."""
+    """Make it the context's client certificate, and return when it expires."""
     key, chain = _open_certificate(material, password.encode() if password else None)
-    passing_password = secrets.token_hex(16).encode()  # the key is never on disk in the clear
-    pem = key.private_bytes(
-        serialization.Encoding.PEM,
-        serialization.PrivateFormat.PKCS8,
-        serialization.BestAvailableEncryption(passing_password),
-    ) + b"".join(link.public_bytes(serialization.Encoding.PEM) for link in chain)
+    one_time_password = secrets.token_hex(16).encode()  # The key is never on disk in the clear.
+    certificates = b"".join(link.public_bytes(serialization.Encoding.PEM) for link in chain)
+    pem = private_pem(key, one_time_password) + certificates
     try:
-        tls.load_identity(context, pem, passing_password)
+        tls.load_identity(context, pem, one_time_password)
     except ssl.SSLError as error:
         raise InputError(
             f"Cannot use {material.name}: {first_line(error)}."

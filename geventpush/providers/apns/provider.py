@@ -1,4 +1,4 @@
-"""Requests to APNs."""
+"""The APNs provider: its settings, its checks of a message, and its requests."""
 
 import re
 from collections.abc import Callable
@@ -6,17 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
-import msgspec
-
 from geventpush.documents import Table, suggest
 from geventpush.errors import InputError
 from geventpush.model.message import Message, is_collapse_id, is_header_value, merged, pruned
 from geventpush.model.outcome import Action, Verdict, Verdicts
 from geventpush.model.personal import has_mark, template_in_header
 from geventpush.providers.apns import replies
-from geventpush.providers.apns import tokens as spelling
 from geventpush.providers.apns.auth import ProviderToken, load_certificate
 from geventpush.providers.apns.headers import NAMES, TOPIC_SUFFIXES, delivery_headers, topic_for
+from geventpush.providers.apns.tokens import are_clean, clean_token
 from geventpush.providers.base import (
     CERTIFICATE_EXPIRED,
     Batch,
@@ -25,13 +23,13 @@ from geventpush.providers.base import (
     ProviderContext,
     require_one,
 )
+from geventpush.providers.credential import VerdictError
 from geventpush.providers.http2_provider import Http2Provider, RequestBuilder
 from geventpush.providers.keys import KeyMaterial
 from geventpush.settings import Settings
 from geventpush.transport.exchange import Reply
 from geventpush.units import Choice
 
-MAX_PAYLOAD_BYTES = 4096
 MAX_VOIP_PAYLOAD_BYTES = 5120
 APS_TABLES: Table = {"alert": {}, "content-state": {}, "attributes": {}}
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,255}")
@@ -70,7 +68,7 @@ class ApnsOptions(HostedOptions, frozen=True, kw_only=True):
 
 
 def aps_options(message: Message) -> Table:
-    """All of `aps` but the text, which FCM fills in by itself for the iPhones that it serves."""
+    """The `aps` table without `alert`. FCM uses it too, and adds the text for iPhones by itself."""
     return pruned(
         {
             "sound": message.sound,
@@ -81,16 +79,7 @@ def aps_options(message: Message) -> Table:
     )
 
 
-def _payload(message: Message) -> bytes:
-    alert = pruned({"title": message.title, "body": message.body})
-    body = {"aps": pruned({"alert": alert}) | aps_options(message), **message.data}
-    if message.image:
-        body["image"] = message.image
-    extra = {key: value for key, value in message.section("apns").items() if key != "headers"}
-    return msgspec.json.encode(merged(body, extra))
-
-
-def _own_headers(message: Message) -> dict[str, str]:
+def _section_headers(message: Message) -> dict[str, str]:
     headers = message.section("apns").get("headers", {})
     if not isinstance(headers, dict):
         raise InputError("`message.apns.headers` must be a table.")
@@ -100,7 +89,7 @@ def _own_headers(message: Message) -> dict[str, str]:
 def _headers(envelope: Envelope, topic: str) -> dict[str, str]:
     message = envelope.message
     headers = delivery_headers(
-        message, envelope.collapse_id, message.section("apns").get("aps"), _own_headers(message)
+        message, envelope.collapse_id, message.section("apns").get("aps"), _section_headers(message)
     )
     return {"apns-topic": topic_for(topic, headers["apns-push-type"]), **headers}
 
@@ -113,25 +102,24 @@ class Apns(Http2Provider):
     content_keys = ("title", "body", "sound", "badge", "silent")
     section_tables: ClassVar = {"headers": {}, "aps": APS_TABLES}
     goaway_wait_s = 0.1
-    clean_token = staticmethod(spelling.clean_token)
+    clean_token = staticmethod(clean_token)
+    are_clean = staticmethod(are_clean)
 
-    def __init__(self, options: ApnsOptions, provider_context: ProviderContext) -> None:
-        super().__init__(options, provider_context, HOSTS[options.environment])
+    def __init__(self, options: ApnsOptions, context: ProviderContext) -> None:
+        super().__init__(options, context, HOSTS[options.environment])
         self.topic, self.environment = options.topic, options.environment
         setting = "key" if options.key_file or options.key else "cert"
-        material = KeyMaterial.from_options(options, setting, provider_context.resolve)
+        material = KeyMaterial.from_options(options, setting, context.resolve)
         self.credential_file = material.name
         if setting == "key":
             self.credential = ProviderToken(
-                material, options.key_id, options.team_id, provider_context.share
+                material, options.key_id, options.team_id, context.share
             )
         else:
             self.goaway_wait_s = 1  # Apple may take a moment to look at a certificate
-            self.credential_ends = load_certificate(self.context, material, options.cert_password)
-
-    @classmethod
-    def are_clean(cls, tokens: list[str]) -> bool:
-        return spelling.are_clean(tokens)
+            self.credential_ends = load_certificate(
+                self.dialer.http2, material, options.cert_password
+            )
 
     @classmethod
     def check_message(cls, message: Message) -> None:
@@ -141,7 +129,7 @@ class Apns(Http2Provider):
             raise InputError("`message.data.image` would be overwritten by `image`. Rename it.")
         if not isinstance(message.section("apns").get("aps", {}), dict):
             raise InputError("`message.apns.aps` must be a table.")
-        for name, value in _own_headers(message).items():
+        for name, value in _section_headers(message).items():
             if has_mark(value):
                 raise template_in_header(f"message.apns.headers.{name[:100]}")
             if name not in NAMES:
@@ -177,24 +165,30 @@ class Apns(Http2Provider):
         return _headers(envelope, topic if _TOPIC.fullmatch(topic) else "<topic>")
 
     @classmethod
-    def payload(cls, envelope: Envelope) -> bytes:
-        return _payload(envelope.message)
+    def payload_table(cls, envelope: Envelope) -> Table:
+        message = envelope.message
+        alert = pruned({"title": message.title, "body": message.body})
+        body = {"aps": pruned({"alert": alert}) | aps_options(message), **message.data}
+        if message.image:
+            body["image"] = message.image
+        extra = {key: value for key, value in message.section("apns").items() if key != "headers"}
+        return merged(body, extra)
 
     @classmethod
     def measure(cls, message: Message) -> tuple[bytes, int]:
-        is_voip = _own_headers(message).get("apns-push-type") == "voip"
-        return _payload(message), MAX_VOIP_PAYLOAD_BYTES if is_voip else MAX_PAYLOAD_BYTES
+        payload, limit = super().measure(message)
+        is_voip = _section_headers(message).get("apns-push-type") == "voip"
+        return payload, MAX_VOIP_PAYLOAD_BYTES if is_voip else limit
 
     def send(self, batch: Batch, may_send: Callable[[], bool]) -> Verdicts:
-        if expiry := self._expiry():
-            verdict = Verdict(Action.HOLD, CERTIFICATE_EXPIRED, expiry)
-            return dict.fromkeys(range(len(batch.tokens)), verdict)
+        if self.has_expired:
+            return dict.fromkeys(range(len(batch.tokens)), self._expiry_verdict())
         return super().send(batch, may_send)
 
-    def check(self) -> str:
-        if expiry := self._expiry():
-            raise InputError(f"{expiry}. {self.advice[CERTIFICATE_EXPIRED]}")
-        return f"{Path(self.credential_file).name} is readable; {super().check()}"
+    def _check_connection(self) -> str:
+        if self.has_expired:
+            raise VerdictError(self._expiry_verdict())
+        return f"{Path(self.credential_file).name} is readable; {super()._check_connection()}"
 
     def request_builder(self, envelope: Envelope, bearer: str | None) -> RequestBuilder:
         fields = {
@@ -220,9 +214,6 @@ class Apns(Http2Provider):
     def refuses(self, goaway_data: bytes) -> bool:
         return replies.judge(Reply(0, (), goaway_data)).action in replies.ABOUT_THE_CREDENTIAL
 
-    def _expiry(self) -> str | None:
-        if self.has_expired:
-            return (
-                f"The certificate {self.credential_file} expired on {self.credential_ends:%Y-%m-%d}"
-            )
-        return None
+    def _expiry_verdict(self) -> Verdict:
+        words = f"The certificate {self.credential_file} expired on {self.credential_ends:%Y-%m-%d}"
+        return Verdict(Action.HOLD, CERTIFICATE_EXPIRED, words)

@@ -1,12 +1,10 @@
-"""Apple's replies: what each calls for, and what to tell a person."""
-
-from contextlib import suppress
+"""Apple's replies: their verdicts, and the advice for each reason."""
 
 import msgspec
 
 from geventpush.model.outcome import Action, Verdict
 from geventpush.providers.base import CERTIFICATE_EXPIRED
-from geventpush.providers.replies import action_by_status, reason_or_status, retry_after
+from geventpush.providers.replies import action_by_status, parse_json, reason_or_status, retry_after
 from geventpush.transport.exchange import Reply
 
 _REASONS = {
@@ -62,9 +60,6 @@ class _Body(msgspec.Struct):
     timestamp: int | None = None
 
 
-_decode = msgspec.json.Decoder(_Body, strict=False).decode
-
-
 def action_for(status: int, reason: str) -> Action:
     """Apple's table. Only a 410 retires a token."""
     action = ACTIONS.get(reason)
@@ -74,9 +69,7 @@ def action_for(status: int, reason: str) -> Action:
 
 
 def judge(reply: Reply) -> Verdict:
-    body = _Body()
-    with suppress(msgspec.DecodeError, UnicodeDecodeError):
-        body = _decode(reply.body)
+    body = parse_json(reply.body, _Body)
     reason = reason_or_status(body.reason, reply)
     action = action_for(reply.status, reason)
     if action is Action.DEAD:

@@ -4,23 +4,22 @@ import json
 import re
 import time
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC
 from types import SimpleNamespace
 from typing import Any
-
-import gevent
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from geventpush.clock import clock
 from geventpush.documents import Table
 from geventpush.errors import InputError, first_line
 from geventpush.model.message import is_header_value
 from geventpush.model.outcome import Action, Verdict
-from geventpush.providers.credential import Credential, CredentialError, usable_for
-from geventpush.providers.keys import KeyMaterial, plain_text
+from geventpush.providers.credential import Credential, VerdictError, usable_for
+from geventpush.providers.keys import KeyMaterial, plain_text, private_pem
 from geventpush.providers.replies import unreachable
 from geventpush.transport.exchange import Reply
 from geventpush.transport.tls import Dialer
+from geventpush.transport.traffic import Traffic
 
 SCOPE = "https://www.googleapis.com/auth/firebase.messaging"
 WHERE_TO_GET_ONE = (
@@ -36,14 +35,15 @@ _ASSERTION_LIFE_S = 3600
 
 
 class AccessToken(Credential):
-    def __init__(self, material: KeyMaterial, dialer: Dialer, timeout: float) -> None:
+    def __init__(self, material: KeyMaterial, dialer: Dialer) -> None:
         # Imported here because they are slow, and `status` or `pause` never needs them.
         from google.oauth2.service_account import Credentials  # noqa: PLC0415
 
         from geventpush.transport.poster import Poster  # noqa: PLC0415
 
         super().__init__()
-        self._poster, self._timeout = Poster(dialer, timeout), timeout
+        # With its own counters, so that the metrics count only pushes.
+        self._poster, self._deadline = Poster(replace(dialer, traffic=Traffic())), dialer.deadline
         if LOOKS_LIKE_SERVER_KEY.fullmatch(plain_text(material.content)):
             raise InputError(f"{material.name} holds a legacy server key. {LEGACY_KEY}")
         account = _read_account(material)
@@ -63,28 +63,27 @@ class AccessToken(Credential):
     def _obtain(self, rejected: str | None) -> tuple[str, float]:
         from google.auth import exceptions  # noqa: PLC0415
 
-        too_slow = TimeoutError(f"no answer within {self._timeout:g} s")
         now = int(clock.now())  # google-auth would sign with the host's time
         account = self._account.with_claims({"iat": now, "exp": now + _ASSERTION_LIFE_S})
         try:
-            with gevent.Timeout(self._timeout, too_slow):
+            with self._deadline():
                 account.refresh(self._post)
         except exceptions.RefreshError as error:
-            raise CredentialError(_judge_refusal(error, error.retryable)) from None
+            raise VerdictError(_judge_refusal(error, error.retryable)) from None
         except (exceptions.GoogleAuthError, OSError, ValueError, TypeError) as error:
             cause = error if isinstance(error, OSError) else OSError(first_line(error))
-            raise CredentialError(unreachable("Google's token service", cause)) from None
+            raise VerdictError(unreachable("Google's token service", cause)) from None
         finally:
-            self._poster.close()  # the next is an hour away
+            self._poster.close()  # The next request is an hour away.
         token, expiry = account.token, account.expiry
         if not (isinstance(token, str) and is_header_value(token)):
             detail = "Google's token service gave no usable token"
-            raise CredentialError(Verdict(Action.UNREACHABLE, "Unreachable", detail))
+            raise VerdictError(Verdict(Action.UNREACHABLE, "Unreachable", detail))
         life = max(1, expiry.replace(tzinfo=UTC).timestamp() - time.time()) if expiry else 3600
         return token, clock.now() + usable_for(life)
 
     def _post(self, url: str, body: bytes, headers: dict[str, str], **_: Any) -> object:
-        """google-auth's transport."""
+        """Send a request for google-auth, which takes this function as its transport."""
         if not isinstance(reply := self._poster.post(url, body, headers), Reply):
             raise ConnectionError("no reply came")
         return SimpleNamespace(status=reply.status, headers={}, data=reply.body)
@@ -100,16 +99,15 @@ def _read_account(material: KeyMaterial) -> Table:
                 continue
             written = str(account.get("private_key")).encode(errors="replace")
             if key := KeyMaterial(material.name, written).private_key():
-                pem = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-                account["private_key"] = pem.decode()
+                account["private_key"] = private_pem(key).decode()
             return account
     return {}
 
 
-def _judge_refusal(error: Exception, is_passing: bool) -> Verdict:
+def _judge_refusal(error: Exception, is_temporary: bool) -> Verdict:
     answer = error.args[1] if len(error.args) > 1 else None
     # Without an OAuth error object it is some gateway's page, which says nothing of the key.
-    if is_passing or not (isinstance(answer, dict) and "error" in answer):
+    if is_temporary or not (isinstance(answer, dict) and "error" in answer):
         return Verdict(Action.UNREACHABLE, "Unreachable", "Google's token service is failing")
     detail = f"Google refuses the service account ({first_line(error.args[0])})"
     return Verdict(Action.HOLD, "OAuthRefused", detail)

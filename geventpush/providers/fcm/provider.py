@@ -1,15 +1,15 @@
-"""Requests to FCM."""
+"""The FCM provider: its settings, its checks of a message, and its requests."""
 
 import re
 from typing import ClassVar
 
 import msgspec
 
-from geventpush.documents import suggest
+from geventpush.documents import Table
 from geventpush.errors import InputError
 from geventpush.model.message import Message
 from geventpush.model.outcome import Verdict
-from geventpush.providers.addresses import are_words, clean_word, name_behind
+from geventpush.providers.addresses import are_opaque, clean_opaque_token, name_behind
 from geventpush.providers.apns.provider import APS_TABLES
 from geventpush.providers.base import Envelope, HostedOptions, ProviderContext, require_one
 from geventpush.providers.fcm import replies
@@ -22,11 +22,9 @@ from geventpush.transport.exchange import Reply
 from geventpush.units import Duration, Rate
 
 HOST = "https://fcm.googleapis.com"
-MAX_PAYLOAD_BYTES = 4096
 MAX_TTL_S = 2_419_200
 
 _LEGACY_SETTINGS = {"server_key", "api_key", "apikey", "legacy_server_key", "key", "auth_key"}
-_SECTIONS = ("notification", "data", "android", "apns", "webpush", "fcm_options")
 _RESERVED_DATA_KEY = re.compile(r"from$|message_type$|google\.|gcm\.notification\.")
 _DOUBTFUL_DATA_KEY = re.compile(r"from$|message_type$|google|gcm($|\.)")
 
@@ -42,7 +40,7 @@ class FcmOptions(HostedOptions, frozen=True, kw_only=True):
         require_one(self, "service_account_file", "service_account")
 
 
-def _named_by(stand_in: str) -> bytes:
+def _encode_target_name(stand_in: str) -> bytes:
     return msgspec.json.encode(name_behind(stand_in))
 
 
@@ -52,6 +50,7 @@ class Fcm(Http2Provider):
     options_type = FcmOptions
     advice = replies.ADVICE
     max_topic_bytes = 2048
+    are_clean = staticmethod(are_opaque)
     content_keys = ("title", "body", "data", "sound", "badge", "silent")
     section_tables: ClassVar = {
         "notification": {},
@@ -62,15 +61,13 @@ class Fcm(Http2Provider):
         "fcm_options": {},
     }
 
-    def __init__(self, options: FcmOptions, provider_context: ProviderContext) -> None:
-        super().__init__(options, provider_context, HOST)
+    def __init__(self, options: FcmOptions, context: ProviderContext) -> None:
+        super().__init__(options, context, HOST)
         if LOOKS_LIKE_SERVER_KEY.fullmatch(options.service_account_file or ""):
             raise InputError(f"`service_account_file` holds a legacy server key. {LEGACY_KEY}")
-        material = KeyMaterial.from_options(options, "service_account", provider_context.resolve)
+        material = KeyMaterial.from_options(options, "service_account", context.resolve)
         self.credential_file = material.name
-        self.credential = token = AccessToken(
-            material, self.dialer, provider_context.request_timeout
-        )
+        self.credential = token = AccessToken(material, self.dialer)
         self._project = token.project
 
     @classmethod
@@ -79,21 +76,13 @@ class Fcm(Http2Provider):
             raise InputError(f"{settings.path}: remove `apps.{app}.fcm.{key}`. {LEGACY_KEY}")
         super().check_keys(settings, app)
 
-    @classmethod
-    def are_clean(cls, tokens: list[str]) -> bool:
-        return are_words(tokens)
-
     @staticmethod
     def clean_token(cell: str | bytes) -> str:
-        return clean_word(cell, "an FCM token")
+        return clean_opaque_token(cell, "an FCM token")
 
     @classmethod
     def check_message(cls, message: Message) -> None:
-        for key, value in message.section("fcm").items():
-            if key not in _SECTIONS:
-                raise InputError(f"Unknown key `message.fcm.{key}`. {suggest(key, _SECTIONS)}")
-            if not isinstance(value, dict):
-                raise InputError(f"`message.fcm.{key}` must be a table.")
+        cls._check_section_keys(message)
         if (message.ttl or 0) > MAX_TTL_S:
             raise InputError('`message.ttl` is over FCM\'s limit. Write "28d" or less.')
         for key in filter(
@@ -112,22 +101,24 @@ class Fcm(Http2Provider):
         ]
 
     @classmethod
-    def payload(cls, envelope: Envelope) -> bytes:
-        return msgspec.json.encode(message_object(envelope.message, envelope.collapse_id))
+    def payload_table(cls, envelope: Envelope) -> Table:
+        return message_object(envelope.message, envelope.collapse_id)
 
     @classmethod
     def measure(cls, message: Message) -> tuple[bytes, int]:
         whole = message_object(message, "")
-        carried = [
+        counted = [
             whole.get("notification"),
             whole.get("data"),
             message.section("fcm").get("android", {}).get("notification"),
             whole["android"].get("data"),
         ]
-        return b"".join(msgspec.json.encode(part) for part in carried if part), MAX_PAYLOAD_BYTES
+        return b"".join(
+            msgspec.json.encode(part) for part in counted if part
+        ), cls.max_message_bytes
 
-    def check(self) -> str:
-        return f"Google grants a token for project {self._project}; {super().check()}"
+    def _check_connection(self) -> str:
+        return f"Google grants a token for project {self._project}; {super()._check_connection()}"
 
     def request_builder(self, envelope: Envelope, bearer: str | None) -> RequestBuilder:
         headers = (
@@ -140,7 +131,7 @@ class Fcm(Http2Provider):
             (b"x-goog-api-format-version", b"2"),
         )
         start = b'{"message":{"%b":' % envelope.target.encode()
-        name = msgspec.json.encode if envelope.target == "token" else _named_by
+        name = msgspec.json.encode if envelope.target == "token" else _encode_target_name
         return lambda tokens, bodies: [
             (headers, b"".join((start, name(token), b",", body[1:], b"}")))
             for token, body in zip(tokens, bodies, strict=True)

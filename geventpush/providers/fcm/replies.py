@@ -1,7 +1,6 @@
-"""Google's replies: what each calls for, and what to tell a person."""
+"""Google's replies: their verdicts, and the advice for each reason."""
 
 import re
-from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
@@ -9,7 +8,13 @@ from msgspec import Struct
 from geventpush.errors import first_line
 from geventpush.model.outcome import Action, Verdict
 from geventpush.providers.apns import replies as apple
-from geventpush.providers.replies import action_by_status, is_code, reason_or_status, retry_after
+from geventpush.providers.replies import (
+    action_by_status,
+    is_code,
+    parse_json,
+    reason_or_status,
+    retry_after,
+)
 from geventpush.transport.exchange import Reply
 
 QUOTA_WAIT_S = 60
@@ -81,16 +86,11 @@ class _Error(Struct):
 
 
 class _Body(Struct):
-    error: _Error
-
-
-_decode = msgspec.json.Decoder(_Body, strict=False).decode
+    error: _Error = msgspec.field(default_factory=_Error)
 
 
 def judge(reply: Reply) -> Verdict:
-    error = _Error()
-    with suppress(msgspec.DecodeError, UnicodeDecodeError):
-        error = _decode(reply.body).error
+    error = parse_json(reply.body, _Body).error
     codes = (detail.error_code for detail in error.details)
     code = next((code for code in codes if code not in ("", "UNSPECIFIED_ERROR")), None)
     reason = reason_or_status(code or error.status, reply)

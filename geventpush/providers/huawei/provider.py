@@ -1,23 +1,22 @@
 """Requests to Huawei Push Kit, version 1: Android, and HarmonyOS up to 4."""
 
 import re
-from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import ClassVar
 from urllib.parse import urlencode
 
-import gevent
 import msgspec
 
-from geventpush.documents import Table, suggest
+from geventpush.documents import Table
 from geventpush.errors import InputError, first_line
 from geventpush.model.message import Message, Priority, is_header_value, merged, pruned
 from geventpush.model.outcome import Action, Verdict, Verdicts
-from geventpush.providers.addresses import are_words, clean_word, name_behind
+from geventpush.providers.addresses import are_opaque, clean_opaque_token, name_behind
 from geventpush.providers.base import Envelope, HostedOptions, ProviderContext
 from geventpush.providers.batch_provider import BatchProvider, Push, Request
+from geventpush.providers.credential import VerdictError
 from geventpush.providers.huawei import replies
-from geventpush.providers.replies import unreachable
+from geventpush.providers.replies import parse_json, unreachable
 from geventpush.transport.exchange import Reply
 from geventpush.transport.tls import Endpoint
 
@@ -25,7 +24,6 @@ HOST = "https://push-api.cloud.huawei.com"
 OAUTH_HOST = "https://oauth-login.cloud.huawei.com"
 MAX_TTL_S = 1_296_000
 _WRAPPING_BYTES = len('{"message":"token":[],}')
-_SECTIONS = ("android", "notification", "data")
 
 
 class HuaweiOptions(HostedOptions, frozen=True, kw_only=True):
@@ -93,29 +91,22 @@ class Huawei(BatchProvider):
     signs_in = groups_alike = True
     max_message_bytes = 4096 - _WRAPPING_BYTES
     assumed_per_s = 5000
+    are_clean = staticmethod(are_opaque)
 
-    def __init__(self, options: HuaweiOptions, provider_context: ProviderContext) -> None:
-        super().__init__(options, provider_context)
+    def __init__(self, options: HuaweiOptions, context: ProviderContext) -> None:
+        super().__init__(options, context)
         self._endpoint = Endpoint.parse(options.endpoint or HOST)
-        # So that a stand-in's secret never goes to Huawei.
+        # `endpoint` moves the token service too, so that a mock's secret never goes to Huawei.
         self._oauth = Endpoint.parse(options.oauth_endpoint or options.endpoint or OAUTH_HOST)
-
-    @classmethod
-    def are_clean(cls, tokens: list[str]) -> bool:
-        return are_words(tokens)
 
     @staticmethod
     def clean_token(cell: str | bytes) -> str:
-        return clean_word(cell, "a Huawei token")
+        return clean_opaque_token(cell, "a Huawei token")
 
     @classmethod
     def check_message(cls, message: Message) -> None:
         own = message.section("huawei")
-        for key, value in own.items():
-            if key not in _SECTIONS:
-                raise InputError(f"Unknown key `message.huawei.{key}`. {suggest(key, _SECTIONS)}")
-            if key != "data" and not isinstance(value, dict):
-                raise InputError(f"`message.huawei.{key}` must be a table.")
+        cls._check_section_keys(message, "data")
         shown = message_object(message, "").get("android", {}).get("notification")
         if not isinstance(shown, dict | None):
             raise InputError("`message.huawei.android.notification` must be a table.")
@@ -127,8 +118,8 @@ class Huawei(BatchProvider):
                 )
 
     @classmethod
-    def payload(cls, envelope: Envelope) -> bytes:
-        return msgspec.json.encode(message_object(envelope.message, envelope.collapse_id))
+    def payload_table(cls, envelope: Envelope) -> Table:
+        return message_object(envelope.message, envelope.collapse_id)
 
     def sign_in(self) -> tuple[str, float] | Verdict:
         form = {
@@ -138,9 +129,8 @@ class Huawei(BatchProvider):
         }
         headers = {"Content-Type": "application/x-www-form-urlencoded"}
         url = f"{self._oauth.url}/oauth2/v3/token"
-        reply, grant = self.post(Request(url, urlencode(form).encode(), headers)), _Grant()
-        with suppress(msgspec.DecodeError, UnicodeDecodeError):
-            grant = msgspec.json.decode(reply.body, type=_Grant, strict=False)
+        reply = self.post(Request(url, urlencode(form).encode(), headers))
+        grant = parse_json(reply.body, _Grant)
         if reply.status == 200 and is_header_value(grant.access_token):
             return grant.access_token, grant.expires_in
         if grant.error and reply.status in (400, 401):
@@ -167,11 +157,11 @@ class Huawei(BatchProvider):
     def judge(self, reply: Reply, pushes: list[Push]) -> Verdict | Verdicts | None:
         return replies.judge(reply, [push.token for push in pushes])
 
-    def check(self) -> str:
-        granted, host = super().check(), self._endpoint.authority
+    def _check_connection(self) -> str:
+        granted, host = super()._check_connection(), self._endpoint.authority
         try:
-            with gevent.Timeout(self._timeout, TimeoutError("no answer")):
+            with self.dialer.deadline():
                 self.dialer.connect(self._endpoint, http2=False).close()
         except OSError as error:
-            raise self.as_error(unreachable(host, error)) from None
-        return f"{granted}; {host} answers{self.via(self._endpoint.url)}"
+            raise VerdictError(unreachable(host, error)) from None
+        return f"{granted}; {host} answers{self._proxy_note(self._endpoint.url)}"

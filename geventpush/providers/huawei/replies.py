@@ -1,4 +1,4 @@
-"""Huawei's replies, whose result is in the body: what each calls for, and what to tell a person."""
+"""Huawei's replies, whose result is in the body: their verdicts, and the advice for each reason."""
 
 from contextlib import suppress
 
@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from geventpush.model.outcome import Action, Verdict, Verdicts
-from geventpush.providers.replies import action_by_status, reason_or_status
+from geventpush.providers.replies import action_by_status, parse_json, reason_or_status
 from geventpush.transport.exchange import Reply
 
 _SUCCESS, _PARTIAL = "80000000", "80100000"
@@ -42,9 +42,7 @@ class _Partial(Struct):
 
 
 def judge(reply: Reply, tokens: list[str]) -> Verdict | Verdicts | None:
-    body = _Body()
-    with suppress(msgspec.DecodeError, UnicodeDecodeError):
-        body = msgspec.json.decode(reply.body, type=_Body)
+    body = parse_json(reply.body, _Body, strict=True)
     code = reason_or_status(str(body.code), reply)
     if reply.status in (429, 503):  # 503 is its flow control
         return Verdict(Action.THROTTLE, code)
@@ -59,7 +57,7 @@ def judge(reply: Reply, tokens: list[str]) -> Verdict | Verdicts | None:
 
 
 def _judge_partial(said: str, tokens: list[str]) -> Verdict | Verdicts:
-    """The rest were sent, so whatever it says, none goes again."""
+    """Judge a partial success. The valid tokens were sent, so no device is ever sent again."""
     with suppress(msgspec.DecodeError):
         illegal = set(msgspec.json.decode(said, type=_Partial).illegal_tokens)
         if illegal and illegal.issubset(tokens):

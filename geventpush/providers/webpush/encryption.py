@@ -20,7 +20,7 @@ def public_point(key: ec.EllipticCurvePrivateKey) -> bytes:
 
 
 def encrypt(plaintext: bytes, browser_point: bytes, auth: bytes) -> bytes:
-    """With a key pair and a salt that serve this one message."""
+    """Encrypt for one browser, with a new key pair and a new salt."""
     return seal(plaintext, browser_point, auth, ec.generate_private_key(CURVE), os.urandom(16))
 
 
@@ -31,10 +31,8 @@ def seal(
     key: ec.EllipticCurvePrivateKey,
     salt: bytes,
 ) -> bytes:
-    browser, point = (
-        ec.EllipticCurvePublicKey.from_encoded_point(CURVE, browser_point),
-        public_point(key),
-    )
+    browser = ec.EllipticCurvePublicKey.from_encoded_point(CURVE, browser_point)
+    point = public_point(key)
     shared = key.exchange(ec.ECDH(), browser)
     material = _derive(shared, auth, b"WebPush: info\0" + browser_point + point, 32)
     content_key = _derive(material, salt, b"Content-Encoding: aes128gcm\0", 16)

@@ -16,7 +16,9 @@ from gevent.lock import Semaphore
 from gevent.pool import Group
 from msgspec import Struct
 
-from geventpush.model.message import MAX_COLLAPSE_ID_BYTES, Message, merged, pruned
+from geventpush.documents import Table
+from geventpush.logs import alert
+from geventpush.model.message import Message, merged, pruned
 from geventpush.model.outcome import UNSENT, Action, Verdict, Verdicts
 from geventpush.providers.base import (
     Batch,
@@ -29,21 +31,24 @@ from geventpush.providers.base import (
     require_one,
 )
 from geventpush.providers.keys import KeyMaterial
+from geventpush.providers.outages import MIN_SAMPLE, OriginHealth
+from geventpush.providers.resend import send_through_pool
 from geventpush.providers.webpush import replies, vapid
 from geventpush.providers.webpush.encryption import MAX_PLAINTEXT_BYTES, encrypt
-from geventpush.providers.webpush.services import Service
 from geventpush.providers.webpush.subscriptions import (
     HOST_PATTERN,
     USUAL_HOSTS,
     AllowedHosts,
     Subscription,
+    from_base64,
     from_token,
     read_subscription,
-    to_bytes,
-    to_text,
+    to_base64,
 )
 from geventpush.settings import Settings
-from geventpush.transport.exchange import BuildRequests, Headers
+from geventpush.transport.exchange import BuildRequests, Headers, Reply
+from geventpush.transport.fallback_pool import FallbackPool
+from geventpush.transport.tls import Endpoint
 
 MAX_TTL_S = 28 * 86400
 MAX_SERVICES = 200
@@ -53,12 +58,13 @@ _TOO_LONG_FOR_FIREFOX = (
     " longer, so its subscribers may fail. Shorten the text or the data."
 )
 _TURN_S = 0.002
-_ONE_ROUND_S = 1e-6  # a timer, since sleep(0) may come back before the sockets are looked at
+_ONE_ROUND_S = 1e-6  # Not 0, because sleep(0) may return before the loop has polled its sockets.
 _SUBJECT = re.compile(r"mailto:[^@\s]+@[^@\s]+\.[^@\s]+|https://[^\s/]+\.[^\s/]+\S*")
 _NOT_ALLOWED = Verdict(Action.FAIL, "HostNotAllowed")
 
 _encrypting = (Semaphore(), Semaphore())
-"""By urgency. One slice at a time, or a round of the loop would take a turn for each."""
+"""Indexed by `is_urgent`. One batch encrypts at a time. Otherwise other greenlets would wait for
+`_TURN_S` once for every batch."""
 
 
 class WebpushOptions(Options, frozen=True, kw_only=True):
@@ -89,25 +95,43 @@ class _Device(Struct):
     payload: bytes
 
 
+class _PushService(Struct):
+    """One browser maker's server."""
+
+    authorization: vapid.Authorization
+    health: OriginHealth
+    pools: list[FallbackPool]
+    """Indexed by `is_urgent`, so that urgent pushes never queue behind a campaign."""
+
+    def judge(self, reply: Reply) -> Verdict | None:
+        verdict = replies.judge(reply)
+        if verdict and verdict.action is Action.SUSPECT:
+            return replace(verdict, detail=self.health.detail)
+        return verdict
+
+    def close(self) -> None:
+        for pool in self.pools:
+            pool.close()
+
+
 class Webpush(Provider):
     name = "webpush"
     title = "Web Push"
     options_type = WebpushOptions
     advice = replies.ADVICE
     assumed_per_s = 2000
+    max_message_bytes = MAX_PLAINTEXT_BYTES
     content_keys = ("title", "body", "image")
     section_tables: ClassVar = {"data": {}}
 
-    def __init__(self, options: WebpushOptions, provider_context: ProviderContext) -> None:
-        super().__init__(options, provider_context)
-        material = KeyMaterial.from_options(options, "vapid_key", provider_context.resolve)
+    def __init__(self, options: WebpushOptions, context: ProviderContext) -> None:
+        super().__init__(options, context)
+        material = KeyMaterial.from_options(options, "vapid_key", context.resolve)
         self.credential_file, self._key = material.name, vapid.read_key(material)
-        self._options, self._surroundings = options, provider_context
         self._allowed = AllowedHosts(options.allowed_hosts)
-        self._services: dict[str, Service] = {}
-        """The latest used comes last."""
-        self._is_closed = False
-        _ = self.dialer.http2, self.dialer.http1  # reading the CAs would hold the loop later
+        self._services: dict[str, _PushService] = {}
+        """By origin, with the least recently used first."""
+        _ = self.dialer.http2, self.dialer.http1  # Reading the CAs later would block the loop.
 
     @staticmethod
     def clean_token(cell: str | bytes) -> str:
@@ -126,7 +150,7 @@ class Webpush(Provider):
 
     @classmethod
     def skip_reason(cls, message: Message) -> str | None:
-        """Safari ends a subscription whose pushes show nothing, and Chrome shows its own notice."""
+        """Skip what shows nothing: Safari would end the subscription, and Chrome show a notice."""
         return super().skip_reason(message) and "the message has nothing for a browser to show"
 
     @classmethod
@@ -140,8 +164,8 @@ class Webpush(Provider):
         }
 
     @classmethod
-    def payload(cls, envelope: Envelope) -> bytes:
-        """A title and the options of `showNotification`, whose own `badge` is an icon."""
+    def payload_table(cls, envelope: Envelope) -> Table:
+        """A title and options for `showNotification`. There, `badge` is an icon, not a count."""
         message = envelope.message
         ours = {
             "title": message.title,
@@ -152,11 +176,7 @@ class Webpush(Provider):
             "badge_count": message.badge,
             "silent": message.silent or None,
         }
-        return msgspec.json.encode(merged(pruned(ours), message.section("webpush")))
-
-    @classmethod
-    def measure(cls, message: Message) -> tuple[bytes, int]:
-        return cls.payload(Envelope(message, "x" * MAX_COLLAPSE_ID_BYTES)), MAX_PLAINTEXT_BYTES
+        return merged(pruned(ours), message.section("webpush"))
 
     def send(self, batch: Batch, may_send: Callable[[], bool]) -> Verdicts:
         headers = batch.for_each(
@@ -173,16 +193,17 @@ class Webpush(Provider):
         finally:
             senders.kill(timeout=1)
         verdicts: Verdicts = {}
-        for origin, own in zip(by_origin, said, strict=True):
-            verdicts |= self._isolate_outage(origin, own)
+        origins = [service.health for service in self._services.values()]
+        for health, own in said:
+            verdicts |= health.isolate_outage(own, origins) if health else own
         return verdicts
 
-    def check(self) -> str:
+    def _check_connection(self) -> str:
         key = vapid.public_key(self._key)
         return f"{Path(self.credential_file).name} is readable; browsers must subscribe with {key}"
 
     def close(self) -> None:
-        self._is_closed = True
+        super().close()
         for service in self._services.values():
             service.close()
 
@@ -193,15 +214,16 @@ class Webpush(Provider):
         batch: Batch,
         origin: str,
         positions: list[int],
-    ) -> Verdicts:
-        if origin not in self._allowed:  # any more; it was when these were queued
-            return dict.fromkeys(positions, _NOT_ALLOWED)
-        if self._is_closed:
-            return dict.fromkeys(positions, UNSENT)
+    ) -> tuple[OriginHealth | None, Verdicts]:
+        """Send to the devices of one origin. Return its health, if it was tried, and verdicts."""
+        if origin not in self._allowed:  # The settings have changed since these were queued.
+            return None, dict.fromkeys(positions, _NOT_ALLOWED)
+        if self.is_closed:
+            return None, dict.fromkeys(positions, UNSENT)
         service = self._service(origin)
         paths = {at: devices[at].subscription.path for at in positions}
-        service.count_subscribers(paths.values())
-        admitted = service.admit(positions)
+        health, pool = service.health, service.pools[batch.is_urgent]
+        admitted = health.admit(positions, paths.values())
         bodies = _encrypted(devices, admitted, may_send, is_urgent=batch.is_urgent)
 
         def builder(authorization: str | None) -> BuildRequests:
@@ -221,57 +243,41 @@ class Webpush(Provider):
 
             return lambda some: list(map(request, some))
 
-        verdicts = dict.fromkeys(set(admitted) - bodies.keys(), UNSENT)
+        verdicts: Verdicts = {}
         if bodies:
-            verdicts |= service.send(
-                {at: paths[at] for at in bodies},
-                builder,
-                max(map(len, bodies.values())),
-                may_send,
-                is_urgent=batch.is_urgent,
-                is_retry=batch.attempts > 0,
+            failures, most_bytes = health.failures, max(map(len, bodies.values()))
+            verdicts = send_through_pool(
+                pool, service.authorization, [*bodies], builder, most_bytes, service.judge, may_send
             )
-        return verdicts | dict.fromkeys(set(positions) - set(admitted), service.waiting())
+            if failures == health.failures:  # Of the batches that meet one outage, one counts.
+                tried = len(bodies) - sum(each is UNSENT for each in verdicts.values())
+                self._alert_if_all_refused(origin, verdicts, tried)
+                health.record(verdicts, tried, paths, is_retry=batch.attempts > 0)
+        verdicts |= dict.fromkeys(set(admitted) - bodies.keys(), UNSENT)
+        verdicts |= dict.fromkeys(set(positions) - set(admitted), health.wait_verdict())
+        return health, verdicts
 
-    def _service(self, origin: str) -> Service:
-        options, services = self._options, self._services
+    def _service(self, origin: str) -> _PushService:
+        services, dialer = self._services, self.dialer
         if origin not in services:
-            authorization = vapid.Authorization(self._key, options.subject, origin)
-            services[origin] = Service(
-                origin, authorization, self.dialer, self._surroundings, options.max_connections
+            is_listed = origin in self._allowed.named
+            services[origin] = _PushService(
+                vapid.Authorization(self._key, self.options.subject, origin),
+                OriginHealth(self.name, self.app, origin, dialer.timeout, is_listed=is_listed),
+                [FallbackPool(Endpoint.parse(f"https://{origin}"), dialer) for _ in range(2)],
             )
         services[origin] = service = services.pop(origin)
         if len(services) > MAX_SERVICES:
             services.pop(next(iter(services))).close()
         return service
 
-    def _isolate_outage(self, origin: str, verdicts: Verdicts) -> Verdicts:
-        """Keeps one service's trouble from being taken for the whole provider's."""
-        service = self._services.get(origin)
-        if not (service and service.trouble):
-            return {
-                at: replace(each, action=Action.DELAY) if each.action is Action.RETRY else each
-                for at, each in verdicts.items()
-            }
-        real = [
-            each
-            for name, each in self._services.items()
-            if each.seems_real or name in self._allowed.named
-        ]
-        is_all_down = any(each.trouble for each in real) and not any(each.is_up for each in real)
-        # A made-up name under an allowed domain is that device's own fault.
-        if service not in real and not is_all_down:
-            instead = replace(service.trouble, action=Action.DELAY)
-        elif is_all_down and service.trouble.action is Action.UNREACHABLE:
-            instead = service.trouble  # likely our own network, which `status` should show
-        else:
-            instead = service.waiting()
-        answered = replace(instead, has_left=True)
-        moved = {
-            **dict.fromkeys([Action.UNREACHABLE, Action.WAIT], instead),
-            **dict.fromkeys([Action.RETRY, Action.DELAY], answered),
-        }
-        return {at: moved.get(each.action, each) for at, each in verdicts.items()}
+    def _alert_if_all_refused(self, origin: str, verdicts: Verdicts, tried: int) -> None:
+        """The engine would not notice this, because the other push services accept."""
+        refusals = [each for each in verdicts.values() if each.action is Action.SUSPECT]
+        if len(refusals) == tried >= MIN_SAMPLE:
+            advice = self.advice.get(refusals[0].code, "")
+            why = f"{refusals[0].reason}: {origin} refuses all. {advice}"
+            alert("provider.refuses", app=self.app, provider=self.name, reason=why.strip())
 
 
 def _delivery_headers(message: Message) -> Headers:
@@ -281,8 +287,8 @@ def _delivery_headers(message: Message) -> Headers:
         (b"ttl", b"%d" % ttl),
         (b"urgency", b"high" if message.is_high_priority else b"normal"),
     ]
-    if message.collapse_id:  # as 32 characters that decode, which Apple demands
-        topic = to_text(hashlib.sha256(message.collapse_id.encode()).digest()[:24])
+    if message.collapse_id:  # Apple demands a topic of up to 32 characters of valid base64.
+        topic = to_base64(hashlib.sha256(message.collapse_id.encode()).digest()[:24])
         headers.append((b"topic", topic.encode()))
     return headers
 
@@ -290,9 +296,12 @@ def _delivery_headers(message: Message) -> Headers:
 def _encrypted(
     devices: list[_Device], positions: list[int], may_send: Callable[[], bool], *, is_urgent: bool
 ) -> dict[int, bytes]:
-    """In turns so short that leases and urgent pushes never wait. It stops at a pause."""
+    """Encrypt the devices' payloads, until `may_send` says no. Return the bodies by position.
+
+    It yields to the loop every `_TURN_S`, so that leases and urgent pushes never wait for it.
+    """
     bodies = {}
-    with _encrypting[is_urgent]:  # for a slice's worth of work by each greenlet ahead, at most
+    with _encrypting[is_urgent]:  # The wait is at most one batch for each greenlet ahead.
         turn_ends = 0.0
         for at in positions:
             if time.monotonic() > turn_ends:
@@ -301,5 +310,7 @@ def _encrypted(
                     break
                 turn_ends = time.monotonic() + _TURN_S
             keys = devices[at].subscription.keys
-            bodies[at] = encrypt(devices[at].payload, to_bytes(keys.p256dh), to_bytes(keys.auth))
+            bodies[at] = encrypt(
+                devices[at].payload, from_base64(keys.p256dh), from_base64(keys.auth)
+            )
     return bodies

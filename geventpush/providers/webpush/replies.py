@@ -1,12 +1,11 @@
-"""The push services' replies: what each calls for, and what to tell a person."""
+"""The push services' replies: their verdicts, and the advice for each reason."""
 
 import re
-from contextlib import suppress
 
 import msgspec
 
 from geventpush.model.outcome import Action, Verdict
-from geventpush.providers.replies import action_by_status, reason_or_status, retry_after
+from geventpush.providers.replies import action_by_status, parse_json, reason_or_status, retry_after
 from geventpush.transport.exchange import Reply
 
 _STATUSES = {
@@ -22,7 +21,7 @@ _NOT_TAKEN = {
     "dropped": Verdict(Action.FAIL, "Dropped"),
     "channelthrottled": Verdict(Action.DELAY, "ChannelThrottled"),
 }
-"""By `X-WNS-Status`, with which Microsoft qualifies a 201."""
+"""By the header `X-WNS-Status`, with which Microsoft says that a 201 was no acceptance."""
 _VARYING = re.compile(r"\S*\d\d\S*|\S{30,}|[^ -~]+")  # numbers, tokens, and what is not plain text
 _MAX_EXPLANATION = 120
 _WRONG_KEY = "`vapid_key_file` or `vapid_key` must be the key that these browsers subscribed with."
@@ -43,16 +42,11 @@ class _Body(msgspec.Struct):
     message: str | None = None
 
 
-_decode = msgspec.json.Decoder(_Body).decode
-
-
 def judge(reply: Reply) -> Verdict | None:
     if 200 <= reply.status < 300:
         status = reply.header("x-wns-status") or reply.header("x-wns-notificationstatus") or ""
         return _NOT_TAKEN.get(status.lower())
-    body = _Body()
-    with suppress(msgspec.DecodeError, UnicodeDecodeError):
-        body = _decode(reply.body)
+    body = parse_json(reply.body, _Body, strict=True)
     reason = reason_or_status(body.reason, reply)
     action = _REASONS.get(reason) or _STATUSES.get(reply.status) or action_by_status(reply.status)
     if action is not Action.DEAD and (words := _explanation(reply, body)):
@@ -61,11 +55,11 @@ def judge(reply: Reply) -> Verdict | None:
 
 
 def _explanation(reply: Reply, body: _Body) -> str:
-    """Microsoft's or Mozilla's words. Reasons are counted and logged, so what varies is cut out."""
+    """Microsoft's or Mozilla's explanation, less the parts that vary, since reasons are counted."""
     if body.errno is None:
-        return _steady(reply.header("x-wns-error-description") or "")
-    return f"errno {body.errno}, {_steady(body.message or '')}".removesuffix(", ")
+        return _without_varying_parts(reply.header("x-wns-error-description") or "")
+    return f"errno {body.errno}, {_without_varying_parts(body.message or '')}".removesuffix(", ")
 
 
-def _steady(words: str) -> str:
+def _without_varying_parts(words: str) -> str:
     return _VARYING.sub("...", words[:300].strip().removesuffix("."))[:_MAX_EXPLANATION]

@@ -23,7 +23,7 @@ _HOST = r"(?:[a-z0-9-]{1,63}\.){0,8}[a-z0-9-]{1,63}(?::[1-9][0-9]{0,4})?"
 HOST_PATTERN = re.compile(rf"(\*\.)?{_HOST}", re.IGNORECASE | re.ASCII)
 # Only what every parser reads alike: no user, backslash, fragment, space or other script.
 _URL = re.compile(rf"https://({_HOST})(/[!$-\[\]-~]{{0,2048}})", re.IGNORECASE | re.ASCII)
-_NOT_ONE = "not a subscription, which is JSON with `endpoint` and `keys`"
+_NOT_A_SUBSCRIPTION = "not a subscription, which is JSON with `endpoint` and `keys`"
 _P = 2**256 - 2**224 + 2**192 + 2**96 - 1
 _B = 0x5AC635D8AA3A93E7B3EBBD55769886BC651D06B0CC53B0F63BCE3C3E27D2604B
 
@@ -39,7 +39,7 @@ class Subscription(Struct):
 
     @property
     def origin(self) -> str:
-        """Host and port. Like `path`, only of a clean one."""
+        """The host and the port. This and `path` need a subscription from `read_subscription`."""
         return self.endpoint.split("/", 3)[2]
 
     @property
@@ -54,42 +54,45 @@ class Subscription(Struct):
 from_token = msgspec.json.Decoder(Subscription).decode
 
 
-def to_text(raw: bytes) -> str:
+def to_base64(raw: bytes) -> str:
     return base64.urlsafe_b64encode(raw).decode().rstrip("=")
 
 
-def to_bytes(text: str) -> bytes:
-    """From either base64 alphabet, padded or not."""
+def from_base64(text: str) -> bytes:
+    """Decode either base64 alphabet, padded or not."""
     return base64.urlsafe_b64decode(f"{text}==")
 
 
 def read_subscription(cell: str | bytes) -> Subscription:
-    """In its one spelling. The keys may also stand beside `endpoint`, as tables often have them."""
+    """Parse a cell into its canonical form, or raise InvalidTokenError.
+
+    `p256dh` and `auth` may also stand beside `endpoint`, as tables often have them.
+    """
     try:
         raw: Any = msgspec.json.decode(cell)
         raw = msgspec.json.decode(raw) if isinstance(raw, str) else raw  # encoded twice
         given = msgspec.convert({"keys": raw, **raw}, Subscription)
-        point, secret = to_bytes(given.keys.p256dh), to_bytes(given.keys.auth)
+        point, secret = from_base64(given.keys.p256dh), from_base64(given.keys.auth)
     except (ValueError, TypeError, RecursionError, msgspec.MsgspecError):
-        raise InvalidTokenError(_NOT_ONE) from None
+        raise InvalidTokenError(_NOT_A_SUBSCRIPTION) from None
     url = _URL.fullmatch(given.endpoint.strip())
     if not url or int(url[1].partition(":")[2] or 443) > 65535:
         raise InvalidTokenError("the subscription's endpoint is no plain https URL")
     if len(secret) != 16 or not _is_on_curve(point):
         raise InvalidTokenError("the subscription's keys are damaged")
     endpoint = f"https://{url[1].lower().removesuffix(':443')}{url[2]}"
-    return Subscription(endpoint, Keys(to_text(point), to_text(secret)))
+    return Subscription(endpoint, Keys(to_base64(point), to_base64(secret)))
 
 
 def _is_on_curve(point: bytes) -> bool:
-    """To skip a damaged row early. cryptography, at ten times the cost, checks again at send."""
+    """Lets us skip a damaged row early. cryptography checks at send, 10 times slower."""
     x, y = int.from_bytes(point[1:33]), int.from_bytes(point[33:])
     is_whole = len(point) == 65 and point[0] == 4 and max(x, y) < _P
     return is_whole and (y * y - x * x * x + 3 * x - _B) % _P == 0
 
 
 class AllowedHosts:
-    """`*.` stands for any subdomain. A pattern without a port allows only 443."""
+    """The `allowed_hosts` setting. `*.` stands for any subdomain, and no port means only 443."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
         lower = [pattern.lower().removesuffix(":443") for pattern in patterns]

@@ -6,26 +6,23 @@ from contextlib import suppress
 from pathlib import Path
 
 import jwt
-from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from geventpush.clock import clock
 from geventpush.errors import InputError
 from geventpush.providers.credential import Credential
-from geventpush.providers.keys import KeyMaterial, plain_text
+from geventpush.providers.keys import KeyMaterial, plain_text, private_pem
 from geventpush.providers.webpush.encryption import CURVE, public_point
-from geventpush.providers.webpush.subscriptions import to_bytes, to_text
+from geventpush.providers.webpush.subscriptions import from_base64, to_base64
 
 BARE_KEY = re.compile(r"[\w+/-]{43}=?")
-_LIFE_S = 12 * 3600  # half the most, so that a clock may be hours off either way
+_LIFE_S = 12 * 3600  # Half the 24 hours allowed, so a clock may be hours off either way.
 _RENEW_AFTER_S = 6 * 3600
 
 
 def write_key(path: Path) -> None:
-    """Never over another file, since subscriptions die with their key."""
-    pem = ec.generate_private_key(CURVE).private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
+    """Write a new key. It never overwrites a file, since subscriptions die with their key."""
+    pem = private_pem(ec.generate_private_key(CURVE))
     try:
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(pem)
@@ -38,14 +35,14 @@ def load_key(path: Path) -> ec.EllipticCurvePrivateKey:
 
 
 def read_key(material: KeyMaterial) -> ec.EllipticCurvePrivateKey:
-    """PEM, or the 43 characters that other Web Push libraries call the private key."""
+    """Read PEM, or the 43 characters that other Web Push libraries call the private key."""
     key = material.private_key()
     if isinstance(key, ec.EllipticCurvePrivateKey) and key.curve.name == CURVE.name:
         return key
     for layer in material.layers():
         with suppress(ValueError):
             if BARE_KEY.fullmatch(text := plain_text(layer)):
-                return ec.derive_private_key(int.from_bytes(to_bytes(text)), CURVE)
+                return ec.derive_private_key(int.from_bytes(from_base64(text)), CURVE)
     raise InputError(
         f"{material.name} is not a private VAPID key. It must hold a P-256 key as PEM, or its 43"
         " characters of base64; a path goes in `vapid_key_file`. If no browser has subscribed yet,"
@@ -54,12 +51,12 @@ def read_key(material: KeyMaterial) -> ec.EllipticCurvePrivateKey:
 
 
 def public_key(key: ec.EllipticCurvePrivateKey) -> str:
-    """A browser's `applicationServerKey`."""
-    return to_text(public_point(key))
+    """The public key, as a browser takes it for `applicationServerKey`."""
+    return to_base64(public_point(key))
 
 
 class Authorization(Credential):
-    """That header's value, for one origin."""
+    """The value of the Authorization header for one origin."""
 
     def __init__(self, key: ec.EllipticCurvePrivateKey, subject: str, origin: str) -> None:
         super().__init__()

@@ -107,8 +107,13 @@ class FeedbackHook:
         """Return the HTTP client, which is made again after the settings are reloaded."""
         if not self._poster or self._poster[0] is not settings:
             ca_file, resolve = settings.feedback_ca_file, self._context.runtime.settings.resolve
-            dialer = Dialer(resolve(ca_file) if ca_file else None, DIRECT)
-            self._poster = settings, Poster(dialer, settings.feedback_timeout, _AT_ONCE)
+            dialer = Dialer(
+                resolve(ca_file) if ca_file else None,
+                DIRECT,
+                timeout=settings.feedback_timeout,
+                max_connections=_AT_ONCE,
+            )
+            self._poster = settings, Poster(dialer)
         return self._poster[1]
 
 
