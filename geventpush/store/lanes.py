@@ -99,9 +99,12 @@ def settle(shard: Shard, lease: Lease, settlement: Settlement, took_ms: int) -> 
             {"count": len(requeue.job.devices), "delay_ms": round(requeue.delay_s * 1000)}
             for requeue in settlement.requeues
         ],
-        "keeps_place": lease.is_screening or (lease.is_canary and bool(settlement.hold)),
+        "keeps_place": bool(
+            lease.is_screening or settlement.rest or (lease.is_canary and settlement.hold)
+        ),
         "requested": settlement.requested,
-        "ends_unsent": not (lease.drain or settlement.requested or settlement.requeues),
+        "ends_unsent": settlement.is_all_screened
+        or not (lease.drain or settlement.requested or settlement.requeues),
         "reached": settlement.requested - settlement.turned_away,
         "trouble": max(member["reasons"], key=member["reasons"].get, default=None),
         "retired": len(settlement.retired),
@@ -110,6 +113,7 @@ def settle(shard: Shard, lease: Lease, settlement: Settlement, took_ms: int) -> 
         "opens_lane": settlement.opens_lane,
         "hold": settlement.hold,
         "waits_for": settlement.waits_for,
+        "rest": settlement.rest,
         "backoff": settlement.backoff,
         "provider_answered": settlement.provider_answered,
         "report": gorush.pack(gorush.report_on_slice(settlement)),

@@ -8,6 +8,8 @@ from geventpush.store import daemons, gate
 from geventpush.store.shard import Shard
 
 _RUNS_AT_ONCE = 200
+_REST_SHOWN_MS = 5000
+"""A rest stays in the status this much longer, to cover the next try."""
 
 
 def statuses(shard: Shard, runs: Sequence[str]) -> list[RunStatus]:
@@ -43,6 +45,8 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
 
     holds = {key[:-5]: hold for key, hold in fields.items() if key.endswith(".hold")}
     outages = {"database": fields["feed_trouble"]} if "feed_trouble" in fields else {}
+    if number("pending") and now_ms < number("rests_until") + _REST_SHOWN_MS:
+        outages[fields["rests_for"]] = fields["rest_reason"]
     moves, dues, lanes = [], [], {}
     for name in fields["providers"].split(","):
         if number(f"{name}.pending"):

@@ -67,7 +67,8 @@ lease.drain, lease.drain_reason = drain()
 if not lease.drain then
   if run.state ~= 'sending' or run[lane('hold')] then return not_before(lease.ends) end
   lease.is_screening = run[lane('screens')] ~= nil
-  local wait = lease.due > now and lease.due or proving_wait(run, lease)
+  local due_at = math.max(lease.due, number(run.rests_until))
+  local wait = due_at > now and due_at or proving_wait(run, lease)
   if wait then return not_before(wait) end
 end
 
