@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from geventpush.audience.recheck import Rechecker
+from geventpush.audience.users import UserDevices, read_users_query
 from geventpush.engine.meters import Meters
 from geventpush.logs import Outage
 from geventpush.model.categories import Categories, read_categories
@@ -37,6 +38,8 @@ class App:
     categories: Categories
     recheckers: dict[str, Rechecker]
     """By the name of their database. All apps share them."""
+    users: UserDevices | None
+    """The reader of `users.sql`, if the settings have that. All apps share it."""
 
 
 class Runtime:
@@ -54,6 +57,8 @@ class Runtime:
         sender, categories = settings.sender, read_categories(settings)
         databases = {name: open_database(settings, name) for name in settings.databases}
         recheckers = {name: Rechecker(database) for name, database in databases.items()}
+        query = read_users_query(settings)
+        users = UserDevices(databases[query.database], query.sql) if query else None
         apps = {}
         for name in settings.apps:
             give_way()  # Reading an app's keys takes a while, and a reload must not stop sending.
@@ -66,7 +71,9 @@ class Runtime:
                 for kind in provider_types(settings, name)
             }
             cleaners = token_cleaners(settings, name, providers)
-            apps[name] = App(name, shard, providers, cleaners, meters, categories, recheckers)
+            apps[name] = App(
+                name, shard, providers, cleaners, meters, categories, recheckers, users
+            )
         self.close()
         self.settings, self.sender, self.apps, self.databases = settings, sender, apps, databases
 

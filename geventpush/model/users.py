@@ -14,13 +14,13 @@ from geventpush.model.devices import Cell, Devices, are_all, split_digests
 
 _SEED = 0x7573657273
 """Part of the stored format: with another seed, every opt-out would be lost."""
-_UUID = re.compile(r"[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}")
+UUID = re.compile(r"[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}")
 
 
 def user_name(cell: Cell) -> str:
     """The one spelling of a user id, so that 42 and "42" are one user. Empty if there is none."""
     text = "" if cell is None else str(cell).strip()
-    return text.lower() if len(text) == 36 and _UUID.fullmatch(text) else text
+    return text.lower() if len(text) == 36 and UUID.fullmatch(text) else text
 
 
 def digest_user(user: Cell) -> bytes:

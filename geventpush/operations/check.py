@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
+from geventpush.audience.users import open_users
 from geventpush.clock import describe_skew
 from geventpush.errors import GeventpushError
 from geventpush.model.categories import read_categories
@@ -43,6 +44,7 @@ def check(settings: Settings) -> Iterator[Finding]:
     yield from catching("redis", _check_redis(settings))
     for name in settings.databases:
         yield from catching(f"databases.{name}", _check_database(settings, name))
+    yield from catching("users", _check_users(settings))
     for app in settings.apps:
         yield from catching(f"apps.{app}", _check_app(settings, app))
 
@@ -156,6 +158,13 @@ def _check_database(settings: Settings, name: str) -> Iterator[Finding]:
     with closing(open_database(settings, name)) as database:
         database.check()
         yield Finding(f"databases.{name}", "ok", f"{database.dialect} answers")
+
+
+def _check_users(settings: Settings) -> Iterator[Finding]:
+    if settings.raw("users", "sql"):
+        with closing(open_users(settings)) as users:
+            columns = users.check(next(iter(settings.apps), ""))
+        yield Finding("users", "ok", f"`users.sql` gives {', '.join(columns)}")
 
 
 def _check_app(settings: Settings, app: str) -> Iterator[Finding]:

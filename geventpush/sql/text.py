@@ -43,6 +43,17 @@ class Expression(str):
     """SQL of our own that replaces a parameter in the text, instead of being bound."""
 
 
+class ValueList(tuple[object, ...]):
+    """A parameter that stands after IN. It becomes a list in brackets, with each value bound."""
+
+    __slots__ = ()
+
+
+def parameter_names(dialect: str, sql: str) -> set[str]:
+    """Find each `:name` outside of strings and comments."""
+    return {name for lexeme in _LEXERS[dialect].finditer(sql) if (name := lexeme["parameter"])}
+
+
 def placeholder(dialect: str) -> str:
     return "?" if dialect == "sqlite" else "%s"
 
@@ -64,6 +75,7 @@ def as_subquery(dialect: str, sql: str, params: Mapping[str, object]) -> Subquer
     """
     parts: list[str] = []
     names: list[str] = []
+    values: list[object] = []
     has_ended = False
     brackets = 0  # Inside brackets, PostgreSQL's `a[1 :n]` is a slice.
     for lexeme in _LEXERS[dialect].finditer(sql):
@@ -74,8 +86,9 @@ def as_subquery(dialect: str, sql: str, params: Mapping[str, object]) -> Subquer
             raise InputError("The SQL holds more than one statement. Give a single SELECT.")
         elif lexeme["parameter"] and (not brackets or lexeme["parameter"] in params):
             names.append(lexeme["parameter"])
-            value = params.get(lexeme["parameter"])
-            parts.append(value if isinstance(value, Expression) else placeholder(dialect))
+            text, bound = _bind(dialect, params.get(lexeme["parameter"]))
+            parts.append(text)
+            values += bound
         elif not has_ended:
             parts.append(escape_percent(dialect, lexeme[0]))
     for name in names:
@@ -84,6 +97,14 @@ def as_subquery(dialect: str, sql: str, params: Mapping[str, object]) -> Subquer
     for name in params:
         if name not in names:
             raise InputError(f"The SQL has no `:{name}`. Remove `{name}` from `audience.params`.")
-    values = tuple(params[name] for name in names if not isinstance(params[name], Expression))
     # The line break ends a closing `--` comment.
-    return Subquery(f"({''.join(parts)}\n) AS audience", values)
+    return Subquery(f"({''.join(parts)}\n) AS audience", tuple(values))
+
+
+def _bind(dialect: str, value: object) -> tuple[str, tuple[object, ...]]:
+    """Return the text that takes a parameter's place, and the values that it binds."""
+    if isinstance(value, Expression):
+        return value, ()
+    if isinstance(value, ValueList):
+        return f"({', '.join([placeholder(dialect)] * len(value))})", value
+    return placeholder(dialect), (value,)
