@@ -7,10 +7,11 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
+from uuid import UUID
 
 import msgspec
 
@@ -19,6 +20,7 @@ from geventpush.engine.intake import read_push
 from geventpush.errors import InputError, first_line
 from geventpush.model.campaign import parse_campaign, read_campaign_file
 from geventpush.model.status import Status
+from geventpush.operations import consent
 from geventpush.operations.submit import submit
 from geventpush.operations.workspace import Workspace
 from geventpush.pipeline.render import check_sendable
@@ -87,6 +89,21 @@ class Client:
         with self._workspace() as workspace:
             return workspace.latest(str(id), self._app).public()
 
+    def opt_out(
+        self,
+        *users: str | int | UUID,
+        category: str | None = None,
+        until: datetime | timedelta | str | None = None,
+    ) -> dict[str, Any]:
+        """Stop sending to the users: everything or one category, for good or `until` a time."""
+        with self._workspace() as workspace:
+            return _as_dict(consent.opt_out(workspace, self._app, users, category, until))
+
+    def opt_in(self, *users: str | int | UUID, category: str | None = None) -> dict[str, Any]:
+        """Lift the users' general opt-out, or that of one category. Their others stay."""
+        with self._workspace() as workspace:
+            return _as_dict(consent.opt_in(workspace, self._app, users, category))
+
     def close(self) -> None:
         if self._link:
             self._link.close()
@@ -110,6 +127,10 @@ class Client:
             # The private Redis runs only while a process uses it, so each call opens and closes it.
             with open_redis(self._settings) as (link, _):
                 yield Workspace(self._settings, link)
+
+
+def _as_dict(reply: msgspec.Struct) -> dict[str, Any]:
+    return dict(msgspec.to_builtins(reply))
 
 
 def _as_json(value: object) -> bytes:

@@ -217,7 +217,7 @@ def test_the_table_of_commands_has_exactly_the_commands_and_their_flags():
 
     text, listed = section("commands.md", "# Commands"), defaultdict(set)
     for usage in terms(first_table(text)):
-        listed[re.match(r"[a-z ]+", usage)[0].strip()].update(re.findall(r"--[\w-]+", usage))
+        listed[re.match(r"([a-z ]|\b-)+", usage)[0].strip()].update(re.findall(r"--[\w-]+", usage))
     assert listed == dict(flags_by_command(cli.main))
     assert everywhere <= set(re.findall(r"(--[\w-]+)`", text))
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from io import TextIOWrapper
 from itertools import chain, compress, islice
 from pathlib import Path
+from typing import NoReturn
 
 from geventpush.audience.columns import in_pages, locate, normal_name, typed_cell, typed_label
 from geventpush.audience.compression import open_unpacked
@@ -34,8 +35,8 @@ def read_csv(path: Path, encoding: str | None, default_platform: str | None) -> 
             file = TextIOWrapper(raw, encoding or "utf-8-sig", newline="")
             lines = iter(lambda: file.readline(MAX_ROW_LENGTH + 1), "")
             top = list(islice(lines, HEADER_WITHIN_LINES))
-            above, separator = _find_header(top, path)
-            rows = _rows(chain(top[above:], lines), separator, above, path)
+            above, separator = find_header(top, path, "token") or _refuse_headless(top, path)
+            rows = numbered_rows(chain(top[above:], lines), separator, above, path)
             header = next(rows)[1]
             positions = locate(header, default_platform, str(path))
             for chunk in in_pages(_kept_cells(rows, header, list(positions.values()))):
@@ -64,21 +65,25 @@ def _too_long(path: Path, number: int) -> InputError:
     )
 
 
-def _find_header(top: list[str], path: Path) -> tuple[int, str]:
-    """Return how many lines stand above the header, and the separator that it uses."""
+def find_header(top: list[str], path: Path, column: str) -> tuple[int, str] | None:
+    """Return how many lines stand above the header with that column, and its separator."""
     candidates = []
     for above, line in enumerate(top):
         if len(line) > MAX_ROW_LENGTH:
             raise _too_long(path, above + 1)
-        for separator in _SEPARATORS if "token" in line.lower() else ():
+        for separator in _SEPARATORS if column in normal_name(line) else ():
             # A CSV reader would trip over a stray quote in a title above the header.
             cells = line.split(separator)
             names = {normal_name(cell.strip().strip('"')) for cell in set(cells)}
-            if "token" in names:
+            if column in names:
                 candidates.append((-("platform" in names), above, -len(cells), separator))
-    if candidates:
-        _, above, _, separator = min(candidates)
-        return above, separator
+    if not candidates:
+        return None
+    _, above, _, separator = min(candidates)
+    return above, separator
+
+
+def _refuse_headless(top: list[str], path: Path) -> NoReturn:
     if "\0" in "".join(top):
         raise _not_text(path, None)
     first = next((line.strip() for line in top if line.strip()), None)
@@ -89,7 +94,9 @@ def _find_header(top: list[str], path: Path) -> tuple[int, str]:
     )
 
 
-def _rows(lines: Iterable[str], separator: str, above: int, path: Path) -> Iterator[_NumberedRow]:
+def numbered_rows(
+    lines: Iterable[str], separator: str, above: int, path: Path
+) -> Iterator[_NumberedRow]:
     """Yield each row that is not empty, with its line number."""
     number, length = above + 1, 0
 

@@ -5,7 +5,7 @@ import sys
 import click
 
 from geventpush import __version__
-from geventpush.cli import backoffice, campaigns, demo, results, sandbox, setup
+from geventpush.cli import backoffice, campaigns, demo, results, sandbox, setup, users
 from geventpush.cli.common import config_option, config_path, notice
 from geventpush.errors import GeventpushError
 
@@ -45,6 +45,7 @@ for command in (
     demo.demo,
     sandbox.sandbox,
     backoffice.backoffice,
+    users.users,
     *setup.COMMANDS,
     *campaigns.COMMANDS,
     *results.COMMANDS,

@@ -12,14 +12,19 @@ MAX_OPT_OUTS = 50_000_000
 _AT_ONCE = 1000
 
 
-def add(shard: Shard, users: Sequence[bytes], category: str | None, until_ms: int | None) -> None:
-    """Record an opt-out for each digest. It replaces an earlier one of the same category."""
+def admit(shard: Shard, count: int) -> None:
+    """Raise InputError unless the app can take that many opt-outs, and its daemons obey them."""
     gate.require(shard, [PEOPLE])
-    if shard.command("zcard", shard.keys.opt_outs) + len(users) > MAX_OPT_OUTS:
+    if shard.command("zcard", shard.keys.opt_outs) + count > MAX_OPT_OUTS:
         raise InputError(
             f"`{shard.app}` may hold {MAX_OPT_OUTS:,} opt-outs, and these would pass that. Nothing"
             " is stored. Opt in the users whom your audiences leave out anyway."
         )
+
+
+def add(shard: Shard, users: Sequence[bytes], category: str | None, until_ms: int | None) -> None:
+    """Record an opt-out for each digest. It replaces an earlier one of the same category."""
+    admit(shard, len(users))
     for start in range(0, len(users), _AT_ONCE):
         args = {"category": category or "", "ends": until_ms or "+inf"}
         shard.script("opt_out", args, blobs=[b"".join(users[start : start + _AT_ONCE])])
@@ -32,6 +37,15 @@ def remove(shard: Shard, users: Sequence[bytes], category: str | None) -> int:
         shard.command("zrem", shard.keys.opt_outs, *members[start : start + _AT_ONCE])
         for start in range(0, len(members), _AT_ONCE)
     )
+
+
+def ends_of(shard: Shard, users: Sequence[bytes], category: str | None) -> list[float]:
+    """When each user's opt-out of exactly this category ends: 0 if there is none, or infinity."""
+    ends: list[float] = []
+    for start in range(0, len(users), _AT_ONCE):
+        members = [_member(user, category) for user in users[start : start + _AT_ONCE]]
+        ends += (end or 0 for end in shard.command("zmscore", shard.keys.opt_outs, members))
+    return ends
 
 
 def of_user(shard: Shard, user: bytes, categories: Iterable[str]) -> dict[str | None, int | None]:

@@ -48,13 +48,17 @@ _PUSH = {"id": "order-7", "devices": [_DEVICE], "message": {"body": "Your order 
 
 
 def route(
-    method: str, path: str, body: Body | None = None, statuses: tuple[int, ...] = (200,)
+    method: str,
+    path: str,
+    body: Body | None = None,
+    statuses: tuple[int, ...] = (200,),
+    routes: list[Route] = ROUTES,
 ) -> Callable[[Handler], Handler]:
-    """Add the decorated handler to `ROUTES`. The first of `statuses` is the usual one."""
+    """Add the decorated handler to `routes`. The first of `statuses` is the usual one."""
 
     def add(handler: Handler) -> Handler:
         (query,) = get_args(get_type_hints(handler)["call"])
-        ROUTES.append(Route(method, f"/v1{path}", handler, query, body, statuses))
+        routes.append(Route(method, f"/v1{path}", handler, query, body, statuses))
         return handler
 
     return add

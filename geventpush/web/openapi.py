@@ -12,15 +12,18 @@ from geventpush import __version__
 from geventpush.documents import Table
 from geventpush.model.campaign import NamedAudience
 from geventpush.providers import working_types
-from geventpush.units import Duration, Rate
+from geventpush.units import Duration, DurationOrNever, Rate
 from geventpush.web import problems
 from geventpush.web.routing import Route
 
 _REFERENCE = "#/components/schemas/{name}"
 _QUANTITIES: dict[type, Table] = {
     Duration: {"type": "string", "examples": ["30s", "10m", "7d"]},
+    DurationOrNever: {"type": "string", "examples": ["1m", "never"]},
     Rate: {"type": "string", "examples": ["500/s", "600000/min", "unlimited"]},
 }
+_RUN_ID = {"description": "A run or a campaign.", "example": "sale"}
+_USER_ID = {"description": "A `user_id`, or the token of a row that has none.", "example": "42"}
 _REFUSALS = {
     400: "Something must change; `field` says what.",
     401: "No key, or a wrong one.",
@@ -90,7 +93,7 @@ def _operation(route: Route, body: Table, reply: Table, query: Table) -> Table:
     summary, _, rest = (inspect.getdoc(route.handler) or "").partition(". ")
     parameters = [
         {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-        | {"description": "A run or a campaign.", "example": "sale"}
+        | (_USER_ID if "/users/" in route.path else _RUN_ID)
         for name in re.findall(r"{(\w+)}", route.path)
     ]
     # A query string has no null, so only the first type of `X | None` is shown.
@@ -115,7 +118,7 @@ def _operation(route: Route, body: Table, reply: Table, query: Table) -> Table:
     }
     if route.body:
         request = {"application/json": {"schema": body, "example": route.body.example}}
-        operation["requestBody"] = {"required": True, "content": request}
+        operation["requestBody"] = {"required": route.body.is_required, "content": request}
     return operation
 
 
@@ -123,7 +126,7 @@ def _can_end_in(route: Route, status: int) -> bool:
     """Whether the route can answer with this error status."""
     return {
         404: "{id}" in route.path or "campaign" in route.query.__struct_fields__,
-        409: route.method != "GET" and "/campaigns" in route.path,
+        409: route.method != "GET" and ("/campaigns" in route.path or "/users" in route.path),
         413: route.body is not None,
         429: route.path.endswith("/pushes"),
     }.get(status, True)

@@ -42,6 +42,7 @@ class Body(NamedTuple):
     shape: object
     example: Table
     max_bytes: int = MAX_BODY_BYTES
+    is_required: bool = True
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,8 +10,7 @@ import gevent
 import msgspec
 
 from geventpush import open_files
-from geventpush.web import access, metrics, openapi, problems
-from geventpush.web.api import ROUTES
+from geventpush.web import access, api, metrics, openapi, problems, users
 from geventpush.web.context import WebContext
 from geventpush.web.gorush import gateway
 from geventpush.web.gorush.feedback import FeedbackHook
@@ -19,6 +18,7 @@ from geventpush.web.problems import RefusalError
 from geventpush.web.routing import Responder, add_routes
 from geventpush.web.server import HttpServer
 
+ROUTES = [*api.ROUTES, *users.ROUTES]
 _FINISH_S = 3
 _MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 _CONTENT_SECURITY_POLICY = (
