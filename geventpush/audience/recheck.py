@@ -8,6 +8,7 @@ from gevent.lock import BoundedSemaphore
 
 from geventpush.audience.query import SqlAudience
 from geventpush.errors import UnreachableError
+from geventpush.logs import Outage
 from geventpush.model.devices import Cell
 from geventpush.model.run import Query
 from geventpush.sql.database import Database
@@ -21,8 +22,9 @@ _QUERIES_KEPT = 64
 class Rechecker:
     """The rechecks of one database."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, outage: Outage) -> None:
         self._database = database
+        self._outage = outage
         self._turns = BoundedSemaphore(MOST_AT_ONCE)
         self._open = lru_cache(_QUERIES_KEPT)(self._open_audience)
 
@@ -34,9 +36,14 @@ class Rechecker:
                 " on the `id` column."
             )
         try:
-            return self._open(msgspec.json.encode(query)).tokens_of(ids)
+            rows = self._open(msgspec.json.encode(query)).tokens_of(ids)
+        except UnreachableError as error:
+            self._outage.begin(error)
+            raise
         finally:
             self._turns.release()
+        self._outage.end()
+        return rows
 
     def _open_audience(self, query: bytes) -> SqlAudience:
         # Any default platform will do, since only `id` and `token` are read.

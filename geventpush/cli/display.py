@@ -42,16 +42,16 @@ def waiting_lines(status: RunStatus) -> list[str]:
     if status.state is State.SCHEDULED and status.due_ms > status.read_ms:
         return [f"{'Its next run' if status.is_cron else 'It'} is due at {utc(status.due_ms)}."]
     if (until := status.waiting_until_ms) and until > status.read_ms + _LONG_WAIT_MS:
-        return [f"The next devices are due at {utc(until)}."]
+        asleep = " Some wait for their quiet hours to end." if status.deferred_until_ms else ""
+        return [f"The next devices are due at {utc(until)}.{asleep}"]
     return []
 
 
 def trouble_lines(status: RunStatus) -> list[str]:
     """A sentence for each of the run's holds and outages."""
+    starts = {"database": "The audience will be tried again.", "settings": "It waits."}
     return [f"{name} is held. {why}" for name, why in status.holds.items()] + [
-        f"The audience will be tried again. {why}"
-        if name == "database"
-        else f"{name} is backed off, and will be tried again. {why}"
+        f"{starts.get(name, f'{name} is backed off, and will be tried again.')} {why}"
         for name, why in status.outages.items()
     ]
 

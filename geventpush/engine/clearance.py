@@ -22,7 +22,8 @@ class Clearance:
 
     def __init__(self, still_holds: Callable[[], bool]) -> None:
         self._still_holds = still_holds
-        self._until = time.monotonic() + PERMIT_S
+        self._began = time.monotonic()
+        self._until = self._began + PERMIT_S
         self._deadline = math.inf
         self._is_over = False
 
@@ -35,8 +36,9 @@ class Clearance:
         if not self._confirmer:  # It has not begun. One that has may be in the middle of a call.
             self._confirmer.kill(block=False)
 
-    def end_within(self, seconds: float) -> None:
-        self._deadline = time.monotonic() + seconds
+    def limit_to(self, seconds: float) -> None:
+        """Let it last no longer than this from its beginning, however often it is confirmed."""
+        self._deadline = self._began + seconds
 
     def is_valid(self) -> bool:
         return time.monotonic() < min(self._until, self._deadline)

@@ -56,9 +56,11 @@ class Runtime:
         """Raises InputError and changes nothing if the settings are bad. Makes no connection."""
         sender, categories = settings.sender, read_categories(settings)
         databases = {name: open_database(settings, name) for name in settings.databases}
-        recheckers = {name: Rechecker(database) for name, database in databases.items()}
         query = read_users_query(settings)
         users = UserDevices(databases[query.database], query.sql) if query else None
+        recheckers = {
+            name: Rechecker(each, self.database_outage(name)) for name, each in databases.items()
+        }
         apps = {}
         for name in settings.apps:
             give_way()  # Reading an app's keys takes a while, and a reload must not stop sending.

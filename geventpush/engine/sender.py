@@ -19,7 +19,6 @@ import time
 import msgspec
 from msgspec.structs import replace
 
-from geventpush.clock import clock
 from geventpush.engine.clearance import Clearance
 from geventpush.engine.heartbeat import Permit
 from geventpush.engine.judge import Judge
@@ -137,7 +136,7 @@ def _prepare_and_send(
         if lease.is_screening or not prepared.devices:
             return prepared, dict.fromkeys(range(len(prepared.devices)), UNSENT)
         if prepared.until_ms:
-            clearance.end_within(prepared.until_ms / 1000 - clock.now())
+            clearance.limit_to((prepared.until_ms - lease.claimed_at) / 1000)
         return prepared, provider.send(
             prepared.batch, lambda: permit.is_valid() and clearance.is_valid()
         )
@@ -158,6 +157,7 @@ def _add_unsent(settlement: Settlement, prepared: Prepared, lease: Lease, job: J
         delay_s = (until_ms - lease.claimed_at) / 1000
         settlement.requeues.append(Requeue(job.with_devices(devices, reason=reason), delay_s))
     settlement.moved |= bool(prepared.ended or prepared.deferred)
+    settlement.deferred_until = max((each.until_ms for each in prepared.deferred), default=None)
     settlement.is_all_screened = not prepared.devices
 
 

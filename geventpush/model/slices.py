@@ -109,6 +109,8 @@ class Settlement:
     """Failed tokens that the provider blamed, rather than the message."""
     backoff: Backoff | None = None
     provider_answered: bool = False
+    deferred_until: int | None = None
+    """When the last of the devices that a stage deferred is due."""
     rest: Rest | None = None
     is_all_screened: bool = False
     """The stages ended or deferred every device, so the next jobs may hold many more such."""

@@ -48,6 +48,7 @@ class Status(TypedDict):
     started_at: str | None
     ended_at: str | None
     waiting_until: str | None
+    deferred_until: str | None
     cron_state: str | None
     next_run: str | None
 
@@ -101,6 +102,8 @@ class RunStatus(Struct, frozen=True):
     such as the wait for its start."""
     waiting_until_ms: int | None
     """Nothing that is pending is due before then."""
+    deferred_until_ms: int | None
+    """When the last of the devices that wait for quiet hours to end is due."""
     read_ms: int
     revision: int
     fallback_zone: int
@@ -150,6 +153,7 @@ class RunStatus(Struct, frozen=True):
             "started_at": self.started_ms,
             "ended_at": self.ended_ms,
             "waiting_until": self.waiting_until_ms,
+            "deferred_until": self.deferred_until_ms,
             "next_run": self.cron and self.cron.next_run_ms,
         }
         fields = {

@@ -113,6 +113,7 @@ def settle(shard: Shard, lease: Lease, settlement: Settlement, took_ms: int) -> 
         "opens_lane": settlement.opens_lane,
         "hold": settlement.hold,
         "waits_for": settlement.waits_for,
+        "deferred_until": settlement.deferred_until,
         "rest": settlement.rest,
         "backoff": settlement.backoff,
         "provider_answered": settlement.provider_answered,

@@ -61,7 +61,7 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
             if name not in holds:
                 is_ahead = due_ms > now_ms or not trouble  # a probe that is handed back is no move
                 moves.append(max(number(f"{name}.moved_at"), due_ms if is_ahead else 0))
-    state = State(fields["state"])
+    state, deferred_ms = State(fields["state"]), number("deferred_until")
     is_drained = "is_urgent" in fields and not number("pending")
     reasons = {key[7:]: int(count) for key, count in fields.items() if key.startswith("reason:")}
     next_run_ms = number("due_at") if state is State.SCHEDULED else None
@@ -86,6 +86,7 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
         waiting_until_ms=min(dues)
         if state is State.SENDING and min(dues, default=0) > now_ms
         else None,
+        deferred_until_ms=deferred_ms if number("pending") and deferred_ms > now_ms else None,
         read_ms=now_ms,
         revision=number("revision") or 1,
         fallback_zone=number("fallback_zone"),

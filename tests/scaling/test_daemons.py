@@ -1,12 +1,11 @@
 """Several daemons on one Redis, and hosts whose clocks are wrong."""
 
 import time
-from pathlib import Path
 
 import jwt
 
 from tests.support.audiences import SELECT_ALL, devices, fill_table
-from tests.support.servers import MissingServerError
+from tests.support.clocks import with_clock_from
 from tests.support.site import MESSAGE, once_each
 from tests.support.waiting import eventually
 
@@ -33,18 +32,6 @@ def test_a_rolling_restart_loses_and_repeats_nothing(site, sandbox, databases):
     assert site.finish() == {"accepted": 16_000}
     assert sandbox.accepted == once_each(rows)
     assert not [event for daemon in site.daemons for event in daemon.events("slice.rescued")]
-
-
-def with_clock_from(file):
-    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-    if library is None:
-        raise MissingServerError("libfaketime is not installed")
-    return {
-        "LD_PRELOAD": str(library),
-        "FAKETIME_TIMESTAMP_FILE": str(file),
-        "FAKETIME_CACHE_DURATION": "1",
-        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-    }
 
 
 def test_a_host_whose_clock_is_off_or_is_put_back_does_no_harm(site, sandbox, tmp_path):

@@ -63,6 +63,7 @@ def find_mysqld():
 class Server:
     stop_signal = signal.SIGTERM
     user = None
+    env = None
 
     def __init__(self):
         self.port = free_port()
@@ -90,7 +91,7 @@ class Server:
     def run(self, command):
         with (self.folder / "server.log").open("ab") as log:
             return subprocess.Popen(
-                command, stdout=log, stderr=log, user=self.user, cwd=self.folder
+                command, stdout=log, stderr=log, user=self.user, cwd=self.folder, env=self.env
             )
 
     def log(self):

@@ -7,7 +7,8 @@
 --          requested and reached, how many devices made a request, and how many of them use up a canary;
 --          trouble, the commonest reason; ends_unsent, whether every device ended or was deferred without a request;
 --          retired, the number of dead tokens; report, for lib_reports;
---          and moved, lane_counts, opens_lane, hold, waits_for, rest, backoff and provider_answered, as in `Settlement`.
+--          and moved, lane_counts, opens_lane, hold, waits_for, deferred_until, rest,
+--          backoff and provider_answered, as in `Settlement`.
 -- Blobs:   the member for `results`, the ledger entry, each requeue's job, then a digest and a record for each dead token.
 -- Returns: 1, to a replay too; or 0, having written nothing, if the lease was taken back.
 local MAX_RESULTS, NEXT_TRY_MS = 100000, 2000
@@ -69,6 +70,7 @@ if args.moved then
   note_move(lane('moved_at'), now, run)
 end
 if args.waits_for then run_set(lane('waits_for'), args.waits_for, lane('waits_until'), now + longest_delay + NEXT_TRY_MS) end
+if args.deferred_until then note_move('deferred_until', math.min(args.deferred_until, lease.ends), run) end
 if args.rest then run_set('rests_until', now + args.rest.delay_ms, 'rests_for', args.rest.subject, 'rest_reason', args.rest.reason) end
 record_proving(run, lease)
 record_backoff(lease)

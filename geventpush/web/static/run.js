@@ -34,6 +34,7 @@ function notes(run) {
     ...Object.entries(run.outages).map(([name, why]) => note("", `Waiting for ${name}. ${why}`)),
     ...(run.reason && !isOnlyHeld ? [note("", run.reason)] : []),
     ...(run.waiting_until ? [note("", `The next devices are due at ${moment(run.waiting_until)}.`)] : []),
+    ...(run.deferred_until ? [note("", `Some devices wait for their quiet hours to end, the last until ${moment(run.deferred_until)}.`)] : []),
   ];
 }
 
