@@ -89,8 +89,7 @@ def _send(
     provider = app.providers.get(lease.provider)
 
     def judge(devices: Devices) -> Judge:
-        advice, together = (provider.advice, provider.devices_per_request) if provider else ({}, 1)
-        return Judge(lease, replace(job, devices=devices), on_doubt, settings, advice, together)
+        return Judge(lease, replace(job, devices=devices), on_doubt, settings, provider)
 
     if job.refused_in_round == lease.round:
         return judge(job.devices).refused_earlier()

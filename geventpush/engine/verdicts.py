@@ -1,70 +1,45 @@
-"""Adjusts a slice's verdicts in the light of each other, before the judge places its devices."""
+"""A slice's verdicts taken together, since a reply means more when many devices get it."""
 
+from collections import Counter
 from dataclasses import replace
-from math import inf
 
 from geventpush.model.devices import Job
-from geventpush.model.outcome import Action, Verdicts
+from geventpush.model.outcome import Action, Verdict, Verdicts
 from geventpush.model.slices import Lease
 
-HOLD_AFTER_REFUSALS = 100
-REFUSALS_PER_ACCEPTANCE = 20
-"""With more than this, the few accepted are likely the developers' own phones."""
-MAX_DELAYS = 4
-"""Each different delay becomes a job of its own."""
-_CLOSE_ENOUGH = 1.25
-_SEVERAL_DEVICES = 3
-_MANY_DEVICES = 10
+TROUBLE = (Action.RETRY, Action.RETRY_THEN_HOLD, Action.DOUBT)
+"""Faults that may be one device's bad luck, or the provider's outage."""
+REFUSED = (Action.SUSPECT, Action.FAIL)
+"""Refusals that may be one device's fault, or that of the settings."""
+NOT_SENT = (Action.UNSENT, Action.UNREACHABLE, Action.WAIT)
 
 
-def with_few_delays(verdicts: Verdicts) -> Verdicts:
-    """Round each `Retry-After` up to another of the slice, so that at most MAX_DELAYS are left."""
-    asked = {each.retry_after_s for each in verdicts.values() if each.retry_after_s is not None}
-    if len(asked) < 2:
-        return verdicts
-    longest_first, stretch = sorted(asked, reverse=True), _CLOSE_ENOUGH
-    while len(set((rounded := _round_up(longest_first, stretch)).values())) > MAX_DELAYS:
-        stretch *= _CLOSE_ENOUGH
-    return verdicts | {
-        at: replace(each, retry_after_s=rounded[each.retry_after_s])
-        for at, each in verdicts.items()
-        if each.retry_after_s is not None
-    }
+class SliceVerdicts:
+    """What the judge and its policies know of one slice. `job` holds just the slice's devices."""
 
+    def __init__(self, lease: Lease, job: Job, verdicts: Verdicts) -> None:
+        self.lease, self.job, self.by_position = lease, job, verdicts
+        self.size = len(job.devices)
+        self.accepted = self.size - len(verdicts)
 
-def _round_up(longest_first: list[float], stretch: float) -> dict[float, float]:
-    """Map each delay to the longest one that is at most `stretch` times as long, plus a second."""
-    rounded, bucket = {}, inf
-    for delay in longest_first:
-        if bucket > delay * stretch + 1:
-            bucket = delay
-        rounded[delay] = bucket
-    return rounded
+    def count(self, *actions: Action) -> int:
+        return sum(each.action in actions for each in self.by_position.values())
 
+    def count_unsent(self) -> int:
+        """How many devices surely made no request."""
+        return sum(v.action in NOT_SENT and not v.has_left for v in self.by_position.values())
 
-def escalated(verdicts: Verdicts, lease: Lease, job: Job) -> Verdicts:
-    """Give verdicts their `if_common` action, where so many share it that it is the provider's."""
-    actions = []
-    refused = sum(each.if_common is Action.HOLD for each in verdicts.values())
-    accepted = len(job.devices) - len(verdicts)
-    if refused >= HOLD_AFTER_REFUSALS and refused > accepted * REFUSALS_PER_ACCEPTANCE:
-        actions.append(Action.HOLD)
-    if _is_over_projects_quota(verdicts, lease, job):
-        actions.append(Action.THROTTLE)
-    return verdicts | {
-        at: replace(each, action=action)
-        for action in actions
-        for at, each in verdicts.items()
-        if each.if_common is action
-    }
+    def commonest(self, *actions: Action) -> Verdict | None:
+        found = Counter(each for each in self.by_position.values() if each.action in actions)
+        return found.most_common(1)[0][0] if found else None
 
+    def positions_that_may(self, action: Action) -> list[int]:
+        """The positions of the verdicts that call for `action` if enough devices get them."""
+        return [at for at, each in self.by_position.items() if each.if_common is action]
 
-def _is_over_projects_quota(verdicts: Verdicts, lease: Lease, job: Job) -> bool:
-    tokens = job.devices.tokens
-    delayed = [tokens[at] for at, each in verdicts.items() if each.if_common is Action.THROTTLE]
-    if not delayed or job.attempts:  # a retry gathers the devices that were over their own quota
-        return False
-    share, devices = len(delayed) / len(tokens), len(set(delayed))
-    if share > 0.5:
-        return devices >= _SEVERAL_DEVICES or bool(lease.provider_failures)
-    return share >= 0.1 and devices >= _MANY_DEVICES
+    def escalate(self, action: Action) -> None:
+        """Give `action` to those verdicts, because enough devices did get them."""
+        self.by_position = self.by_position | {
+            at: replace(self.by_position[at], action=action)
+            for at in self.positions_that_may(action)
+        }

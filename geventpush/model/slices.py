@@ -19,7 +19,7 @@ class LaneCounts(Struct, frozen=True):
     refused: int = 0
 
 
-class Lease(Struct, frozen=True):
+class Lease(Struct, frozen=True, rename={"devices_expire_at": "ends"}):
     """A slice, and the state of its run, lane and provider at the claim. Written by claim.lua."""
 
     token: str
@@ -28,8 +28,7 @@ class Lease(Struct, frozen=True):
     offset: int
     count: int
     claimed_at: int
-    ends: int = 0
-    """When its devices expire."""
+    devices_expire_at: int = 0
     crashes: int = 0
     """How many of its leases ran out with nothing settled."""
     drain: Outcome | None = None

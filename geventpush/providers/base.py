@@ -140,6 +140,8 @@ class Provider(ABC):
     options_type: ClassVar[type[Options]] = Options
     advice: ClassVar[dict[str, str]] = {}
     """By a verdict's reason: the likely cause and the remedy, shown when it stops a campaign."""
+    skip_tokens_after: ClassVar[tuple[str, ...]] = ()
+    """Reasons of a SUSPECT verdict after which campaigns skip that token for 30 days."""
     assumed_per_s: ClassVar[int] = 25_000
     """The devices a second that forecasts assume for one daemon; see docs/performance.md."""
     content_keys: ClassVar[tuple[str, ...]] = (

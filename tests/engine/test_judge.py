@@ -7,6 +7,7 @@ from geventpush.model.campaign import OnDoubt
 from geventpush.model.devices import Devices, Job
 from geventpush.model.outcome import Action, Outcome, Verdict
 from geventpush.model.slices import LaneCounts, Lease
+from geventpush.providers import provider_type
 from geventpush.settings import SenderSettings
 
 BUSY = Verdict(Action.RETRY, "UNAVAILABLE")
@@ -19,10 +20,12 @@ OVER_QUOTA = Verdict(Action.DELAY, "QUOTA_EXCEEDED", retry_after_s=60, if_common
 def judge(count, job=None, on_doubt=OnDoubt.RESEND, retry_delay=None, tokens=None, **lease):
     digests = b"".join(n.to_bytes(8) for n in range(count))
     devices = Devices(list(range(count)), [], digests, tokens or list(map(str, range(count))))
-    lease = {"run": "sale", "provider": "fcm", "ends": 86_400_000, **lease}
+    lease = {"run": "sale", "provider": "fcm", "devices_expire_at": 86_400_000, **lease}
     lease = Lease("token", offset=0, count=count, claimed_at=5000, **lease)
     settings = SenderSettings(retry_delay=retry_delay)
-    return Judge(lease, Job(devices, **(job or {})), on_doubt, settings, {})
+    return Judge(
+        lease, Job(devices, **(job or {})), on_doubt, settings, provider_type(lease.provider)
+    )
 
 
 def settle(count, verdicts, *arguments, **options):
@@ -199,7 +202,7 @@ def test_a_bare_429_backs_off_only_when_many_get_it(count, delayed, more, backs_
         ({"job": {"attempts": 3}}, 900),
         ({"retry_delay": 2}, 2),
         ({"run": "@urgent"}, 10),
-        ({"ends": 605_000}, 300),
+        ({"devices_expire_at": 605_000}, 300),
     ],
 )
 def test_the_advised_delay_yields_to_the_setting_to_urgency_and_to_expiry(more, least_s):

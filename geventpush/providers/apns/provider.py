@@ -99,6 +99,8 @@ class Apns(Http2Provider):
     title = "APNs"
     options_type = ApnsOptions
     advice = replies.ADVICE
+    skip_tokens_after = ("BadDeviceToken",)
+    """Apple asks not to get such a token again, and slows down a sender who draws many 4xx."""
     content_keys = ("title", "body", "sound", "badge", "silent")
     section_tables: ClassVar = {"headers": {}, "aps": APS_TABLES}
     goaway_wait_s = 0.1
