@@ -24,7 +24,7 @@ from geventpush.operations.workspace import Workspace
 from geventpush.pipeline.render import check_sendable
 from geventpush.providers import working_types
 from geventpush.settings import Settings
-from geventpush.store import pushes
+from geventpush.store import gate, pushes
 from geventpush.store.link import Link
 from geventpush.store.opening import open_redis
 
@@ -68,7 +68,8 @@ class Client:
             if len(kinds) == len(names):  # a daemon may have a plug-in that this host lacks
                 check_sendable(push.message, kinds)
         with self._workspace() as workspace:
-            pushes.add(workspace.shard(app), [entry], len(push.devices))
+            gate.admit_pushes(shard := workspace.shard(app), [push.message])
+            pushes.add(shard, [entry], len(push.devices))
 
     def submit(self, campaign: Mapping[str, Any] | str | os.PathLike[str]) -> Status:
         """Queue a campaign, given as its keys or as a file. Doing so again changes nothing."""

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.guard import surviving
 from geventpush.engine.runtime import App, Runtime
-from geventpush.errors import InputError, blaming
+from geventpush.errors import ConflictError, InputError, blaming
 from geventpush.logs import alert, log
 from geventpush.model.devices import PUSH_COLUMN, Page, UrgentMessage
+from geventpush.model.features import needs_of_message
 from geventpush.model.message import Message
 from geventpush.model.pages import Queued
 from geventpush.model.urgent import (
@@ -28,7 +29,7 @@ from geventpush.pipeline.feed import feed_page, log_skipped, platform_name
 from geventpush.pipeline.look_ups import LiveLookUps
 from geventpush.providers import TokenCleaners, installed, provider_type, token_cleaners
 from geventpush.providers.base import Provider
-from geventpush.store import pushes
+from geventpush.store import gate, pushes
 from geventpush.store.pushes import Rejection, Taken
 
 POLL_S = 0.02
@@ -85,6 +86,10 @@ class Intake:
                 self._runtime.settings, app.name, [*app.providers, *elsewhere]
             )
         sound, rejections = _read_all(taken.entries, cleaners)
+        try:
+            gate.admit_pushes(app.shard, (each.push.message for each in sound))
+        except ConflictError as error:
+            sound, rejections = _read_all(taken.entries, cleaners, gate_refusal=error)
         named = [str(each.push.id) for each in sound if each.push.id is not None]
         used = pushes.used_ids(app.shard, named, taken.now_ms)
         fresh, ids, repeats = [], [], []
@@ -119,15 +124,16 @@ class Intake:
 
 
 def _read_all(
-    entries: Sequence[bytes], cleaners: TokenCleaners
+    entries: Sequence[bytes], cleaners: TokenCleaners, gate_refusal: InputError | None = None
 ) -> tuple[list[CheckedPush], list[Rejection]]:
     sound, rejections = [], []
     for entry in entries:
         try:
             is_checked = entry.startswith(CHECKED_MARK)
-            sound.append(
-                unpack_checked(entry) if is_checked else CheckedPush(read_push(entry, cleaners))
-            )
+            read = unpack_checked(entry) if is_checked else CheckedPush(read_push(entry, cleaners))
+            if gate_refusal and needs_of_message(read.push.message):
+                raise gate_refusal
+            sound.append(read)
         except InputError as error:
             rejections.append(Rejection(entry, str(error)[:500]))
         except Exception as error:  # noqa: BLE001 (one entry must not stop the list for good)

@@ -4,6 +4,7 @@ To add one, name it in FEATURES. If a plan can use it, detect that in `needs_of`
 run of an app, call `store.gate.require` before storing anything of it.
 """
 
+from geventpush.model.message import Message
 from geventpush.model.run import Plan
 
 FEATURES = ("sections",)
@@ -12,5 +13,9 @@ FEATURES = ("sections",)
 
 def needs_of(plan: Plan) -> list[str]:
     """The features that a daemon must have to run the plan. An edit never takes one away."""
-    needs = set(plan.needs)
+    needs = set(plan.needs) | needs_of_message(plan.message)
     return sorted(needs)
+
+
+def needs_of_message(message: Message) -> set[str]:
+    return {"sections"} if message.plugin_sections else set()

@@ -1,6 +1,6 @@
 """Keeps a daemon from running what it cannot honour. See "The gate" in docs/run-state.md."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from geventpush.errors import ConflictError
 from geventpush.logs import log
-from geventpush.model.features import FEATURES, needs_of
+from geventpush.model.features import FEATURES, needs_of, needs_of_message
+from geventpush.model.message import Message
 from geventpush.model.run import Plan
 from geventpush.model.status import DaemonFacts
 from geventpush.store import daemons
@@ -37,6 +38,16 @@ def admit(shard: Shard, plan: Plan) -> Plan:
     if needs := needs_of(plan):
         _raise_format(shard, needs)
     return replace(plan, needs=needs)
+
+
+def admit_pushes(shard: Shard, messages: Iterable[Message]) -> None:
+    """Call this before queueing urgent pushes. Refuses as `require` does.
+
+    All of an app's pushes share one run, so a feature that one uses is required of every daemon.
+    """
+    needs = sorted(set[str]().union(*map(needs_of_message, messages)))
+    if needs and not all(shard.command("smismember", shard.keys.needs, needs)):
+        require(shard, needs)
 
 
 def describe_lack(alive: Sequence[DaemonFacts], needs: Collection[str]) -> str | None:

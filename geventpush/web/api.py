@@ -32,7 +32,7 @@ from geventpush.pipeline.feed import platform_name
 from geventpush.pipeline.render import check_sendable
 from geventpush.providers import provider_type
 from geventpush.providers.base import InvalidTokenError
-from geventpush.store import runs
+from geventpush.store import gate, runs
 from geventpush.store.timeline import Timeline, timeline
 from geventpush.web import schemas
 from geventpush.web.routing import BODY, Body, Call, Route, read_cursor, write_cursor
@@ -170,6 +170,7 @@ def push(call: Call[AppQuery]) -> schemas.Stored:
     app = context.runtime.apps[shard.app]
     checked = call.compute(lambda: read_push(call.body, app.token_cleaners))
     check_sendable(checked.message, [type(provider) for provider in app.providers.values()])
+    gate.admit_pushes(shard, [checked.message])
     warnings = list(islice(_skip_warnings(checked, app), _MOST_WARNINGS))
     count, entry = len(checked.devices), CheckedPush(checked).pack()
     backlog = context.batcher.add(shard, [entry], count, context.http.max_backlog)

@@ -27,7 +27,7 @@ _REFUSALS = {
     403: "From a page of another site, or under a host name that is not allowed.",
     404: "There is no such campaign.",
     408: "The request came too slowly.",
-    409: "The id has other content, or the run is in no state for this.",
+    409: "The id has other content, the run is in no state for this, or a daemon is too old.",
     413: "The body is over a limit.",
     429: "The backlog is past `http.max_backlog`, and nothing is stored.",
     431: "The path and the headers are over a limit.",
@@ -123,7 +123,7 @@ def _can_end_in(route: Route, status: int) -> bool:
     """Whether the route can answer with this error status."""
     return {
         404: "{id}" in route.path or "campaign" in route.query.__struct_fields__,
-        409: route.method != "GET" and "/campaigns" in route.path,
+        409: route.method != "GET" and ("/campaigns" in route.path or "/pushes" in route.path),
         413: route.body is not None,
         429: route.path.endswith("/pushes"),
     }.get(status, True)

@@ -1,21 +1,26 @@
 """A release that lacks a feature never runs what needs it."""
 
 import dataclasses
+import json
 import signal
 
 import pytest
 from msgspec.structs import replace
 
+from geventpush import Client
 from geventpush.documents import convert
 from geventpush.errors import ConflictError
+from geventpush.model import sections
 from geventpush.model.campaign import Campaign
 from geventpush.operations import planning, submit
 from geventpush.operations.workspace import Workspace
 from geventpush.settings import Settings
 from geventpush.store import daemons, gate
 from geventpush.store.shard import Shard
+from tests.support.api import push_to
 from tests.support.audiences import devices
 from tests.support.daemons import Daemon
+from tests.support.docs import examples
 from tests.support.released import VersionedSite
 from tests.support.servers import RedisServer
 from tests.support.site import MESSAGE, RecordingSandbox
@@ -100,3 +105,43 @@ def test_a_release_that_missed_the_format_sends_and_feeds_nothing(site, today):
         assert not old.events("slice.settled")
     finally:
         old.kill()
+
+
+@pytest.fixture
+def plugin(tmp_path, monkeypatch):
+    """Installs the manual's plug-in for this process and for today's daemons."""
+    (metadata := tmp_path / "plugin" / "expo.dist-info").mkdir(parents=True)
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: expo\nVersion: 0\n")
+    (metadata / "entry_points.txt").write_text("[geventpush.providers]\nexpo = expo:Expo")
+    (metadata.parent / "expo.py").write_text(examples("plugins.md", "python")[0])
+    monkeypatch.syspath_prepend(metadata.parent)
+    monkeypatch.setenv("PYTHONPATH", str(metadata.parent))
+    sections.installed.cache_clear()
+    yield
+    sections.installed.cache_clear()
+
+
+def test_a_plugins_section_is_never_sent_by_the_release(site, today, plugin):
+    push = push_to("0a1b2c3d") | {"message": MESSAGE | {"expo": {"subtitle": "Now"}}}
+    campaign = {"id": "sale", "audience": {"devices": push["devices"]}, "message": push["message"]}
+
+    old = site.start()
+    site.version = today
+    api = site.serve()
+    with Client(site.config) as client:
+        for submit_it in (lambda: client.submit(campaign), lambda: client.push(**push)):
+            with pytest.raises(ConflictError, match="`sections`, which these daemons lack"):
+                submit_it()
+        assert "`sections`" in api.post("/v1/pushes", push, 409)["detail"]
+        # Whichever daemon takes an entry of the list rejects it.
+        for _ in range(10):
+            site.redis.client.rpush("geventpush:{shop}:push_list", json.dumps(push))
+            eventually(lambda: not site.redis.client.llen("geventpush:{shop}:push_list"))
+        eventually(lambda: site.redis.client.llen("geventpush:{shop}:push_list:rejected") == 10)
+        assert (stored_format(site), site.sandbox.pushes) == (b"1", [])
+
+        assert old.stop() == 0
+        client.push(**push)
+        client.submit(campaign)
+    site.sandbox.wait_for(2)
+    assert stored_format(site) == b"2"
