@@ -13,7 +13,7 @@ from functools import partial
 
 from bench.measuring import APNS, MESSAGE, Bench, medians, show
 from bench.rig import Target, installed, sandbox_for_oauth, show_targets
-from geventpush.store.keys import Keys
+from geventpush.store.keys import RedisKeys
 from tests.support import audiences
 from tests.support.servers import SqliteFile
 from tests.support.waiting import eventually
@@ -48,7 +48,7 @@ def strain_redis(sandbox, platform):
             def queue_and_cancel(name):
                 submit(name, rate="1/s")
                 began = time.monotonic()
-                eventually(lambda: site.store.hexists(Keys("shop", name).run, "fed"))
+                eventually(lambda: site.store.hexists(RedisKeys("shop", name).run, "fed"))
                 print(
                     f"{platform}, {name}: {MILLION / (time.monotonic() - began):,.0f} rows a second"
                 )

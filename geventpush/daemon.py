@@ -22,7 +22,7 @@ from geventpush.engine.dispatcher import Dispatcher
 from geventpush.engine.guard import at_most, surviving
 from geventpush.engine.heartbeat import Heartbeat
 from geventpush.engine.intake import Intake
-from geventpush.engine.reporter import PROGRESS_EVERY_S, Reporter, announce
+from geventpush.engine.reporter import PROGRESS_EVERY_S, Reporter, log_notice
 from geventpush.engine.runtime import App, Runtime
 from geventpush.engine.scheduler import Scheduler
 from geventpush.errors import GeventpushError, InputError
@@ -98,7 +98,7 @@ class Daemon:
         self._process = process
         self._runtime = runtime = Runtime(link, settings)
         pool = Pool(pool_size)
-        self._heartbeat = Heartbeat(runtime, pool, announce)
+        self._heartbeat = Heartbeat(runtime, pool, log_notice)
         self._dispatcher = Dispatcher(runtime, self._heartbeat, pool)
         self._reporter = Reporter(runtime, pool, pool_size)
         self._scheduler = Scheduler(runtime)
@@ -181,9 +181,9 @@ class Daemon:
         runtime, every = self._runtime, self._scheduler.every
 
         def for_apps(
-            seconds: float, task: str, work: Callable[[App], None], per_round: int, *signs: str
+            seconds: float, task: str, work: Callable[[App], None], per_round: int, *keys: str
         ) -> None:
-            every(seconds, task, partial(AppLoop(runtime, task, per_round, signs).run, work))
+            every(seconds, task, partial(AppLoop(runtime, task, per_round, keys).run, work))
 
         some, sweep_s = _IDLE_APPS_PER_ROUND, min(10, runtime.sender.retention / 2)
         for_apps(1, "rescue", partial(housekeeping.rescue, runtime), some, "lease_ends")

@@ -16,6 +16,7 @@ _GATE_WAIT_S = 1
 
 
 def start_occurrence(shard: Shard, feed: Feed, cron: Timing, due: int) -> None:
+    """Start the run for the occurrence at `due`, or for a later one if that was missed."""
     chosen, following = cron.catch_up(due, feed.position.now_ms)
     run = f"{feed.run}@{chosen.label}"
     plan = replace(
@@ -28,7 +29,7 @@ def start_occurrence(shard: Shard, feed: Feed, cron: Timing, due: int) -> None:
         gevent.sleep(_GATE_WAIT_S)
         return
     campaign = progress.status_of(shard, feed.run)
-    # Names sort by time, and another daemon may have started `run` already.
+    # Names sort by time. Supersede only an earlier run: another daemon may have started this one.
     if campaign and campaign.cron and (previous := campaign.cron.last_run) and previous < run:
         runs.control(shard, previous, "supersede")
     if feeds.fire(shard, feed, run, plan, following) and chosen.moment != due:

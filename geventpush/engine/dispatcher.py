@@ -21,7 +21,7 @@ from geventpush.store.shard import new_token
 
 POLL_S = 0.025
 _DUE_LASTS_S = 0.05
-"""While slices keep starting, how long to go by one look at the lanes."""
+"""How long one reading of the due lanes is reused while slices keep starting."""
 _MOST_SLICES_TOGETHER = 50
 _APPS_A_ROUND = 2
 
@@ -31,7 +31,7 @@ class Dispatcher:
         self.pool = pool
         self._runtime = runtime
         self._heartbeat = heartbeat
-        self._apps = AppLoop(runtime, "dispatch", _APPS_A_ROUND, signs=["lanes"])
+        self._apps = AppLoop(runtime, "dispatch", _APPS_A_ROUND, work_keys=["lanes"])
         self._fairness = Fairness(pool.size or 1)
         self._quarantine = Quarantine()
         self._due: list[tuple[App, Lane]] = []
@@ -44,18 +44,18 @@ class Dispatcher:
         self._loop = gevent.spawn(self._dispatch)
 
     def wake(self) -> None:
-        """There is new work."""
+        """Look for due lanes at once, because there is new work."""
         self._due_until = 0
         self._woken.set()
 
     def stop(self, timeout: float) -> int:
-        """Claim no more, and let the slices in flight settle. Returns how many could not."""
+        """Claim no more, and let the slices in flight settle. Return how many could not."""
         self._is_stopping = True
         self._heartbeat.stop_sending()
         self.wake()
         with at_most(timeout):
             if self._loop is not None:
-                self._loop.join()  # never killed in mid-claim, which would strand a lease
+                self._loop.join()  # Killing it in mid-claim would strand a lease.
             self.pool.join()
         unsettled = len(self.pool)
         if self._loop is not None:
@@ -72,7 +72,7 @@ class Dispatcher:
                     self._woken.wait(POLL_S)
 
     def _due_lanes(self, app: App) -> list[tuple[App, Lane]]:
-        """Without those of a provider that this daemon lacks and another has."""
+        """Return the due lanes, less those of a provider that only other daemons have."""
         due = lanes.due(app.shard)
         if due:
             self._runtime.note_work(app)
@@ -99,13 +99,13 @@ class Dispatcher:
             self._fairness.campaign_slices, is_urgent=lane.is_urgent
         )
         try:
-            if not (held := self._claim(app, lane, is_idle=is_idle)):
+            if not (leased := self._claim(app, lane, is_idle=is_idle)):
                 return False
         except MustRunAloneError:
             if not lane.is_urgent:
                 quarantine.make_way(patience_s)
             return False
-        lease, provider = held[0].lease, app.providers.get(lane.provider)
+        lease, provider = leased[0].lease, app.providers.get(lane.provider)
         is_suspect = lease.crashes >= RUN_ALONE_AFTER_CRASHES and lease.may_request
         quarantine.begin(patience_s, is_suspect=is_suspect, is_urgent=lane.is_urgent)
         rate = provider.rate.limit if provider else None
@@ -114,9 +114,9 @@ class Dispatcher:
         def work() -> None:
             try:
                 if lane.is_urgent and not is_suspect:
-                    self._send_with_others(app, lane, *held)
+                    self._send_with_others(app, lane, *leased)
                 else:
-                    self._send(app, *held)
+                    self._send(app, *leased)
             finally:
                 self._fairness.end(app.name, lane)
                 if is_suspect:
@@ -143,7 +143,7 @@ class Dispatcher:
             is_idle=is_idle,
             most=most,
         )
-        return (claim, self._heartbeat.hold(app, claim.lease, asked_at)) if claim else None
+        return (claim, self._heartbeat.issue_permit(app, claim.lease, asked_at)) if claim else None
 
     def _send(self, app: App, claim: Claim, permit: Permit) -> None:
         try:
@@ -152,19 +152,19 @@ class Dispatcher:
             ):
                 send_and_settle(app, claim, permit, self._runtime.sender)
         finally:
-            self._heartbeat.let_go(permit)
+            self._heartbeat.return_permit(permit)
 
     def _send_with_others(self, app: App, lane: Lane, claim: Claim, permit: Permit) -> None:
-        """Urgent jobs are often tiny, so a worker takes up to a batch's worth of them."""
+        """Send up to 50 urgent slices, or a batch's worth, together. They are often tiny."""
         together, room = Group(), self._runtime.sender.batch_size - claim.lease.count
         together.spawn(self._send, app, claim, permit)
         try:
             with surviving("dispatch"), suppress(MustRunAloneError):
                 for _ in range(_MOST_SLICES_TOGETHER - 1):
-                    if room <= 0 or not (held := self._claim(app, lane, is_idle=False, most=room)):
+                    if room <= 0 or not (more := self._claim(app, lane, is_idle=False, most=room)):
                         break
-                    together.spawn(self._send, app, *held)
-                    room -= held[0].lease.count
+                    together.spawn(self._send, app, *more)
+                    room -= more[0].lease.count
             together.join()
         finally:
             together.kill(timeout=1)

@@ -15,13 +15,16 @@ from geventpush.store.lanes import Lane
 from geventpush.store.runs import MAX_OPEN_RUNS
 
 _LEAST_COST_S = 0.002
-"""Of the provider's rate, so that a campaign of tiny jobs cannot occupy the pool."""
-_TURNS_MADE_GOOD = 2
-"""A lane may miss its turn by falling due just after the dispatcher has looked."""
+"""The least that a slice costs, in seconds of the rate, so tiny jobs cannot occupy the pool."""
+_TURNS_TO_CATCH_UP = 2
+"""How many missed turns a run may make up. It misses one by falling due just after a look."""
 
 
 class Share(NamedTuple):
-    """The lanes whose greenlets are counted together."""
+    """Lanes whose greenlets are counted together.
+
+    They are an app's campaigns, or its urgent pushes, for one provider.
+    """
 
     app: str
     provider: str
@@ -34,13 +37,13 @@ class Share(NamedTuple):
 
 @dataclass(slots=True)
 class _Account:
-    """What one share's runs have had. It outlasts their waits for a rate."""
+    """How much service each run of one share has had. It is kept while they wait for a rate."""
 
     served_at: float = 0
     clock: float = 0
-    """What a new run counts as having had."""
+    """The service that a new run is taken to have had."""
     floor: float = 0
-    """The least that any run counts as having had, so that none makes up for a long pause."""
+    """The least that any run is taken to have had, so that none makes up for a long pause."""
     used: dict[str, float] = field(default_factory=dict)
 
     def used_by(self, run: str) -> float:
@@ -73,7 +76,7 @@ class Fairness:
         return self.campaign_slices < max(1, size - kept)
 
     def begin(self, app: str, lane: Lane, devices: int, rate: float | None) -> None:
-        """Campaigns share a provider's `rate` by devices. Without one, they share it by slices."""
+        """Charge a run for a slice: by its devices if the provider has a `rate`, or else flat."""
         share = Share.of(app, lane)
         account, cost = self._accounts[share], max(devices / rate, _LEAST_COST_S) if rate else 0.1
         self._in_flight[share] += 1
@@ -81,7 +84,7 @@ class Fairness:
         account.used.pop(lane.run, None)  # The run served longest ago then stands first.
         account.used[lane.run] = before + cost
         account.clock = max(account.clock, before)
-        account.floor = max(account.floor, before - _TURNS_MADE_GOOD * cost)
+        account.floor = max(account.floor, before - _TURNS_TO_CATCH_UP * cost)
         account.served_at = time.monotonic()
         if len(account.used) > MAX_OPEN_RUNS:
             del account.used[next(iter(account.used))]

@@ -1,4 +1,4 @@
-"""Keeps one piece of work, by failing or by lasting, from stopping the daemon."""
+"""Keeps one task that fails or hangs from stopping the daemon."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,17 +14,18 @@ from geventpush.store.shard import Shard
 T = TypeVar("T")
 
 PAUSE_AFTER_ERROR_S = 1
-"""Otherwise a lasting fault would flood the log."""
+"""The wait after a task fails, without which a lasting fault would flood the log."""
 _LOOK_AGAIN_S = 0.1
 
 
 def at_most(seconds: float) -> gevent.Timeout:
-    """Leaves the block quietly when the time is up."""
+    """Return a context manager that leaves its block, without an error, when the time is up."""
     return gevent.Timeout(seconds, False)  # type: ignore[arg-type]
 
 
 @contextmanager
 def surviving(task: str, **fields: str) -> Iterator[None]:
+    """Log an error from the block and pause, instead of raising it."""
     try:
         yield
     except Exception as error:  # noqa: BLE001
@@ -38,9 +39,10 @@ def log_failure(error: Exception, task: str, **fields: str) -> None:
 
 
 def unless_down(shard: Shard, work: Callable[[], T]) -> T | None:
-    """For a round of all apps. In a Cluster, it goes on without one whose shard does not answer.
+    """Return `work()`, or None if the app's shard of a Cluster does not answer.
 
-    Work that has begun still ends, in its own time, and no more of that app's begins until then.
+    A loop over the apps can then go on to the others. Work that has begun goes on in the
+    background, and no more of that app's begins until its shard answers.
     """
     link = shard.link
     if not link.is_sharded:

@@ -25,15 +25,18 @@ from geventpush.store.daemons import Notice
 
 INTERVAL_S = 0.25
 PERMIT_S = 0.8
-"""Under the shortest lease, and under the second within which a pause must hold."""
+"""How long a permit lasts: less than the shortest lease, and than the 1 s that a pause may take."""
 _IDLE_APPS_A_BEAT = 10
 _SILENT_S = 5
 
 
 @dataclass(eq=False, slots=True)
 class Permit:
-    """Leave to start requests. It lapses unless Redis keeps confirming it, so a daemon that is
-    frozen or cut off stops by itself, whatever it has missed."""
+    """Permission for a slice to start requests.
+
+    It lapses unless Redis keeps confirming it, so a daemon that is frozen or cut off stops by
+    itself, whatever it has missed.
+    """
 
     app: App
     lease: Lease
@@ -45,7 +48,7 @@ class Permit:
 
 class Heartbeat:
     def __init__(
-        self, runtime: Runtime, pool: Pool, announce: Callable[[App, Notice], None]
+        self, runtime: Runtime, pool: Pool, log_notice: Callable[[App, Notice], None]
     ) -> None:
         self.name = daemons.own_name()
         self.pool_size = pool.size or 0
@@ -54,7 +57,7 @@ class Heartbeat:
         self._facts = DaemonFacts(self.name, __version__, "", self.pool_size, 0, features=FEATURES)
         self._pool = pool
         self._runtime = runtime
-        self._announce = announce
+        self._log_notice = log_notice
         self._permits: set[Permit] = set()
         self._epochs: dict[str, bytes] = {}
         self._is_sending = True
@@ -71,7 +74,7 @@ class Heartbeat:
         self._loop = gevent.spawn(self._keep_beating)
 
     def stop_sending(self) -> None:
-        """Leases are still renewed, until their slices have settled."""
+        """Revoke every permit. Leases are still renewed until their slices have settled."""
         self._is_sending = False
         for permit in self._permits:
             permit.until = 0
@@ -85,24 +88,25 @@ class Heartbeat:
 
     def has_heard(self, app: str) -> bool:
         """Whether Redis answered this app's latest pulse in good time."""
-        # An app that a reload has just added goes by the others.
+        # An app that a reload has just added has no pulse yet, so the others' latest counts.
         beat_at = self._beat_at.get(app) or max(self._beat_at.values(), default=0)
         return time.monotonic() - beat_at < _SILENT_S + self._slack_s
 
     @property
     def _slack_s(self) -> float:
-        """Idle apps take turns, so with many apps each waits longer for its pulse."""
+        """How much longer an app may wait for its pulse, because idle apps take turns."""
         return 2 * INTERVAL_S * (len(self._runtime.apps) // _IDLE_APPS_A_BEAT)
 
-    def hold(self, app: App, lease: Lease, asked_at: float) -> Permit:
+    def issue_permit(self, app: App, lease: Lease, asked_at: float) -> Permit:
+        """Start renewing the lease. `asked_at` is the monotonic time just before its claim."""
         permit = Permit(app, lease, asked_at + PERMIT_S if self._is_sending else 0)
         self._permits.add(permit)
         return permit
 
-    def let_go(self, permit: Permit) -> None:
+    def return_permit(self, permit: Permit) -> None:
         self._permits.discard(permit)
         if not self._permits:
-            self._hurry.set()  # a run may have ended, and the log should not lag behind `--wait`
+            self._hurry.set()  # A run may have ended, and the log should not lag behind `--wait`.
 
     def beat(self) -> None:
         # An app that a reload removed may still have slices in flight.
@@ -127,7 +131,7 @@ class Heartbeat:
             reason = "Redis came back empty. Its campaigns are gone, and none is started again."
             log.error("redis.emptied", app=app.name, reason=reason)
         for notice in pulse.notices:
-            self._announce(app, notice)
+            self._log_notice(app, notice)
 
     def _set_clock(self, now_ms: int) -> None:
         clock.set(now_ms)

@@ -1,4 +1,4 @@
-"""Small services that the scheduler repeats for each app. Any daemon may run them at any time."""
+"""Chores that the scheduler repeats for each app. Any daemon may run them at any time."""
 
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
@@ -16,7 +16,7 @@ from geventpush.store.daemons import DAEMON_ALIVE_MS
 def rescue(runtime: Runtime, app: App) -> None:
     """Put back the slices of daemons that died or froze."""
     expired, outage = lanes.expired_leases(app.shard), app.shard.link.outage
-    # After an outage every lease looks old, and its holder deserves time to settle it.
+    # After an outage of Redis every lease looks expired, so give the daemons time to renew them.
     if outage and outage.up_for < runtime.sender.lease:
         return
     for lease in expired:
@@ -31,12 +31,12 @@ def sweep(runtime: Runtime, app: App) -> None:
 
 
 def warn_of_stranded_apps(runtime: Runtime) -> None:
-    # On a link that gives up, since this asks every shard and only some may be down.
+    # This asks every shard, so it uses a link that gives up if one of them is down.
     with suppress(GeventpushError), closing(runtime.link.another()) as link:
-        strangers = apps.strangers(link, runtime.apps)
-        if strangers:  # A daemon that has just died still looks alive.
+        unconfigured = apps.unconfigured(link, runtime.apps)
+        if unconfigured:  # A daemon that has just died still looks alive.
             gevent.sleep(DAEMON_ALIVE_MS / 1000)
-        for shard in strangers:
+        for shard in unconfigured:
             if reason := apps.describe_if_stranded(shard):
                 log.warning("app.stranded", app=shard.app, reason=reason)
 
@@ -58,7 +58,10 @@ def warn_of_ending_credentials(app: App) -> None:
 
 
 def release_mended_holds(app: App) -> None:
-    """Lift the holds that we can see are mended. Those on a provider's word need a person."""
+    """Lift the holds for an expired certificate or a missing provider, if a reload mended that.
+
+    A hold that a provider's reply caused needs a person.
+    """
     for status in progress.statuses(app.shard, runs.open_ids(app.shard)):
         for name, reason in status.holds.items():
             provider = app.providers.get(name)

@@ -30,7 +30,7 @@ from geventpush.pipeline.look_ups import LiveLookUps
 from geventpush.providers import TokenCleaners, installed, provider_type, token_cleaners
 from geventpush.providers.base import Provider
 from geventpush.store import gate, pushes
-from geventpush.store.pushes import Rejection, Taken
+from geventpush.store.pushes import PushBatch, Rejection
 
 POLL_S = 0.02
 _APPS_A_ROUND = 3
@@ -58,7 +58,7 @@ class Intake:
     def __init__(self, runtime: Runtime, on_queued: Callable[[], None]) -> None:
         self._runtime = runtime
         self._on_queued = on_queued
-        self._apps = AppLoop(runtime, "intake", _APPS_A_ROUND, signs=["push_list", "intake"])
+        self._apps = AppLoop(runtime, "intake", _APPS_A_ROUND, work_keys=["push_list", "intake"])
 
     def run(self) -> None:
         """Safe to kill at any line: a batch stays in Redis until it is committed."""
@@ -79,7 +79,7 @@ class Intake:
             self._queue(app, taken)
         return bool(taken and taken.is_full)
 
-    def _queue(self, app: App, taken: Taken) -> None:
+    def _queue(self, app: App, taken: PushBatch) -> None:
         cleaners = app.token_cleaners
         if elsewhere := self._runtime.providers_elsewhere(app) - app.providers.keys():
             cleaners = token_cleaners(

@@ -13,13 +13,13 @@ MAX_KINDS_OF_ENDING = 200
 class Meters:
     def __init__(self) -> None:
         self.endings: Counter[tuple[str, str, str]] = Counter()
-        """By provider, outcome and reason."""
+        """Devices that ended, by provider, outcome and reason."""
         self.retries: Counter[str] = Counter()
         self.traffic: dict[str, Traffic] = defaultdict(Traffic)
 
     def count_endings(self, endings: Iterable[Ending]) -> None:
         for ending in endings:
-            # Rows and providers may say anything, and each new label is a series for good.
+            # Bound the labels: rows and providers may say anything, and each is a new series.
             provider = ending.platform if ending.platform in installed() else "none"
             kind = (provider, ending.outcome.value, (ending.reason or "").partition(":")[0])
             if kind not in self.endings and len(self.endings) >= MAX_KINDS_OF_ENDING:

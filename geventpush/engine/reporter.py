@@ -1,4 +1,4 @@
-"""The log lines that are the monitoring: changes of state, progress, stalls and the heartbeat."""
+"""Writes the log events for monitoring: changes of state, progress, stalls and the heartbeat."""
 
 import time
 from collections.abc import Collection, Sized
@@ -17,40 +17,31 @@ from geventpush.store.daemons import Notice
 
 PROGRESS_EVERY_S = 2
 _IDLE_APPS_A_READING = 20
+_END_EVENTS = ("run.done", "run.cancelled")
 
 
-def announce(app: App, notice: Notice) -> None:
-    about = {"app": app.name, "run": notice.run}
+def log_notice(app: App, notice: Notice) -> None:
+    event, about = notice.event, {"app": app.name, "run": notice.run}
     provider = {"dependency": notice.provider, "app": app.name, "provider": notice.provider}
-    if notice.event == "dependency.down":
-        log.error(notice.event, **provider, reason=notice.reason)
-    elif notice.event == "dependency.up":
-        log.info(notice.event, **provider, down_s=round((notice.down_ms or 0) / 1000, 1))
-    elif notice.event == "lane.held":
-        log.error(notice.event, **about, provider=notice.provider, reason=notice.reason)
-    elif notice.event == "run.paused":
-        log.warning(notice.event, **about, reason=notice.reason)
-    elif notice.event == "run.started":
-        late_s = round((notice.late_ms or 0) / 1000, 1)
-        (log.warning if late_s > LATE_AFTER_S else log.info)(notice.event, **about, late_s=late_s)
-    elif notice.event == "run.edited":
-        log.info(notice.event, **about, revision=notice.revision)
-    elif (status := progress.status_of(app.shard, notice.run)) and notice.event in (
-        "run.done",
-        "run.cancelled",
-    ):
-        seconds = status.seconds
-        per_s = round(status.total / seconds) if seconds else 0
-        log.info(
-            notice.event,
-            **about,
-            **status.tally(),
-            reasons=status.reasons,
-            seconds=seconds,
-            per_s=per_s,
-        )
+    if event == "dependency.down":
+        log.error(event, **provider, reason=notice.reason)
+    elif event == "dependency.up":
+        log.info(event, **provider, down_s=round(notice.down_ms / 1000, 1))
+    elif event == "lane.held":
+        log.error(event, **about, provider=notice.provider, reason=notice.reason)
+    elif event == "run.paused":
+        log.warning(event, **about, reason=notice.reason)
+    elif event == "run.started":
+        late_s = round(notice.late_ms / 1000, 1)
+        (log.warning if late_s > LATE_AFTER_S else log.info)(event, **about, late_s=late_s)
+    elif event == "run.edited":
+        log.info(event, **about, revision=notice.revision)
+    elif event in _END_EVENTS and (status := progress.status_of(app.shard, notice.run)):
+        per_s = round(status.total / status.seconds) if status.seconds else 0
+        summary = {**status.tally(), "reasons": status.reasons, "seconds": status.seconds}
+        log.info(event, **about, **summary, per_s=per_s)
     else:
-        log.info(notice.event, **about)
+        log.info(event, **about)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,12 +66,12 @@ class Reporter:
 
     @property
     def stalled(self) -> Collection[tuple[str, str]]:
-        """As apps and runs."""
+        """The (app, run) of each run that has stalled."""
         return self._stalled_since.keys()
 
     @property
     def statuses(self) -> list[RunStatus]:
-        """Of the runs that are not over, at each app's last reading."""
+        """The statuses of the runs that are not over, as of each app's last reading."""
         return [status for app in self._runtime.apps for status in self._statuses.get(app, ())]
 
     def watch_runs(self) -> None:
@@ -105,7 +96,7 @@ class Reporter:
         self._stalled_since = {key: status.moved_ms for key, status in stalled.items()}
 
     def log_heartbeat(self) -> None:
-        """From the last reading, so that it goes on through a Redis outage."""
+        """Log `heartbeat` from the last reading, so that it goes on through an outage of Redis."""
         log.info(
             "heartbeat",
             queued=sum(status.pending for status in self.statuses),

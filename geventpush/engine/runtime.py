@@ -1,4 +1,7 @@
-"""What the settings make: apps with their providers, and databases. A reload swaps them whole."""
+"""The live objects that the settings describe: apps with their providers, and databases.
+
+A reload replaces them all at once.
+"""
 
 import time
 from dataclasses import dataclass
@@ -45,7 +48,10 @@ class Runtime:
         self.load(settings)
 
     def load(self, settings: Settings) -> None:
-        """Raises InputError and changes nothing if the settings are bad. Makes no connection."""
+        """Replace the apps and databases, without connecting to anything.
+
+        If the settings are bad, this raises InputError and changes nothing.
+        """
         sender = settings.sender
         apps = {}
         for name in settings.apps:
@@ -85,7 +91,7 @@ class Runtime:
         return self._database_outages.setdefault(name, Outage("database", database=name))
 
     def close(self) -> None:
-        """What is in flight finishes on the old connections."""
+        """Close the providers and databases. What is in flight finishes on its connection."""
         for app in self.apps.values():
             for provider in app.providers.values():
                 provider.close()

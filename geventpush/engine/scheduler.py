@@ -1,4 +1,7 @@
-"""APScheduler: a frequent tick finds the due runs, and gives each feed a job of its own."""
+"""Runs the daemon's periodic tasks on APScheduler.
+
+One of them, the tick, finds the runs that are due and starts a feeder for each.
+"""
 
 import time
 from collections.abc import Callable
@@ -25,7 +28,7 @@ _APPS_A_TICK = 10
 class Scheduler:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._apps = AppLoop(runtime, "tick", _APPS_A_TICK, signs=["feeds"])
+        self._apps = AppLoop(runtime, "tick", _APPS_A_TICK, work_keys=["feeds"])
         self._feeding: set[tuple[str, str]] = set()
         self._busy_tasks: set[str] = set()
         self._jobs = Group()
@@ -38,7 +41,10 @@ class Scheduler:
         self.every(TICK_S, "tick", self._tick)
 
     def every(self, seconds: float, task: str, work: Callable[[], object]) -> None:
-        """From now on, and never two at a time. A second call for `task` replaces the first."""
+        """Run `work` now and then at that interval, never two at a time.
+
+        A second call for `task` replaces the first.
+        """
 
         def run_once() -> None:
             if task not in self._busy_tasks:
@@ -62,13 +68,13 @@ class Scheduler:
         self._jobs.spawn(self._watch_clock)
 
     def stop(self) -> None:
-        """Every job is safe to kill: a feed goes on from its last committed page."""
+        """Kill every task. That is safe, since a feed goes on from its last committed page."""
         self._is_stopping = True
         self._apscheduler.shutdown(wait=False)
         self._jobs.kill(timeout=1)
 
     def release_feeds(self) -> None:
-        """After `stop`, so that another daemon need not wait for their leases."""
+        """Give up the feeds' leases after `stop`, so that another daemon need not wait for them."""
         for app, run in self._feeding:
             if app in self._runtime.apps:
                 shard = self._runtime.apps[app].shard
@@ -79,7 +85,7 @@ class Scheduler:
             with surviving(task, **fields):
                 work()
 
-        # In a greenlet of our own, since APScheduler logs a killed job as an error.
+        # Use a greenlet of our own, since APScheduler logs a killed job as an error.
         if not self._is_stopping:
             gevent.wait([self._jobs.spawn(guarded)])
 
@@ -98,7 +104,7 @@ class Scheduler:
                 self._feeding.add((app.name, run))
 
     def _watch_clock(self) -> None:
-        """APScheduler would stand still for as long as the host's clock is put back."""
+        """Reschedule the tasks if the host's clock is put back, which would stall APScheduler."""
         booted_at = time.time() - time.monotonic()
         while True:
             gevent.sleep(1)

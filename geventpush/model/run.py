@@ -10,7 +10,7 @@ from geventpush.model.message import Message, is_collapse_id
 from geventpush.model.schedule import Timing
 
 RETRY_MARK = "@retry"
-"""In the name of a run that `retry` started."""
+"""Stands in the name of a run that `retry` started, as in `sale@retry1`."""
 
 
 class Query(Struct, frozen=True, omit_defaults=True):
@@ -29,34 +29,40 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     rate: float | None = None
     on_doubt: OnDoubt = OnDoubt.RESEND
     query: Query | None = None
-    """Absent when the rows were staged in Redis."""
+    """The audience's query. None if its rows were uploaded to Redis."""
     default_platform: str | None = None
     timing: Timing | None = None
     canary: int | None = None
     revision: int = 1
     columns: list[str] = []
-    """Those that templates may name. Empty for a file or list with no rows."""
+    """The columns that templates may name. Empty for a file or a list with no rows."""
     staged_by: str | None = None
-    """The cron campaign whose staged rows this run reads."""
+    """The cron campaign whose uploaded rows this run reads."""
     fixed_parts: dict[str, str] = {}
+    """A digest of each part of the campaign that an edit cannot change, by its key."""
     rows_digest: str = ""
+    """A digest of the uploaded rows."""
     origin: str | None = None
-    """The back office's row, so that a copy of it is not taken for the same campaign."""
+    """Names the back office's row, so that a copy of that row counts as another campaign."""
     needs: list[str] = []
     """The features that a daemon must have to run it. `store.gate.admit` fills this in."""
 
     @property
     def fingerprint(self) -> str:
-        """The same for the same content. Stored for a year, so its recipe must never change."""
+        """A digest of the content, by which a campaign that is submitted twice is recognised.
+
+        It is stored for a year, so its recipe must never change.
+        """
         content = [self.fixed_parts, self.rows_digest, self.message, self.rate]
         return digest_of([*content, self.origin] if self.origin else content)
 
 
 def default_collapse_id(run: str) -> str:
-    """Makes a repeat replace the first copy on the phone."""
+    """Return a collapse id for the run, so that a repeated push replaces the first on the phone."""
     usable = run.isascii() and is_collapse_id(run)
     return run if usable else hashlib.sha256(run.encode()).hexdigest()[:32]
 
 
 def campaign_of(run: str) -> str:
+    """Return the campaign's id, without the `@...` of a retry or an occurrence."""
     return run.partition("@")[0] or run

@@ -26,27 +26,32 @@ class Lease(Struct, frozen=True, rename={"devices_expire_at": "ends"}):
     run: str
     provider: str
     offset: int
+    """Where the slice starts in its job."""
     count: int
     claimed_at: int
     devices_expire_at: int = 0
     crashes: int = 0
-    """How many of its leases ran out with nothing settled."""
+    """How many earlier leases of this slice ran out without being settled."""
     drain: Outcome | None = None
-    """The slice ends so, and nothing is sent: its run is over, or it met too many crashes."""
+    """If set, the slice ends with this outcome and nothing is sent: its run is cancelled or
+    expired, or it met too many crashes."""
     drain_reason: str | None = None
     is_screening: bool = False
-    """End the devices that need no request, and hand the others back unsent."""
+    """If true, end the devices that need no request, and hand the others back unsent."""
     is_canary: bool = False
     revision: int = 1
     fed: bool = False
+    """Whether the run's audience has been read to its end."""
     round: int = 0
     """How often the run was edited, or resumed from a hold."""
     forced: bool = False
+    """Whether `resume --force` opened the lane, so that refusals fail instead of holding it."""
     proving: LaneCounts | None = None
-    """Absent once the lane is open."""
+    """The lane's counts so far, while it proves its settings. None once it is open."""
     provider_failures: int = 0
-    """Above 0, the provider is backed off and this slice is its probe."""
+    """If this is above 0, the provider is backed off and this slice is its probe."""
     provider_ok_at: int = 0
+    """When the provider last answered one of the app's slices."""
 
     @property
     def is_urgent(self) -> bool:
@@ -57,6 +62,7 @@ class Lease(Struct, frozen=True, rename={"devices_expire_at": "ends"}):
         return not (self.drain or self.is_screening)
 
     def log_fields(self) -> dict[str, str | int]:
+        """The fields that name this slice in the log and in the public sorted set."""
         return {
             "slice": self.token,
             "run": self.run,
@@ -67,11 +73,15 @@ class Lease(Struct, frozen=True, rename={"devices_expire_at": "ends"}):
 
 @dataclass(frozen=True, slots=True)
 class Requeue:
+    """Devices that go back to their lane, as a new job that is due after `delay_s`."""
+
     job: Job
     delay_s: float
 
 
 class Backoff(Struct, frozen=True):
+    """A wait for all of an app's requests to one provider."""
+
     delay_ms: int
     reason: str
     restart_ramp: bool
@@ -79,28 +89,33 @@ class Backoff(Struct, frozen=True):
 
 @dataclass(slots=True)
 class Settlement:
-    """Every device of the slice stands in exactly one of `endings` and `requeues`."""
+    """What became of a slice. Each device is in exactly one of `endings` and `requeues`."""
 
     endings: list[Ending] = field(default_factory=list)
     requeues: list[Requeue] = field(default_factory=list)
     retired: dict[bytes, DeadToken] = field(default_factory=dict)
+    """Records of the tokens that later campaigns should skip, by digest."""
     requested: int = 0
     """How many of the devices' requests left, or may have left."""
     turned_away: int = 0
     """How many of those were refused for the settings, which uses up none of a canary."""
     moved: bool = False
+    """Whether the slice counts as progress, which puts off a stall."""
     lane_counts: LaneCounts | None = None
     opens_lane: bool = False
     hold: str | None = None
+    """Why the lane must be held, if it must."""
     alerts: dict[str, str] = field(default_factory=dict)
-    """By log event: what a person should know of, though it holds nothing."""
+    """Problems to log for a person although they hold no lane: a reason for each event's name."""
     waits_for: str | None = None
     """Why one of the provider's several services is down."""
     suspects: set[str] = field(default_factory=set)
-    """Failed tokens that the provider blamed, rather than the message."""
+    """The failed tokens for which the provider blamed the token, and not the message."""
     backoff: Backoff | None = None
     provider_answered: bool = False
+    """Whether any reply shows that the provider is up, which ends a back-off."""
     undecodable_job: bytes | None = None
+    """A job that could not be decoded, which the ledger keeps for inspection."""
     job: Job | None = None
     """The slice's devices and messages, from which the store reports to waiting callers."""
 
@@ -109,7 +124,7 @@ class Settlement:
         return sum(len(requeue.job.devices) for requeue in self.requeues)
 
     def reasons(self) -> Counter[str]:
-        """Of the devices that ended and of those that will be tried again."""
+        """Count the reasons of the devices that ended and of those that will be tried again."""
         reasons = count_reasons(self.endings)
         for requeue in self.requeues:
             if requeue.job.reason:

@@ -1,4 +1,4 @@
-"""How far a run has come."""
+"""The status of a run and of a daemon, as commands, the API and the log report them."""
 
 from enum import StrEnum
 from typing import TypedDict, cast
@@ -53,19 +53,21 @@ class Status(TypedDict):
 
 
 class DaemonFacts(Struct, frozen=True):
+    """What a daemon publishes about itself with each heartbeat."""
+
     name: str
     version: str
     started_at: str
     pool: int
     busy: int
     providers: list[str] = []
-    """Those that its settings have for the app. Daemons before version 0.3 do not say."""
+    """The providers that its settings have for the app. Daemons before version 0.3 do not say."""
     features: tuple[str, ...] = ()
     """The features that it honours. Daemons before version 0.3 have none."""
 
 
-class Waiting(Struct, frozen=True):
-    """One lane's pending devices."""
+class LaneStatus(Struct, frozen=True):
+    """One lane's pending devices, and how long the first of them has been due."""
 
     devices: int
     overdue_ms: int
@@ -73,7 +75,9 @@ class Waiting(Struct, frozen=True):
     """Its last claim was refused because the provider's rate was used up."""
 
 
-class Cron(Struct, frozen=True):
+class CronStatus(Struct, frozen=True):
+    """The state of a cron campaign, when its next run is due, and the name of its latest."""
+
     state: State
     next_run_ms: int | None
     last_run: str | None
@@ -89,7 +93,7 @@ class RunStatus(Struct, frozen=True):
     total: int
     total_final: bool
     pending: int
-    lanes: dict[str, Waiting]
+    lanes: dict[str, LaneStatus]
     counts: dict[Outcome, int]
     reasons: dict[str, int]
     created_ms: int
@@ -97,20 +101,21 @@ class RunStatus(Struct, frozen=True):
     started_ms: int | None
     ended_ms: int | None
     moved_ms: int
-    """When its slowest part last made progress, or the end of a wait that it was told to make,
-    such as the wait for its start."""
+    """When its slowest lane last made progress, from which a stall is measured. During a planned
+    wait, such as for its start, this is when the wait ends."""
     waiting_until_ms: int | None
-    """Nothing that is pending is due before then."""
+    """When the next pending device is due, if none is due now."""
     read_ms: int
+    """When this status was read, by Redis's clock."""
     revision: int
     fallback_zone: int
-    """Devices that had no valid zone of their own."""
-    cron: Cron | None
-    """Of its campaign."""
+    """How many devices had no valid time zone of their own."""
+    cron: CronStatus | None
+    """The cron state of this campaign, or of the campaign that started this run."""
 
     @property
     def is_cron(self) -> bool:
-        """This is the campaign itself, which sends nothing and starts a run at each occurrence."""
+        """Whether this is a cron campaign itself, which only starts a run at each occurrence."""
         return self.cron is not None and "@" not in self.id
 
     @property
@@ -127,7 +132,7 @@ class RunStatus(Struct, frozen=True):
 
     @property
     def is_live(self) -> bool:
-        """It can still be paused, edited or cancelled."""
+        """Whether it can still be paused, edited or cancelled."""
         return not self.is_over and self.state is not State.CANCELLED
 
     @property

@@ -116,7 +116,7 @@ def _check_redis(settings: Settings) -> Iterator[Finding]:
                 yield Finding("redis", "warning", skew)
         for shard in shards:
             yield from _check_shard(shard)
-        for stranger in apps.strangers(link, settings.apps):
+        for stranger in apps.unconfigured(link, settings.apps):
             if reason := apps.describe_if_stranded(stranger):
                 yield Finding("redis", "warning", reason)
 

@@ -56,7 +56,7 @@ class Workspace:
             raise NotFoundError("No daemon has taken an urgent push yet.")
         if any(runs.was_submitted(shard, wanted) for shard in searched):
             raise NotFoundError(f"`{wanted}` has ended, and its results are past their retention.")
-        latest = [run for shard in shards for run in runs.latest_ids(shard, _MOST_SUGGESTED)]
+        latest = [run for shard in shards for run in runs.all_ids(shard, _MOST_SUGGESTED)]
         hint = suggest(wanted, latest) if latest else "None has been submitted yet."
         raise NotFoundError(f"There is no campaign {wanted!r}. {hint}")
 

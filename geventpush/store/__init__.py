@@ -1,1 +1,5 @@
-"""All of Redis. `keys` names what is stored, and `lua/` holds every change of state."""
+"""Everything that talks to Redis.
+
+`keys` names what is stored, and `lua/` holds the scripts that change it. docs/run-state.md
+describes a run's state.
+"""

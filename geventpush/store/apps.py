@@ -1,4 +1,4 @@
-"""Questions about many apps at once."""
+"""Queries that span many apps: which have work, and which are missing from the settings."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -11,31 +11,31 @@ from geventpush.store.shard import Shard
 
 _KEYS_AT_ONCE = 2000
 _MOST_STEPS_OF_A_SCAN = 1000
-_MOST_STRANGERS = 100
+_MOST_UNCONFIGURED = 100
 _SIGN_OF_AN_APP = re.compile(rb"geventpush:\{([\w.\-\x80-\xff]+)\}:(?:runs:open|push_list)")
 
 
-def with_work(shards: Sequence[Shard], signs: Sequence[str]) -> set[str]:
-    """The apps that have something due under any of the keys that `signs` name.
+def with_work(shards: Sequence[Shard], work_keys: Sequence[str]) -> set[str]:
+    """Return the apps that have something due under any of `work_keys`, which name RedisKeys.
 
-    Raises InputError if Redis is sharded, and so cannot look at several apps in one script.
+    Raises InputError if Redis is sharded, since one script cannot then look at several apps.
     """
-    keys = [getattr(shard.keys, sign) for shard in shards for sign in signs]
+    keys = [getattr(shard.keys, name) for shard in shards for name in work_keys]
     return {
-        shards[(start + at) // len(signs)].app
+        shards[(start + at) // len(work_keys)].app
         for start in range(0, len(keys), _KEYS_AT_ONCE)
         for at in shards[0].script("find_work", {}, more_keys=keys[start : start + _KEYS_AT_ONCE])
     }
 
 
-def strangers(link: Link, known: Collection[str]) -> list[Shard]:
+def unconfigured(link: Link, known: Collection[str]) -> list[Shard]:
     """The apps that have open runs or waiting pushes in Redis, and are not among `known`."""
     names = sorted(link.call(_stored_names).difference(known))
-    return [Shard(link, name) for name in names[:_MOST_STRANGERS]]
+    return [Shard(link, name) for name in names[:_MOST_UNCONFIGURED]]
 
 
 def describe_if_stranded(shard: Shard) -> str | None:
-    """A warning, if work waits for an app that no other daemon serves."""
+    """Return a warning if work waits for an unconfigured app that no other daemon serves."""
     if any(each.name != daemons.own_name() for each in daemons.alive(shard)):
         return None
     unended = [s for s in progress.statuses(shard, runs.open_ids(shard)) if not s.is_over]
@@ -52,7 +52,10 @@ def describe_if_stranded(shard: Shard) -> str | None:
 
 
 def _stored_names(client: Any) -> set[str]:
-    """Gives up after about a million keys on each server, which may be shared with others."""
+    """Scan for the names of apps that have work.
+
+    It gives up after about a million keys on each server, since other programs may share it.
+    """
     servers = [node.redis_connection for node in getattr(client, "get_primaries", list)()]
     return {
         match[1].decode(errors="replace")

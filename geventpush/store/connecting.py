@@ -1,4 +1,4 @@
-"""The options of a connection, and the pool for them, which are alike for every topology."""
+"""Turns [redis] into redis-py's connection options, for a single server, Sentinel or Cluster."""
 
 import ssl
 import time
@@ -23,7 +23,7 @@ _SCHEMES = {
     **dict.fromkeys(["rediss", "valkeys", "redis+tls", "redis+ssl", "tls"], "rediss"),
     **dict.fromkeys(["unix", "redis+unix", "redis+socket"], "unix"),
 }
-# Options go by their plain names. These tune other programs' clients.
+# URL options are matched as `plain_name` spells them. These only tune other programs' clients.
 _IGNORED = {"family", "pool", "poolsize", "maxretriesperrequest", "enablereadycheck"}
 _IGNORED |= {"lazyconnect", "abortconnect", "connecttimeout", "dialtimeout", "readtimeout"}
 _ASKING_FOR_TLS = {"ssl", "tls"}
@@ -45,9 +45,12 @@ _BAD_URL = (
 )
 
 
-class Pool(redis.BlockingConnectionPool):
+class RedisPool(redis.BlockingConnectionPool):
     def ensure_connection(self, connection: Any) -> None:
-        """Under gevent, redis-py's look at an idle socket costs as much as the command itself."""
+        """Skip redis-py's check of a socket that was used within the last 0.1 s.
+
+        Under gevent, that check costs as much as the command itself.
+        """
         now = time.monotonic()
         if not (connection.is_connected and now < getattr(connection, "trusted_until", 0)):
             super().ensure_connection(connection)
@@ -66,12 +69,15 @@ class _VerifiedConnection(redis.SSLConnection):
 
 
 def no_retry() -> Retry:
-    """redis-py's own would replay commands blindly."""
+    """Turn redis-py's retries off, since they replay commands blindly. `Link` retries instead."""
     return Retry(NoBackoff(), 0)
 
 
 def connection_options(settings: RedisSettings) -> dict[str, Any]:
-    """Raises InputError now for what would otherwise fail at every connection."""
+    """Return the options for redis-py's pool.
+
+    Raises InputError now for a setting that would otherwise fail at every connection.
+    """
     url = _split(settings)
     options = {
         "connection_class": redis.Connection,
@@ -119,13 +125,13 @@ def _split(settings: RedisSettings) -> Url:
     try:
         url = split_url(settings.url, _KNOWN)
         _parse(url, [])
-    except (ValueError, KeyError):  # the latter for an unknown scheme
+    except (ValueError, KeyError):  # An unknown scheme raises KeyError.
         raise InputError(_BAD_URL) from None
     return url
 
 
 def _parse(url: Url, options: list[tuple[str, str]]) -> dict[str, Any]:
-    """What redis-py makes of the URL's place, with these options."""
+    """Return redis-py's reading of the URL's host, port and path, with `options` as its query."""
     [(host, port)] = url.hosts
     place = f"[{host}]" if ":" in host else quote(host, safe="")
     text = f"{_SCHEMES[url.scheme]}://{place}:{port or ''}{quote(url.path)}?{urlencode(options)}"
@@ -133,7 +139,7 @@ def _parse(url: Url, options: list[tuple[str, str]]) -> dict[str, Any]:
 
 
 def _read_option(url: Url, name: str, value: str, options: dict[str, Any]) -> dict[str, Any]:
-    """An option as redis-py takes it, or nothing if it is not for redis-py."""
+    """Return one option of the URL as redis-py takes it, or {} if it is not for redis-py."""
     plain = plain_name(name)
     if plain not in _KNOWN:
         said = url.describe_unknown(name)
@@ -143,7 +149,7 @@ def _read_option(url: Url, name: str, value: str, options: dict[str, Any]) -> di
     own = _FOR_REDIS_PY[plain]
     try:
         option = {own: _parse(url, [(own, value)])[own]}
-        pool = Pool(**options | option)  # type: ignore[no-untyped-call]
+        pool = RedisPool(**options | option)  # type: ignore[no-untyped-call]
         pool.connection_class(**pool.connection_kwargs).encoder.encode("text")
     except (ValueError, TypeError, LookupError, redis.RedisError):
         raise InputError(

@@ -1,4 +1,4 @@
-"""Each daemon's sign of life, which renews its leases and brings it news."""
+"""The list of live daemons, and the pulse by which each stays on it and renews its leases."""
 
 import os
 import socket
@@ -17,21 +17,25 @@ _MOST_DAEMONS = 5000
 
 
 class Notice(msgspec.Struct, frozen=True):
-    """A change of state that some daemon should log, once."""
+    """A change of state that a script has queued, so that exactly one daemon logs it."""
 
     event: str
     run: str
     provider: str | None = None
     reason: str | None = None
-    down_ms: int | None = None
-    late_ms: int | None = None
+    down_ms: int = 0
+    late_ms: int = 0
     revision: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Pulse:
+    """Redis's answer to a pulse."""
+
     epoch: bytes
+    """See `Shard.epoch`."""
     may_send: list[bool]
+    """For each lease, whether its slice may go on starting requests."""
     notices: list[Notice]
     now_ms: int
 
@@ -43,7 +47,11 @@ def own_name() -> str:
 def pulse(
     shard: Shard, daemon: DaemonFacts, leases: Sequence[Lease], lease_ms: int, slack_ms: int = 0
 ) -> Pulse:
-    """`slack_ms` is how much longer than usual this app may wait for its next pulse."""
+    """Publish the daemon's facts and renew its leases.
+
+    It then counts as alive for 3 s plus `slack_ms`, which allows for the longer wait between pulses
+    when a daemon has many apps.
+    """
     args = {
         "token": new_token(),
         "format": FORMAT,

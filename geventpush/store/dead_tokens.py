@@ -1,6 +1,7 @@
 """Tokens that a provider called gone, or refused. Settling records them, and the feeder skips them.
 
-The record of a refused token has `until_ms`, and is left out of what operators clean up by.
+The record of a token that was only refused has `until_ms`. It is left out of the lists from which
+operators clean their databases.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,10 @@ _decode = msgspec.msgpack.Decoder(DeadToken).decode
 
 
 def scan(shard: Shard) -> Iterator[tuple[bytes, DeadToken]]:
-    """Each with its digest. As with any SCAN, one may come twice if some are removed meanwhile."""
+    """Yield each digest with its record.
+
+    As with any SCAN, one may come twice if others are removed meanwhile.
+    """
     cursor = None
     while cursor != 0:
         cursor, found = shard.command("hscan", shard.keys.dead, cursor or 0, count=_AT_ONCE)
@@ -26,7 +30,10 @@ def scan(shard: Shard) -> Iterator[tuple[bytes, DeadToken]]:
 def oldest_after(
     shard: Shard, retired_ms: int, digest: bytes, most: int
 ) -> list[tuple[int, bytes, DeadToken | None]]:
-    """In the order of their retirement and digest. None stands for one revived or only refused."""
+    """Return up to `most` (time, digest, record) after the given position, in that order.
+
+    The record is None for a token that has been revived or was only refused.
+    """
     index = shard.keys.dead_since
     ties = shard.command("zcount", index, retired_ms, retired_ms)
     found = shard.command(
@@ -47,6 +54,7 @@ def records(shard: Shard, digests: Sequence[bytes]) -> Iterator[DeadToken | None
 
 
 def revive(shard: Shard, digests: Sequence[bytes]) -> int:
+    """Forget that these tokens are dead. Return how many were."""
     revived = 0
     for start in range(0, len(digests), _AT_ONCE):
         chunk = digests[start : start + _AT_ONCE]

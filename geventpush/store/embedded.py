@@ -1,7 +1,7 @@
 """The private, append-only Redis under `data_dir`, for settings without [redis].
 
-Whoever needs it first starts it, be that the daemon or a command, and the last one out stops it.
-File locks say who is in, and the kernel drops those of a process that is killed.
+The first process that needs it starts it, whether daemon or command, and the last to leave stops
+it. Each user holds a shared file lock, which the kernel drops if that process is killed.
 """
 
 import errno
@@ -48,7 +48,10 @@ def find_server() -> str:
 
 
 def compact(link: Link) -> None:
-    """For between campaigns: while Redis rewrites its file, scripts take several times longer."""
+    """Rewrite the append-only file if it has doubled.
+
+    Call this between campaigns, since scripts take several times longer during a rewrite.
+    """
     file = link.call(lambda client: client.info("persistence"))
     has_grown = file["aof_current_size"] > max(_WORTH_COMPACTING_BYTES, 2 * file["aof_base_size"])
     if has_grown and not (file["aof_rewrite_in_progress"] or file["aof_rewrite_scheduled"]):
@@ -65,39 +68,37 @@ class EmbeddedRedis:
 
     @contextmanager
     def joined(self, *, as_daemon: bool) -> Iterator[None]:
+        """Keep the server running for the length of the block. Only one daemon may use it."""
         with ExitStack() as stack:
-            if as_daemon and not _try_lock(
-                stack.enter_context(self._open("daemon.lock")), fcntl.LOCK_EX
-            ):
+            if as_daemon and not _try_lock(stack.enter_context(self._open("daemon.lock"))):
                 raise InputError(
                     f"Another daemon already uses {self._directory.parent}. Stop it, or give"
                     " several daemons a Redis to share, under [redis] in the settings."
                 )
             users = stack.enter_context(self._open("users.lock"))
-            with self._gate():
-                fcntl.flock(
-                    users, fcntl.LOCK_SH
-                )  # cannot block: it is exclusive only inside the gate
+            with self._one_at_a_time():
+                # This cannot block, since the lock is only ever exclusive within `_one_at_a_time`.
+                fcntl.flock(users, fcntl.LOCK_SH)
                 self._start_if_down()
             try:
                 yield
             finally:
-                with self._gate():
-                    if _try_lock(users, fcntl.LOCK_EX):
+                with self._one_at_a_time():
+                    if _try_lock(users):
                         self._stop()
                     users.close()
 
     def revive(self) -> None:
-        """Start it again if it has died."""
+        """Start the server again if it has died."""
         if not self._is_listening():
-            with self._gate():
+            with self._one_at_a_time():
                 self._start_if_down()
 
     def _choose_socket_path(self) -> Path:
         path = self._directory / "redis.sock"
         if len(bytes(path)) <= _MAX_SOCKET_PATH:
             return path
-        # Not $TMPDIR, which may differ between the daemon and a shell.
+        # This avoids $TMPDIR, which may differ between the daemon and a shell.
         owner = self._directory.stat().st_uid
         short = Path(f"/tmp/geventpush-{owner}")
         if owner == os.geteuid():
@@ -124,10 +125,10 @@ class EmbeddedRedis:
             return (self._directory / name).open("a")
 
     @contextmanager
-    def _gate(self) -> Iterator[None]:
-        """One process at a time starts, joins, leaves or stops."""
+    def _one_at_a_time(self) -> Iterator[None]:
+        """Let only one process at a time start, join, leave or stop the server."""
         with self._open("gate.lock") as gate:
-            self._wait_until(lambda: _try_lock(gate, fcntl.LOCK_EX), "be started or stopped")
+            self._wait_until(lambda: _try_lock(gate), "be started or stopped")
             yield
 
     def _is_listening(self) -> bool:
@@ -138,7 +139,7 @@ class EmbeddedRedis:
             except (FileNotFoundError, ConnectionRefusedError):
                 return False
             except OSError:
-                return True  # busy is not dead, and a second server would ruin its files
+                pass  # It is only busy, and a second server would ruin its files.
             return True
 
     def _start_if_down(self) -> None:
@@ -163,7 +164,7 @@ class EmbeddedRedis:
         arguments = [part for name, value in options.items() for part in (f"--{name}", value)]
         # The server inherits this lock and holds it until it has exited.
         with self._open("server.lock") as running, self._open("redis.log") as output:
-            self._wait_until(lambda: _try_lock(running, fcntl.LOCK_EX), "exit")
+            self._wait_until(lambda: _try_lock(running), "exit")
             if output.tell() > _MAX_LOG_BYTES:
                 output.truncate(0)
             self._child = child = subprocess.Popen(
@@ -173,7 +174,7 @@ class EmbeddedRedis:
                 stdout=output,
                 stderr=output,
                 pass_fds=[running.fileno()],
-                start_new_session=True,  # so that a signal to our group leaves it for the drain
+                start_new_session=True,  # It must outlive a Ctrl-C, while slices settle.
             )
         self._wait_until(lambda: child.poll() is not None or self._is_listening(), "start")
         if child.poll() is not None:
@@ -186,7 +187,7 @@ class EmbeddedRedis:
             connection.sendall(b"SHUTDOWN\r\n")
             connection.recv(1)
         with self._open("server.lock") as running:
-            self._wait_until(lambda: _try_lock(running, fcntl.LOCK_EX), "exit")
+            self._wait_until(lambda: _try_lock(running), "exit")
         if self._child:
             self._child.wait(_WAIT_S)
 
@@ -201,9 +202,10 @@ class EmbeddedRedis:
             time.sleep(0.01)
 
 
-def _try_lock(file: IO[str], kind: int) -> bool:
+def _try_lock(file: IO[str]) -> bool:
+    """Take the file's exclusive lock if it is free."""
     try:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True

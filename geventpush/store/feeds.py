@@ -1,4 +1,4 @@
-"""The feeder's side of the store."""
+"""The store's calls for feeding: lease a run's feed, read where it stands, and commit a page."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,50 +17,62 @@ from geventpush.store.shard import Shard, new_token
 _MOST_CLAIMED = 20
 
 
-class Position(msgspec.Struct, frozen=True):
+class FeedPosition(msgspec.Struct, frozen=True):
+    """Where a run's feed stands, as lua/open_feed.lua reports it."""
+
     step: str
-    """Changes with every commit, so that a page is committed once."""
+    """A value that changes with every commit, so that each page is committed once."""
     pages: int
+    """How many pages were uploaded. It is 0 for a query."""
     pending: int
     is_closing: bool
+    """The run is cancelled or expired, and its rows are read only to be counted."""
     queued_bytes: int
+    """The size of all the app's queued jobs."""
     now_ms: int
     cron_moment: int | None = None
-    """Of a cron campaign, which has no rows of its own: its next occurrence."""
+    """The next occurrence, if this is a cron campaign, which starts runs instead of reading
+    rows."""
 
 
 @dataclass(frozen=True, slots=True)
 class Feed:
     run: str
     plan: Plan
-    position: Position
+    position: FeedPosition
     cursor: bytes
 
 
 def claim(shard: Shard, feeding: Iterable[str], lease_ms: int, room: int) -> list[str]:
+    """Renew the leases of the feeds in `feeding`, and return up to `room` runs newly leased."""
     args = {"feeding": list(feeding), "lease_ms": lease_ms, "most": min(room, _MOST_CLAIMED)}
     return [run.decode() for run in shard.script("claim_feeds", args)]
 
 
 def release(shard: Shard, run: str) -> None:
-    file_digests(shard, run)  # the next feeder may be of a release that does not know of them
+    """Give up a feed's lease, so that another daemon can take it at once."""
+    file_digests(shard, run)  # The next feeder may be of version 0.2, which would not.
     shard.command("zadd", shard.keys.feeds, {run: 0}, xx=True)
 
 
 def open_feed(shard: Shard, run: str) -> Feed | None:
+    """Start the run if it is due. Return None if this daemon has no rows to read for it now."""
     if not (reply := gate.script(shard, "open_feed", {"run": run})):
         return None
     position, plan, cursor = reply
     return Feed(
         run,
         msgspec.json.decode(plan, type=Plan),
-        msgspec.json.decode(position, type=Position),
+        msgspec.json.decode(position, type=FeedPosition),
         cursor,
     )
 
 
 def read_staged(shard: Shard, feed: Feed) -> tuple[Page, bytes | None] | None:
-    """Like a SQL audience's `read`. None if another feeder has just committed that page."""
+    """Return the next uploaded page and the cursor after it, which is None after the last.
+
+    Return None instead if another feeder has just committed that page.
+    """
     if not feed.position.pages:
         return Page({"id": [], "token": []}), None
     number, staged = int(feed.cursor or 0), shard.keys_of(feed.plan.staged_by or feed.run).staged
@@ -79,6 +91,7 @@ def read_staged(shard: Shard, feed: Feed) -> tuple[Page, bytes | None] | None:
 
 
 def commit(shard: Shard, feed: Feed, page: FedPage, next_cursor: bytes | None) -> bool:
+    """Store a page's jobs and the next cursor together. False if another feeder came first."""
     plan, position = feed.plan, feed.position
     rows = pack_rows(shard, feed.run, page, position.now_ms, plan.revision)
     args = {
@@ -97,7 +110,10 @@ def commit(shard: Shard, feed: Feed, page: FedPage, next_cursor: bytes | None) -
 
 
 def fire(shard: Shard, feed: Feed, run: str, plan: Plan, following: Timing) -> bool:
-    """Start `run` for the cron campaign of `feed`. Of all who try, one succeeds."""
+    """Start `run` as an occurrence of the cron campaign of `feed`.
+
+    `plan` must have passed `gate.admit`. If several daemons try, only one gets True.
+    """
     args = {
         "run": run,
         "campaign": feed.run,
@@ -105,4 +121,4 @@ def fire(shard: Shard, feed: Feed, run: str, plan: Plan, following: Timing) -> b
         "fields": runs.new_fields(plan, feed.position.pages),
         "following": runs.cron_fields(following),
     }
-    return bool(runs.store_plan(shard, "fire", args, plan, shard.keys_of(feed.run).run))
+    return bool(runs.change(shard, "fire", args, plan, shard.keys_of(feed.run).run))

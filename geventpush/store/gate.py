@@ -17,9 +17,9 @@ from geventpush.store.keys import GATED_FORMAT
 from geventpush.store.shard import Shard
 
 _FENCE = {"format 2 needs geventpush 0.3": "-inf"}
-"""A member of `lanes` that is no lane. Version 0.2 reads the format only at its start, so one that
-was starting or cut off when the format rose would go on sending. It fails on this name instead,
-before any claim. Later versions skip the score."""
+"""A member of `lanes` that names no lane. Version 0.2 does not read the format again when it
+reconnects, so a daemon that was starting or cut off as the format rose would go on sending. It
+fails to parse this name instead, before any claim. Later versions skip its score."""
 
 
 def require(shard: Shard, needs: Collection[str]) -> None:

@@ -11,31 +11,34 @@ GATED_FORMAT = 2
 """The format once a feature of model/features.py has been used. Version 0.2 refuses it."""
 
 
-class Keys:
+class RedisKeys:
     def __init__(self, app: str, run: str = "", provider: str = "") -> None:
         self._prefix = prefix = f"geventpush:{{{app}}}"
 
         self.meta = f"{prefix}:meta"
-        """Hash of a few fields: format, epoch, some totals, and tokens that reveal a replay."""
+        """Hash of a few fields: format, epoch, some totals, and tokens by which a replay is
+        recognised."""
         self.needs = f"{prefix}:needs"
         """Set of the few features that every daemon of the app must have. Kept for good."""
         self.absent = f"{prefix}:absent"
-        """Never exists, and every script declares it. A Cluster then runs none on a slot that is
-        being moved, where one that emptied a key and filled it again would fail half way."""
+        """Never exists, and every script declares it. A Cluster then runs no script on a slot that
+        is being moved, where one that emptied a key and filled it again would fail half way."""
         self.results = f"{prefix}:results"
         """Sorted set: a JSON member for each settled slice, by time. Bounded by age and count."""
         self.urgent_results = f"{prefix}:results:urgent"
-        """Sorted set: the members of `results` that are urgent, to count them apart. Likewise."""
+        """Sorted set: the urgent members of `results`, which have their own limit of age and
+        count."""
         self.push_list = f"{prefix}:push_list"
         """List of urgent pushes, as JSON, written by any program. Until a daemon takes them."""
         self.push_list_without_braces = f"geventpush:{app}:push_list"
-        """A likely mistake, which `check` looks for."""
+        """Never read. `check` warns if a program has written this misspelling of `push_list`."""
         self.rejected = f"{prefix}:push_list:rejected"
         """List: the latest malformed pushes, with reasons. Capped, and expires."""
         self.intake = f"{prefix}:intake"
         """List: one batch taken from `push_list`. Until it is committed as jobs."""
         self.push_ids = f"{prefix}:push_ids"
-        """Sorted set: the ids of urgent pushes, by the end of their 24 hours. Capped."""
+        """Sorted set: the ids of urgent pushes, by when they may be used again (24 hours).
+        Capped."""
         self.receipts = f"{prefix}:receipts"
         """Stream: outcomes for the HTTP requests that wait for them. Two minutes' worth."""
         self.feedback = f"{prefix}:feedback"
@@ -43,15 +46,16 @@ class Keys:
         self.tally = f"{prefix}:tally"
         """Hash of a few fields: the counters of gorush's API."""
         self.daemons = f"{prefix}:daemons"
-        """Sorted set: daemons by when their sign of life runs out. Expires with the last."""
+        """Sorted set: daemons, by when they stop counting as alive. Expires a minute after the
+        last."""
         self.daemon_facts = f"{prefix}:daemons:facts"
-        """Hash: each of those daemons to what it says of itself. Likewise."""
+        """Hash: each of those daemons to its DaemonFacts. Expires with `daemons`."""
         self.notices = f"{prefix}:notices"
         """List of changes of state that wait for a daemon to log them. Capped."""
         self.fingerprints = f"{prefix}:fingerprints"
         """Hash: run to its first and latest content hash, until a year after it is swept."""
         self.fingerprint_ends = f"{prefix}:fingerprints:ends"
-        """Sorted set: swept runs by the end of that year."""
+        """Sorted set: swept runs, by when their fingerprints are dropped."""
         self.open_runs = f"{prefix}:runs:open"
         """Sorted set: runs that are not over, by creation."""
         self.ended_runs = f"{prefix}:runs:ended"
@@ -63,7 +67,7 @@ class Keys:
         self.lease_ends = f"{prefix}:leases:ends"
         """Sorted set: lease tokens by their end. Until settled or rescued."""
         self.leases = f"{prefix}:leases"
-        """Hash: lease token to its record. Likewise."""
+        """Hash: lease token to its Lease, as JSON. Until settled or rescued."""
         self.dead = f"{prefix}:dead"
         """Hash: token digest to a packed DeadToken. Until revived, or `dead_token_retention`."""
         self.dead_since = f"{prefix}:dead:since"
@@ -73,11 +77,11 @@ class Keys:
         """Hash: the rate, the ramp and any back-off. Expires a day after its last use."""
 
         self.run = f"{prefix}:run:{run}"
-        """Hash: plan, state, counts, cursor, and `provider.field` for each lane. Until swept."""
+        """Hash: the fields that docs/run-state.md lists. Until swept."""
         self.ledger = f"{self.run}:ledger"
         """List of packed LedgerEntry. Until swept; the urgent run's is trimmed instead."""
         self.timeline = f"{self.run}:timeline"
-        """Hash: `instant:outcome` to a count, ever coarser. Until swept; urgent: the last hour."""
+        """Hash: `time:outcome` to a count. Until swept; the urgent run keeps about an hour."""
         self.jobs = f"{self.run}:jobs"
         """Hash: number to a packed Job, and `number.left` to a count. Until all are settled."""
         self.lane = f"{self.run}:lane:{provider}"
@@ -90,11 +94,14 @@ class Keys:
         """Hash: number to a packed Page of a CSV or a list. Until fed; with cron, until swept."""
 
     def upload(self, token: str) -> str:
-        """Becomes `staged` when its campaign is committed, and otherwise expires."""
+        """Hash of uploaded pages.
+
+        It becomes `staged` if its campaign is created, or else expires.
+        """
         return f"{self._prefix}:upload:{token}"
 
     def pushed(self, token: str) -> str:
-        """String: the client has made this push. Expires soon after its last possible retry."""
+        """String: marks a client's push as stored. Expires soon after its last possible retry."""
         return f"{self._prefix}:pushed:{token}"
 
     def credential(self, name: str) -> str:

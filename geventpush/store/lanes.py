@@ -1,4 +1,4 @@
-"""Claim, settle, rescue. Each is safe to repeat."""
+"""The store's calls for sending: claim a slice, settle it, or rescue it. Each is safe to repeat."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,7 +12,8 @@ from geventpush.store.shard import Shard
 
 RUN_ALONE_AFTER_CRASHES = 2
 PARK_AFTER_CRASHES = RUN_ALONE_AFTER_CRASHES + 2
-"""Twice while running alone, so that one unlucky kill does not condemn it."""
+"""A slice fails for good after two more crashes while running alone, so that one unlucky kill does
+not condemn it."""
 _MOST_DUE = 1000
 
 
@@ -31,12 +32,15 @@ class MustRunAloneError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Claim:
+    """A leased slice, with its whole job and its run's plan, both still encoded."""
+
     lease: Lease
     job: bytes
     plan: bytes
 
 
 def due(shard: Shard) -> list[Lane]:
+    """Return up to 1,000 lanes that are worth a claim now, longest waiting first."""
     names = shard.script("due", {"most": _MOST_DUE}, more_keys=[shard.keys.lanes])
     return [Lane(*name.decode().split("/", 1)) for name in names]
 
@@ -53,6 +57,9 @@ def claim(
     is_idle: bool = True,
     most: int | None = None,
 ) -> Claim | None:
+    """Lease the lane's next slice under `token`, or return None if it has none to send now.
+    lua/claim.lua describes the options.
+    """
     args = {
         **lane._asdict(),
         "token": token,
@@ -71,12 +78,9 @@ def claim(
 
 
 def result_member(lease: Lease, settlement: Settlement, took_ms: int) -> dict[str, Any]:
-    """A member of the public sorted set."""
+    """Return what the public sorted set `results` records of a settled slice."""
     return {
-        "slice": lease.token,
-        "run": lease.run,
-        "provider": lease.provider,
-        "devices": lease.count,
+        **lease.log_fields(),
         "outcomes": dict(count_outcomes(settlement.endings)),
         "retrying": settlement.retrying,
         "reasons": dict(settlement.reasons()),
@@ -85,7 +89,10 @@ def result_member(lease: Lease, settlement: Settlement, took_ms: int) -> dict[st
 
 
 def settle(shard: Shard, lease: Lease, settlement: Settlement, took_ms: int) -> bool:
-    """False if the lease was taken back, in which case nothing is recorded."""
+    """Record the slice's outcomes and queue its retries.
+
+    Return False, having recorded nothing, if the lease was taken back.
+    """
     member = result_member(lease, settlement, took_ms)
     if sum(member["outcomes"].values()) + settlement.retrying != lease.count:
         raise ValueError("a settlement must account for every device of its slice")
@@ -136,5 +143,6 @@ def expired_leases(shard: Shard) -> list[Lease]:
 
 
 def rescue(shard: Shard, lease: Lease) -> bool:
+    """Put an expired lease's slice back in its lane. False if that is no longer needed."""
     args = {"run": lease.run, "provider": lease.provider, "token": lease.token}
     return bool(shard.script("rescue", args))

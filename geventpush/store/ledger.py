@@ -1,4 +1,4 @@
-"""Each device's outcome, packed by the slice, and how long results are kept."""
+"""The ledger, which has each device's outcome in one entry for each slice, and its retention."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from geventpush.store.shard import Shard
 
 MAX_RUNS_KEPT = 10_000
 URGENT_SHARE_OF_RESULTS = 0.1
-"""Of `max_results`: sent one by one, their results take more room."""
+"""The share of `max_results` that urgent pushes keep. Sent singly, they take more room each."""
 _ENTRIES_AT_ONCE = 10
 _URGENT_ENTRIES_AT_ONCE = 500
 
@@ -21,6 +21,7 @@ _decode = msgspec.msgpack.Decoder(LedgerEntry).decode
 def pack(
     at_ms: int, endings: list[Ending], revision: int, undecodable_job: bytes | None = None
 ) -> bytes:
+    """Encode a ledger entry for a script. It is empty if no device ended."""
     entry = LedgerEntry(at_ms, endings, revision, undecodable_job)
     return msgspec.msgpack.encode(entry) if endings else b""
 
@@ -37,7 +38,7 @@ def numbered_entries(shard: Shard, run: str, start: int) -> Iterator[tuple[int, 
 
 
 def _read(shard: Shard, run: str, start: int) -> tuple[int, list[bytes]]:
-    if run != URGENT_RUN:  # without a script, through which long entries pass slowly
+    if run != URGENT_RUN:  # No script is used, since long entries pass through Lua slowly.
         last = start + _ENTRIES_AT_ONCE - 1
         return start, shard.command("lrange", shard.keys_of(run).ledger, start, last)
     args = {"run": run, "start": start, "most": _URGENT_ENTRIES_AT_ONCE}
@@ -46,7 +47,7 @@ def _read(shard: Shard, run: str, start: int) -> tuple[int, list[bytes]]:
 
 
 def trim_urgent(shard: Shard, settings: SenderSettings) -> None:
-    """That run never ends, so its results go entry by entry."""
+    """Drop the urgent run's oldest entries. That run never ends, so it is never swept whole."""
     while True:
         counts = shard.command(
             "hmget", shard.keys_of(URGENT_RUN).run, "total", "pending", "trimmed_devices"
@@ -67,7 +68,10 @@ def trim_urgent(shard: Shard, settings: SenderSettings) -> None:
 
 
 def sweep(shard: Shard, settings: SenderSettings) -> list[str]:
-    """Remove all that is past its retention, in short steps. Returns the runs that went."""
+    """Remove all that is past its retention, in short steps.
+
+    Return the names of the runs removed.
+    """
     args = {
         "retention_ms": settings.retention.ms,
         "dead_retention_ms": settings.dead_token_retention.ms,

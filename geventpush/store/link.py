@@ -1,4 +1,7 @@
-"""The way to Redis, and what to do when it fails. Every call made through it is safe to repeat."""
+"""The connection to Redis, which retries failed calls and explains those that it gives up on.
+
+Every call made through it must be safe to repeat.
+"""
 
 import time
 from collections.abc import Callable
@@ -45,19 +48,22 @@ class Link:
         self.address = self.topology.address
         self.is_sharded = settings.cluster
         self.outage: Outage | None = None
-        """A daemon sets it, and then waits for Redis for as long as it takes."""
+        """A daemon sets this. Calls then wait for Redis indefinitely, instead of for 2 s."""
         self.after_call: Callable[[], None] | None = None
         self.another = partial(Link, settings, like=self.topology)
-        """To the same servers, with connections of its own."""
+        """Opens a second link to the same servers, with connections of its own."""
         self._app = ""
         self._failing = 0
-        """Calls that are being tried again."""
+        """How many calls are being tried again."""
         self._of_apps: dict[str, Link] = {}
         self._in_flight: dict[object, tuple[float, str]] = {}
-        """Of all apps: since when, and whose."""
+        """The start time and the app of each call in flight. All apps' links share this."""
 
     def of_app(self, app: str) -> "Link":
-        """In a Cluster, one app may be cut off alone, so each has its own outages."""
+        """Return the link for one app.
+
+        In a Cluster, one app may be cut off alone, so each has its own outages.
+        """
         if self.is_sharded and app not in self._of_apps:
             own = self._of_apps[app] = copy(self)
             own._app, own.outage = app, self.outage and Outage("redis", app=app)
@@ -65,7 +71,7 @@ class Link:
 
     @property
     def is_stuck(self) -> bool:
-        """A call of this app's is failing, or its server keeps any app waiting."""
+        """Whether a call of this app's is failing, or any app's call to its server is slow."""
         long_ago, server_of = time.monotonic() - _SLOW_S, self.topology.address_of
         slow = {app for since, app in self._in_flight.values() if since < long_ago}
         if self._failing or self._app in slow:
@@ -75,7 +81,7 @@ class Link:
         return False
 
     def call(self, use: Callable[[Any], T]) -> T:
-        """`use` is given redis-py's client."""
+        """Return `use(client)` with redis-py's client, trying again while the error may pass."""
         began, pause, has_failed = time.monotonic(), 0.02, False
         try:
             while True:
@@ -84,7 +90,7 @@ class Link:
                     result = use(self.topology.client())
                     break
                 except (redis.RedisError, exceptions.RedisClusterException) as error:
-                    self._endure(error, began, tried_at)
+                    self._raise_unless_passing(error, began, tried_at)
                 finally:
                     del self._in_flight[attempt]
                 self._failing += not has_failed
@@ -93,7 +99,7 @@ class Link:
                 pause = min(pause * 2, 0.5)
         finally:
             self._failing -= has_failed
-        # Not while others fail: a slot that is being moved answers some calls only.
+        # The outage lasts while other calls fail, since a slot that is being moved answers some.
         if self.outage and not self._failing:
             self.outage.end()
         if self.after_call:
@@ -103,12 +109,12 @@ class Link:
     def close(self) -> None:
         self.topology.disconnect()
 
-    def _endure(self, error: Exception, began: float, tried_at: float) -> None:
-        """Return if the call should be tried again."""
+    def _raise_unless_passing(self, error: Exception, began: float, tried_at: float) -> None:
+        """Return if the call should be tried again, and otherwise raise an error for a person."""
         if isinstance(error, exceptions.RedisClusterException) and isinstance(
             error.__cause__, Exception
         ):
-            error = error.__cause__  # what the last node said
+            error = error.__cause__  # This is what the last node said.
         may_pass = isinstance(error, _PASSING_ERRORS) or str(error).startswith(_PASSING_CODES)
         if not may_pass or _is_no_cluster(error):
             raise self._explain(error, may_pass=False) from None
@@ -118,16 +124,17 @@ class Link:
         if outage is None:
             if now - began >= (_LOADING_PATIENCE_S if is_loading else _COMMAND_PATIENCE_S):
                 raise self._explain(error, may_pass=True) from None
-        elif not outage.recoveries or outage.up_for > now - tried_at:  # or it is the last one's
-            outage.begin(_words(error))
+        elif not outage.recoveries or outage.up_for > now - tried_at:
+            # A call that began before the last recovery belongs to that outage, and starts none.
+            outage.begin(_describe(error))
 
     def _explain(self, error: Exception, *, may_pass: bool) -> GeventpushError:
-        at, words = f"Redis at {self.address}", _words(error)
+        at, words = f"Redis at {self.address}", _describe(error)
         if isinstance(error, exceptions.OutOfMemoryError):
             return RedisFullError(f"{at} is full. Raise its `maxmemory`, or lower `retention`.")
         if isinstance(error, exceptions.AskError | exceptions.ClusterCrossSlotError):
             return InputError(NEEDS_CLUSTER)
-        if "unexpected symbol near '#'" in words:  # the first line of every script
+        if "unexpected symbol near '#'" in words:  # Before 7.0, a script cannot start with `#!`.
             return InputError(f"{at} is too old. Upgrade it to 7.0 or later.")
         if _is_no_cluster(error):
             return InputError(
@@ -153,7 +160,7 @@ def _is_no_cluster(error: Exception) -> bool:
     return "Cluster mode is not enabled" in str(error)
 
 
-def _words(error: Exception) -> str:
+def _describe(error: Exception) -> str:
     if isinstance(error, exceptions.TryAgainError) or "TTL exhausted" in str(error):
         return "the app's slot is being moved. If that has stopped, run `redis-cli --cluster fix`"
     return first_line(error, 600)

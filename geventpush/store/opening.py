@@ -1,4 +1,4 @@
-"""Opens whichever Redis the settings mean."""
+"""Opens the Redis that [redis] names, or else the embedded one."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

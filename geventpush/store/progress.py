@@ -1,9 +1,9 @@
-"""Reads how far runs have come."""
+"""Reads a run's hash into a RunStatus."""
 
 from collections.abc import Sequence
 
 from geventpush.model.outcome import Outcome
-from geventpush.model.status import Cron, RunStatus, State, Waiting
+from geventpush.model.status import CronStatus, LaneStatus, RunStatus, State
 from geventpush.store import daemons, gate
 from geventpush.store.shard import Shard
 
@@ -11,7 +11,7 @@ _RUNS_AT_ONCE = 200
 
 
 def statuses(shard: Shard, runs: Sequence[str]) -> list[RunStatus]:
-    """Oldest first. A run that has been swept is left out."""
+    """Return the runs' statuses, oldest first. A run that has been swept is left out."""
     found = []
     for start in range(0, len(runs), _RUNS_AT_ONCE):
         chunk = runs[start : start + _RUNS_AT_ONCE]
@@ -29,7 +29,7 @@ def status_of(shard: Shard, run: str) -> RunStatus | None:
 
 
 def status_of_submitted(shard: Shard, run: str) -> RunStatus:
-    """With a stand-in for a run of which only the fingerprint is left."""
+    """Return the run's status, or an empty `done` one if it has been swept."""
     if status := status_of(shard, run):
         return status
     reason = "It ended earlier, and its results are past their retention."
@@ -53,14 +53,16 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
             dues.append(due_ms)
             overdue_ms = max(now_ms - (due_ms or now_ms), 0)
             waits_for_rate = f"{name}.waits_for_rate" in fields
-            lanes[name] = Waiting(number(f"{name}.pending"), overdue_ms, waits_for_rate)
+            lanes[name] = LaneStatus(number(f"{name}.pending"), overdue_ms, waits_for_rate)
             if name not in holds:
-                is_ahead = due_ms > now_ms or not trouble  # a probe that is handed back is no move
+                # A failed probe makes its job due anew, which must not count as progress.
+                is_ahead = due_ms > now_ms or not trouble
                 moves.append(max(number(f"{name}.moved_at"), due_ms if is_ahead else 0))
     state = State(fields["state"])
     is_drained = "is_urgent" in fields and not number("pending")
     reasons = {key[7:]: int(count) for key, count in fields.items() if key.startswith("reason:")}
     next_run_ms = number("due_at") if state is State.SCHEDULED else None
+    cron = CronStatus(state, next_run_ms, fields.get("last_run"))
     return RunStatus(
         id=run,
         app=shard.app,
@@ -85,12 +87,16 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
         read_ms=now_ms,
         revision=number("revision") or 1,
         fallback_zone=number("fallback_zone"),
-        cron=Cron(state, next_run_ms, fields.get("last_run")) if "cron_moment" in fields else None,
+        cron=cron if "cron_moment" in fields else None,
     )
 
 
 def _describe_unmet_needs(shard: Shard, fields: dict[str, str]) -> str | None:
-    """Why a run waits for newer daemons. One is enough, but a cron campaign waits for all."""
+    """Say why the run waits for newer daemons, if it does.
+
+    An ordinary run needs one daemon that has its features, and a cron campaign needs all to have
+    them.
+    """
     if "needs" not in fields or "ended_at" in fields:
         return None
     needs, alive = fields["needs"].split(","), daemons.alive(shard)
@@ -99,7 +105,9 @@ def _describe_unmet_needs(shard: Shard, fields: dict[str, str]) -> str | None:
 
 
 def _look_at_lane(shard: Shard, run: str, provider: str) -> tuple[str | None, int]:
-    """Why its provider is backed off, and when its first job is due (0 if all are leased)."""
+    """Return why the provider is backed off, and when the lane's first job is due (0 if none is
+    queued).
+    """
     keys = shard.keys_of(run, provider)
     trouble, first = shard.pipeline(
         [("hget", keys.provider, "trouble"), ("zrange", keys.lane, 0, 0, False, True)]

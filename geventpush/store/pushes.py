@@ -31,14 +31,16 @@ class NotAListError(UnreachableError):
 
 
 @dataclass(frozen=True, slots=True)
-class Taken:
+class PushBatch:
+    """Entries taken from `push_list`, which stay in Redis until `commit`."""
+
     step: str
     now_ms: int
     entries: list[bytes]
 
     @property
     def is_full(self) -> bool:
-        """So more are likely to wait."""
+        """Whether the batch reached a limit, so that more entries are likely waiting."""
         return (
             len(self.entries) == ENTRIES_AT_ONCE or sum(map(len, self.entries)) >= MAX_ENTRY_BYTES
         )
@@ -58,7 +60,10 @@ def add(
     max_backlog: int | None = None,
     report: GorushReport | None = None,
 ) -> int:
-    """All or none. Returns the backlog: how many urgent devices wait, these included."""
+    """Append all the entries to `push_list`, or none.
+
+    Return the backlog: how many urgent devices wait, these included.
+    """
     args = {
         "run": URGENT_RUN,
         "devices": devices,
@@ -82,27 +87,30 @@ def add(
     return int(backlog)
 
 
-def take(shard: Shard) -> Taken | None:
+def take(shard: Shard) -> PushBatch | None:
+    """Return the batch that waits to be committed, or else a new one from `push_list`."""
     args = {"token": new_token(), "most": ENTRIES_AT_ONCE, "entry_bytes": MAX_ENTRY_BYTES}
     reply = shard.script("take_pushes", args)
     if isinstance(reply, bytes):
         raise NotAListError(shard, reply)
-    return Taken(reply[0].decode(), reply[1], reply[2]) if reply else None
+    return PushBatch(reply[0].decode(), reply[1], reply[2]) if reply else None
 
 
 def used_ids(shard: Shard, ids: list[str], now_ms: int) -> set[str]:
+    """Return those of `ids` that a push has used within the last 24 hours."""
     ends = shard.command("zmscore", shard.keys.push_ids, ids) if ids else []
     return {name for name, end in zip(ids, ends, strict=True) if end and end > now_ms}
 
 
 def commit(
     shard: Shard,
-    taken: Taken,
+    taken: PushBatch,
     page: FedPage,
     ids: Sequence[str],
     rejections: Sequence[Rejection],
     retention_ms: int,
 ) -> bool:
+    """Replace the batch with its jobs and rejections. False if another daemon came first."""
     rows = pack_rows(shard, URGENT_RUN, page, taken.now_ms, revision=1)
     args = {
         **rows.args,
@@ -131,5 +139,5 @@ def check_list(shard: Shard) -> None:
 
 
 def length(shard: Shard, key: str) -> int:
-    """Of a list that other programs write, and may have made something else."""
+    """Return the length of a public list, or 0 if another program has given it another type."""
     return int(shard.command("llen", key)) if shard.command("type", key) == b"list" else 0

@@ -25,6 +25,7 @@ Submitted = Literal["created", "same", "different", "past"]
 def create(
     shard: Shard, run: str, plan: Plan, staged: Upload, *, not_after_ms: int | None = None
 ) -> Submitted:
+    """Create the run with its uploaded rows, unless its id is taken or `not_after_ms` is past."""
     fields = new_fields(plan, staged.pages)
     if plan.timing and plan.timing.cron:
         first = next(plan.timing.upcoming(shard.now_ms()))
@@ -38,7 +39,7 @@ def create(
         "max_open": MAX_OPEN_RUNS,
     }
     try:
-        answer = store_plan(shard, "submit", args, gate.admit(shard, plan), staged.key)
+        answer = change(shard, "submit", args, gate.admit(shard, plan), staged.key)
     except ConflictError:
         shard.command("unlink", staged.key)
         raise
@@ -52,14 +53,17 @@ def create(
     return msgspec.convert(answer.decode(), Submitted)  # type: ignore[no-any-return]
 
 
-def store_plan(shard: Shard, script: str, args: dict[str, Any], plan: Plan, *more_keys: str) -> Any:
-    """Run a script that stores `plan`, which has passed `gate.admit`. Returns its reply."""
-    args = {**args, "token": new_token(), "needs": ",".join(plan.needs)}
-    return shard.script(script, args, blobs=[msgspec.json.encode(plan)], more_keys=more_keys)
+def change(shard: Shard, script: str, args: dict[str, Any], plan: Plan | None, *keys: str) -> Any:
+    """Run a script that creates or controls a run, and return its reply.
+
+    `plan`, if the script stores one, must have passed `gate.admit`.
+    """
+    args = {**args, "token": new_token(), "needs": plan and ",".join(plan.needs)}
+    return shard.script(script, args, blobs=[msgspec.json.encode(plan)], more_keys=keys)
 
 
 def new_fields(plan: Plan, pages: int) -> dict[str, object]:
-    """What the scripts must know of a plan, which they never parse."""
+    """Return the fields that scripts need from a plan, since they never parse one."""
     fields: dict[str, object] = {
         "providers": ",".join(plan.providers),
         "pages": pages,
@@ -93,15 +97,19 @@ def open_ids(shard: Shard) -> list[str]:
     return [run.decode() for run in shard.command("zrange", shard.keys.open_runs, 0, -1)]
 
 
-def all_ids(shard: Shard) -> list[str]:
-    # In this order, so that a run which ends meanwhile is not missed.
-    still_open = open_ids(shard)
-    ended = shard.command("zrange", shard.keys.ended_runs, 0, -1)
-    return list(dict.fromkeys([*(run.decode() for run in ended), *still_open]))
+def all_ids(shard: Shard, last: int = 0) -> list[str]:
+    """Return the ended runs and then the open ones, oldest first: all, or only the `last` few."""
+    # The open runs are read first, so that one which ends meanwhile is not missed.
+    indexes = (shard.keys.open_runs, shard.keys.ended_runs)
+    still_open, ended = shard.pipeline([("zrange", index, -last, -1) for index in indexes])
+    return [run.decode() for run in dict.fromkeys(ended + still_open)][-last:]
 
 
 def ids_of(shard: Shard, wanted: str) -> list[str]:
-    """The run of that name and, for a campaign's id, its other runs. Some may be swept."""
+    """Return the run of that name and, for a campaign's id, its retries or occurrences.
+
+    Some may have been swept.
+    """
     if campaign_of(wanted) != wanted or wanted == URGENT_RUN:
         return [] if ":" in wanted else [wanted]  # With a colon, it would name another key.
     if not was_submitted(shard, wanted):
@@ -110,7 +118,7 @@ def ids_of(shard: Shard, wanted: str) -> list[str]:
     if state and not cron_moment:
         retries = (f"{wanted}{RETRY_MARK}{number}" for number in count(1))
         return [wanted, *takewhile(partial(was_submitted, shard), retries)]
-    # In this order, so that a run which ends meanwhile is not missed.
+    # The open runs are read first, so that one which ends meanwhile is not missed.
     indexes = (shard.keys.open_runs, shard.keys.ended_runs)
     found = shard.link.call(
         lambda client: [
@@ -122,14 +130,8 @@ def ids_of(shard: Shard, wanted: str) -> list[str]:
     return list(dict.fromkeys([wanted, *found]))
 
 
-def latest_ids(shard: Shard, most: int) -> list[str]:
-    indexes = (shard.keys.ended_runs, shard.keys.open_runs)
-    found = shard.pipeline([("zrange", index, -most, -1) for index in indexes])
-    return [run.decode() for names in found for run in names][-most:]
-
-
 def by_time(shard: Shard) -> tuple[dict[str, int], dict[str, int]]:
-    """The open runs with their creation, and the others with their end."""
+    """Return the open runs with their times of creation, and the ended with their times of end."""
     keys = (shard.keys.open_runs, shard.keys.ended_runs)
     still_open, ended = (
         {run.decode(): int(at_ms) for run, at_ms in found}
@@ -139,11 +141,12 @@ def by_time(shard: Shard) -> tuple[dict[str, int], dict[str, int]]:
 
 
 def was_submitted(shard: Shard, run: str) -> bool:
-    """True for a year after the run itself is swept."""
+    """Whether the id is taken, which it stays for a year after its run is swept."""
     return bool(shard.command("hexists", shard.keys.fingerprints, run))
 
 
 def has_content(shard: Shard, run: str, fingerprint: str) -> bool:
+    """Whether `fingerprint` is that of the run's first or latest content."""
     known = shard.command("hget", shard.keys.fingerprints, run) or b""
     return fingerprint in known.decode().split(",")
 
@@ -153,31 +156,18 @@ def plan_of(shard: Shard, run: str) -> Plan | None:
     return msgspec.json.decode(plain or gated, type=Plan) if plain or gated else None
 
 
-def control(shard: Shard, run: str, action: str, **details: str | bool) -> bool:
-    """See lua/control.lua for the actions. False if there was nothing to change."""
-    args = {"run": run, "action": action, "token": new_token(), **details}
-    return bool(shard.script("control", args))
+def control(shard: Shard, run: str, action: str, plan: Plan | None = None, /, **args: Any) -> bool:
+    """Apply an action of lua/control.lua. Return False if there was nothing to change."""
+    return bool(change(shard, "control", {"run": run, "action": action, **args}, plan))
 
 
 def add_providers(shard: Shard, run: str, plan: Plan) -> bool:
-    """Stores `plan`, with its longer list of providers. False after an edit or a first page."""
-    args = {
-        "run": run,
-        "action": "add_providers",
-        "revision": plan.revision,
-        "providers": ",".join(plan.providers),
-    }
-    return bool(store_plan(shard, "control", args, plan))
+    """Store `plan`, which lists more providers. False if an edit or a first page came first."""
+    providers = ",".join(plan.providers)
+    return control(shard, run, "add_providers", plan, revision=plan.revision, providers=providers)
 
 
 def edit(shard: Shard, run: str, old: Plan, new: Plan) -> bool:
-    """False if it has ended, or another edit came first."""
-    args = {
-        "run": run,
-        "action": "edit",
-        "old_revision": old.revision,
-        "revision": new.revision,
-        "rate": new.rate,
-        "fingerprint": new.fingerprint,
-    }
-    return bool(store_plan(shard, "control", args, gate.admit(shard, new)))
+    """Replace the plan `old` with `new`. False if the run has ended, or another edit came first."""
+    details = {"revision": new.revision, "rate": new.rate, "fingerprint": new.fingerprint}
+    return control(shard, run, "edit", gate.admit(shard, new), old_revision=old.revision, **details)

@@ -1,5 +1,8 @@
-"""Where the Sentinels say that the primary is. It stands in for redis-py's own look-up, which
-learns of a failover only when that is over, and knows nothing while no Sentinel answers."""
+"""Asks the Sentinels where the primary is.
+
+This replaces redis-py's look-up, which learns of a failover only when that is over, and forgets the
+primary while no Sentinel answers.
+"""
 
 import math
 import time
@@ -19,13 +22,17 @@ _ASK_THE_SILENT_EVERY_S = 5
 
 
 class SentinelRefusesError(redis.ConnectionError):
-    """They answer, so the settings are at fault. The message holds the remedy."""
+    """The Sentinels answer with a refusal, so the settings are wrong.
+
+    The message has the remedy.
+    """
 
 
 class Sentinels:
     def __init__(self, settings: RedisSettings, options: dict[str, Any]) -> None:
         self.is_in_doubt = True
-        """Then all are asked, since one that is cut off may go on naming a dead primary."""
+        """While true, all Sentinels are asked, since one that is cut off may name a dead
+        primary."""
         self._clients: list[Any] = [
             redis.Redis(
                 *address,
@@ -44,9 +51,10 @@ class Sentinels:
         self._ask_at = -math.inf
 
     def discover_master(self, name: str) -> Address:
-        """What redis-py's pool calls."""
+        """Return the primary's address, or the last known one. redis-py's pool calls this."""
         if self._primary is None or time.monotonic() >= self._ask_at:
-            self._ask_at = time.monotonic() + _ASK_THE_SILENT_EVERY_S  # others need not wait
+            # Other greenlets use the known primary meanwhile, instead of asking too.
+            self._ask_at = time.monotonic() + _ASK_THE_SILENT_EVERY_S
             try:
                 self._primary = self._ask(name)
                 self._ask_at = time.monotonic() + _ASK_EVERY_S
@@ -80,13 +88,15 @@ class Sentinels:
             silence = redis.ConnectionError(f"no Sentinel answers: {'; '.join(silences)}")
             raise SentinelRefusesError(refusal) if refusal else silence
         _, primary, best = max(answers, key=lambda answer: answer[0])
-        # It alone is asked from now on, so that two who disagree cannot toss us about.
+        # Ask this one first from now on, so that two that disagree cannot make us alternate.
         self._clients = sorted(self._clients, key=lambda client: client is not best)
         self.is_in_doubt = False
         return primary
 
     def _ask_one(self, client: Any, name: str) -> tuple[int, Address] | None:
-        """With the number of the last failover that it knows of, where that matters."""
+        """Return the number of this Sentinel's latest failover (0 unless in doubt), and its
+        primary.
+        """
         if not (found := client.execute_command("SENTINEL GET-MASTER-ADDR-BY-NAME", name)):
             return None
         host = found[0].decode() if isinstance(found[0], bytes) else found[0]

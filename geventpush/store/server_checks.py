@@ -1,16 +1,16 @@
-"""Whether the server that holds an app can do the job, and do it safely."""
+"""Checks that an app's Redis server can run our scripts, and will not lose data."""
 
 from geventpush.errors import InputError, UnreachableError
 from geventpush.store.link import NEEDS_CLUSTER
 from geventpush.store.shard import Shard
 
 OLDEST_VERSION = 7
-_OVER_A_BLOCK = 2**14
-"""Fewer bytes might still fit in the last block of a file on a full disk."""
+_TEST_WRITE_BYTES = 2**14
+"""More than a disk block, since fewer bytes might still fit in a file on a full disk."""
 
 
 def describe(shard: Shard) -> str:
-    """Its make and version. Refuses a server that cannot run our scripts."""
+    """Return the server's make and version. Raises InputError if it cannot run our scripts."""
     server = shard.info("server")
     version = str(server.get("redis_version", ""))
     if version and int(version.partition(".")[0]) < OLDEST_VERSION:
@@ -28,9 +28,12 @@ def describe(shard: Shard) -> str:
 
 
 def check_writing(shard: Shard) -> None:
-    """Redis learns that its disk is full only when it writes, so this sets and drops a key."""
+    """Raise UnreachableError if Redis's disk is full.
+
+    Redis learns that only when it writes, so this sets and deletes a key.
+    """
     key = shard.keys.upload("check")
-    shard.command("set", key, bytes(_OVER_A_BLOCK), ex=60)
+    shard.command("set", key, bytes(_TEST_WRITE_BYTES), ex=60)
     shard.command("delete", key)
     files = shard.info("persistence")
     if "err" in (files.get("aof_last_write_status"), files.get("aof_last_bgrewrite_status")):
@@ -41,7 +44,7 @@ def check_writing(shard: Shard) -> None:
 
 
 def risks(shard: Shard) -> list[str]:
-    """Settings of the server under which it may lose a campaign, and ours that have no effect."""
+    """Describe server settings that may lose a campaign, and URL options that have no effect."""
     found = list(shard.link.topology.warnings)
     policy = shard.info("memory").get("maxmemory_policy", "noeviction")
     if policy != "noeviction":

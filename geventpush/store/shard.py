@@ -13,26 +13,27 @@ from redis import exceptions
 
 from geventpush.errors import InputError
 from geventpush.model.features import FEATURES
-from geventpush.store.keys import FORMAT, GATED_FORMAT, Keys
+from geventpush.store.keys import FORMAT, GATED_FORMAT, RedisKeys
 from geventpush.store.link import Link
 
-_keys = lru_cache(256)(Keys)
+_keys = lru_cache(256)(RedisKeys)
 
 
 def new_token() -> str:
-    """Chosen before a script runs, so that a replay can be recognised."""
+    """Return a random id for one call of a script, by which the script recognises a replay."""
     return secrets.token_hex(8)
 
 
 class _Script(NamedTuple):
     source: str
-    """With the libraries that it names."""
+    """The script, preceded by the libraries that it uses."""
     sha: str
     key_names: list[str]
 
 
 @cache
 def _load_script(name: str) -> _Script:
+    """Join a script to its libraries, and declare each `key.NAME` that any of them mentions."""
 
     def read(file: str) -> str:
         return (files(__package__) / "lua" / f"{file}.lua").read_text(encoding="utf-8")
@@ -48,7 +49,7 @@ def _load_script(name: str) -> _Script:
 
 
 def load_scripts() -> None:
-    """A daemon reads them all at its start, while it surely can open files."""
+    """Read all scripts now. A daemon does so at its start, before it can run out of files."""
     for file in (files(__package__) / "lua").iterdir():
         if not file.name.startswith("lib_"):
             _load_script(file.name.removesuffix(".lua"))
@@ -58,9 +59,9 @@ class Shard:
     def __init__(self, link: Link, app: str) -> None:
         self.link = link.of_app(app)
         self.app = app
-        self.keys = Keys(app)
+        self.keys = RedisKeys(app)
 
-    def keys_of(self, run: str = "", provider: str = "") -> Keys:
+    def keys_of(self, run: str = "", provider: str = "") -> RedisKeys:
         return _keys(self.app, run, provider)
 
     def script(
@@ -82,16 +83,18 @@ class Shard:
             try:
                 return client.evalsha(script.sha, *arguments)
             except exceptions.NoScriptError:
-                # Not SCRIPT LOAD, which in a Cluster fails unless every shard is up.
+                # EVAL caches the script too. SCRIPT LOAD fails while any shard is down.
                 return client.eval(script.source, *arguments)
 
         return self.link.call(run)
 
     def command(self, method: str, *args: Any, **options: Any) -> Any:
-        """By the name of redis-py's method."""
+        """Call the method of that name on redis-py's client."""
         return self.link.call(lambda client: getattr(client, method)(*args, **options))
 
     def pipeline(self, commands: Sequence[Sequence[Any]]) -> list[Any]:
+        """Run (method, *arguments) tuples in one round trip. They are not a transaction."""
+
         def execute(client: Any) -> list[Any]:
             pipeline = client.pipeline(transaction=False)
             for method, *args in commands:
@@ -101,7 +104,7 @@ class Shard:
         return self.link.call(execute)
 
     def info(self, section: str) -> dict[str, Any]:
-        """Of the server that holds the app. Empty where an ACL forbids INFO."""
+        """Return a section of INFO from the app's server, or {} where an ACL forbids it."""
 
         def ask(_client: Any) -> dict[str, Any]:
             try:
@@ -112,7 +115,7 @@ class Shard:
         return self.link.call(ask)
 
     def address(self) -> str:
-        """Of the server that holds the app."""
+        """Return the address of the server that holds the app."""
         return self.link.call(lambda _: self.link.topology.address_of(self.keys.meta))
 
     def check_format(self) -> None:
@@ -135,7 +138,7 @@ class Shard:
         return int(self.script("now", {}))
 
     def epoch(self) -> str:
-        """Random, and another one after Redis has come back empty."""
+        """Return a random id of the app's data, which changes if Redis comes back empty."""
         commands = [
             ("hsetnx", self.keys.meta, "epoch", new_token()),
             ("hget", self.keys.meta, "epoch"),
@@ -143,6 +146,7 @@ class Shard:
         return str(self.pipeline(commands)[1].decode())
 
     def share_credential(self, name: str, stale: str | None, fresh: str) -> str:
+        """Store `fresh`, unless another daemon has replaced `stale`. Return the one to use."""
         args = {"stale": stale, "fresh": fresh}
         stored: bytes = self.script("share", args, more_keys=[self.keys.credential(name)])
         return stored.decode()

@@ -12,7 +12,7 @@ URGENT_STEP_MS = 30_000
 
 
 class Timeline(Struct, frozen=True):
-    """Devices that ended in each step. The last step of a run that has not ended is still open."""
+    """How many devices ended in each step. Until the run ends, the last step is incomplete."""
 
     start: str | None
     step_ms: int

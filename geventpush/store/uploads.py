@@ -1,4 +1,4 @@
-"""The rows of a file, a list or a retry, staged in Redis so that daemons need no shared disk."""
+"""Uploads the rows of a file, a list or a retry to Redis, so that daemons need no shared disk."""
 
 import hashlib
 import struct
@@ -30,7 +30,7 @@ class Upload:
 
 
 def upload(shard: Shard, pages: Iterable[Page]) -> Upload:
-    """Stage pages out of the daemons' sight. If reading them fails, nothing is left."""
+    """Store the pages where no daemon looks yet. If reading them fails, nothing is left."""
     key, sizes = shard.keys.upload(new_token()), list[int]()
 
     def staged() -> Iterator[Page]:
@@ -73,7 +73,11 @@ def digest_rows(pages: Iterable[Page]) -> str:
 
 
 class _Block:
-    """Rows that are packed as one page. It goes column by column, so wide rows wait in a file."""
+    """Up to 5,000 rows that are hashed as one page.
+
+    A page is packed column by column, so the cells wait in `spool`, which spills to a file if the
+    rows are wide.
+    """
 
     def __init__(self, spool: IO[bytes]) -> None:
         self.rows = 0

@@ -58,7 +58,7 @@ def test_where_one_script_cannot_see_all_apps_they_take_turns(site, sandbox):
         site.configure(apps=many_apps(sandbox, 10))
         runtime = Runtime(sharded.link(), Settings(site.config))
         runtime.note_work(runtime.apps["shop"])
-        loop = AppLoop(runtime, "intake", 2, signs=["push_list"])
+        loop = AppLoop(runtime, "intake", 2, work_keys=["push_list"])
         assert loop.run(lambda app: app.name) == []
         visits = Counter(name for _ in range(5) for name in loop.run(lambda app: app.name))
     assert visits == {**dict.fromkeys(runtime.apps, 1), "shop": 5}

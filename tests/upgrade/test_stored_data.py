@@ -13,14 +13,14 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from geventpush.sandbox.wire import Answer
-from geventpush.store.keys import Keys
+from geventpush.store.keys import RedisKeys
 from tests.support.api import push_to
 from tests.support.audiences import devices
 from tests.support.office import Office
 from tests.support.released import assert_extends
 from tests.support.servers import SqliteFile
 
-KEYS = Keys("shop")
+KEYS = RedisKeys("shop")
 CANARY = 6
 PERSONAL = {
     "title": "Sale",
@@ -108,7 +108,7 @@ def bring_forward(site, **delta):
     with site.redis.client.pipeline() as steps:
         for field in ("cron_moment", "due_at", "feed_at"):
             shift_ms = timedelta(**delta) // timedelta(milliseconds=1)
-            steps.hincrby(Keys("shop", "digest").run, field, -shift_ms)
+            steps.hincrby(RedisKeys("shop", "digest").run, field, -shift_ms)
         steps.zadd(KEYS.feeds, {"digest": 0}).execute()
 
 
@@ -162,7 +162,7 @@ def stop_with_a_push_in_jobs(site, daemon):
     daemon.wait_for("slice.settled", run="@urgent", retrying=len(IN_JOBS))
     assert daemon.stop() == 0
     site.sandbox.script = None
-    lane = Keys("shop", "@urgent", "apns").lane
+    lane = RedisKeys("shop", "@urgent", "apns").lane
     site.redis.client.zadd(lane, dict.fromkeys(site.redis.client.zrange(lane, 0, -1), 0))
     site.redis.client.zadd(KEYS.lanes, {"apns/@urgent": 0})
 
@@ -234,7 +234,7 @@ def test_a_cron_campaign_runs_its_next_occurrence(site, stored):
     site.assert_once_each(DIGEST)
 
     # Tomorrow's occurrence is made to fall a minute after today's.
-    key = Keys("shop", "digest").run
+    key = RedisKeys("shop", "digest").run
     plan = site.redis.client.hget(key, "plan").decode()
     site.redis.client.hset(key, "plan", plan.replace(daily_at(first), daily_at(second)))
     bring_forward(site, days=1, minutes=-1)

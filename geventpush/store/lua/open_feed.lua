@@ -2,7 +2,7 @@
 -- Uses: state books gate
 -- Says where a run's feed stands, and starts the run if it is due.
 -- Given:   run, features.
--- Returns: {position, plan, cursor}, where position is the JSON of `feeds.Position`;
+-- Returns: {position, plan, cursor}, where position is the JSON of `feeds.FeedPosition`;
 --          the name of a feature that the caller lacks; or nothing if there are no rows to read now.
 local run = read_hash(key.run)
 local function not_before(time)

@@ -51,7 +51,7 @@ class FeedbackHook:
         self._posts.kill(timeout=1)
 
     def _run(self) -> None:
-        apps = AppLoop(self._context.runtime, "feedback", _APPS_PER_ROUND, signs=["feedback"])
+        apps = AppLoop(self._context.runtime, "feedback", _APPS_PER_ROUND, work_keys=["feedback"])
         while True:
             if not (self._context.http.gorush.feedback_hook_url and apps.run(self._visit)):
                 gevent.sleep(self._pause_s)
