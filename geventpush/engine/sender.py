@@ -127,7 +127,7 @@ def _prepare_and_send(
         lease.claimed_at,
         app.categories,
         app.token_cleaners[provider.name],
-        lease.ends,
+        lease.devices_expire_at,
         provider,
     )
     with Clearance(look_ups.still_hold) as clearance:
