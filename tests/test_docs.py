@@ -14,6 +14,8 @@ import pytest
 from msgspec.structs import fields
 
 from geventpush import cli
+from geventpush.pipeline.feed import FEED_STAGES
+from geventpush.pipeline.send import SEND_STAGES
 from geventpush.providers import provider_type, provider_types
 from geventpush.settings import Settings
 from geventpush.settings.http import GorushSettings, HttpSettings
@@ -252,3 +254,12 @@ def test_relative_links_and_their_anchors_resolve(page):
 def test_the_readme_links_to_every_page():
     linked = re.findall(r"\]\(docs/([\w-]+\.md)\)", section(README, "## Documentation"))
     assert {README, *linked} == set(PAGES)
+
+
+def test_the_architecture_lists_the_stages_and_names_only_files_that_exist():
+    page = (ROOT / "docs/architecture.md").read_text()
+    for name, stages in {"FEED_STAGES": FEED_STAGES, "SEND_STAGES": SEND_STAGES}.items():
+        row = re.search(rf"^\| `{name}` .*? \| (.*) \|$", page, re.MULTILINE)[1]
+        assert re.findall(r"`(\w+)`", row) == [stage.__name__ for stage in stages]
+    for file in re.findall(r"`([\w/]+\.(?:py|lua))`", page):
+        assert (ROOT / file).exists() or any((ROOT / "geventpush").rglob(file)), file

@@ -20,7 +20,7 @@ def test_a_dry_run_foretells_the_real_one_and_leaves_no_trace(site, sandbox):
     rows[7]["token"] = f"dead{rows[7]['token'][4:]}"
     site.start()
     site.send(rows[7:8], id="earlier")
-    site.finish("earlier")
+    site.daemons[0].wait_for("run.done", run="earlier")
     rows[1]["token"], rows[9000]["token"], rows[11_000]["name"] = "", rows[0]["token"], "x" * 5000
     keys, requests = site.stored_keys(), sandbox.statuses.total()
 
