@@ -1,6 +1,7 @@
 """Campaigns through three daemons under a seeded storm, judged by the referee's own list.
 
-Beside the large campaign, two rivals compete with it for FCM's rate, and a fourth has a canary.
+The large campaign rechecks its rows. Beside it, two rivals compete with it for FCM's rate, a fourth
+has a canary, and three more go to the same users under a cap of two.
 """
 
 from gevent import monkey
@@ -16,7 +17,7 @@ import subprocess
 import sys
 import time
 from bisect import bisect
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack
 
 import gevent
@@ -34,6 +35,7 @@ from tests.support.waiting import eventually
 DAEMONS, POOL, STREAMS, LEASE_S = 3, 16, 100, 4
 MODES = ("resend", "skip")
 RIVALS = ("rival-a", "rival-b")
+CAPPED, CAP = ("capped-a", "capped-b", "capped-c"), 2
 
 
 class Storm:
@@ -64,19 +66,24 @@ class Storm:
             f'[sender]\nlease = "{LEASE_S}s"\nrequest_timeout = "3s"\nretry_delay = "100ms"\n'
             # A short queue keeps the feeder at work, and so in harm's way, to the end.
             f'max_attempts = 10\nbatch_size = {self.batch}\nmax_queued = "{devices // 100}KB"\n'
+            f'[categories.capped]\ncap = "{CAP}/24h"\n'
             f'{self.database.settings(self.to_database.port)}query_timeout = "3s"\n'
             + self.referee.settings(self.to_provider.port).replace(
                 '"unlimited"', f'"{rate}/s"\nramp = "0s"'
             )
         )
         self.tokens = {"storm": {row["id"]: row["token"] for row in audiences.devices(devices)}}
-        self.submit("storm", {"sql": audiences.SELECT_ALL}, rate=f"{rate}/s")
+        self.submit("storm", {"sql": audiences.SELECT_ALL, "recheck_after": "5s"}, rate=f"{rate}/s")
         for name in RIVALS:
             self.submit(name, self.audience_in_csv(name, devices // 10, ["fcm"]))
         # Slowly, so that faults strike while the canary is out.
         self.canary = devices // 100
         audience = self.audience_in_csv("canary", 2 * self.canary, ["apns", "fcm"])
         self.submit("canary", audience, canary=self.canary, rate=f"{rate // 50}/s")
+        self.users = {}
+        for name in CAPPED:
+            audience = self.audience_in_csv(name, devices // 50, ["apns", "fcm"], same_users=True)
+            self.submit(name, audience, category="capped", rate=f"{rate // 50}/s")
         self.daemons = [Daemon(self.config, POOL) for _ in range(DAEMONS)]
         self.all_daemons = list(self.daemons)
         stack.callback(lambda: [daemon.kill() for daemon in self.daemons])
@@ -86,9 +93,12 @@ class Storm:
         command = [*GEVENTPUSH, *arguments, "--config", self.config]
         return subprocess.run(command, capture_output=True, text=True, check=False, timeout=120)
 
-    def audience_in_csv(self, name, count, platforms):
+    def audience_in_csv(self, name, count, platforms, *, same_users=False):
         start = 1 + sum(map(len, self.tokens.values()))
         rows = list(audiences.devices(count, platforms, start))
+        if same_users:  # Each campaign has its own tokens, since the referee lists nothing else.
+            rows = [row | {"user_id": number // 2} for number, row in enumerate(rows)]
+            self.users |= {row["token"]: row["user_id"] for row in rows}
         self.tokens[name] = {row["id"]: row["token"] for row in rows}
         with self.config.with_name(f"{name}.csv").open("w") as file:
             writer = csv.DictWriter(file, rows[0].keys())
@@ -246,6 +256,7 @@ class Storm:
         """Compares each device's recorded outcome with what the referee got."""
         accepted, outcomes, times = self.referee.accepted(), Counter(), {}
         lost = misbooked = 0
+        tried, reached = defaultdict(set), defaultdict(set)
         for name, tokens in self.tokens.items():
             ledger = csv.DictReader(self.command("results", name).stdout.splitlines())
             rows = [(int(row["id"]), row["outcome"], row["time"]) for row in ledger]
@@ -253,10 +264,16 @@ class Storm:
             counts = Counter(outcome for _, outcome, _ in rows)
             misbooked += len(rows) - len(recorded) + len(recorded.keys() ^ tokens.keys())
             misbooked += counts != Counter(self.status(name).counts)
+            excused = ("unknown", "skipped") if name in CAPPED else ("unknown",)
             lost += sum(
-                token not in accepted and recorded.get(row) != "unknown"
+                token not in accepted and recorded.get(row) not in excused
                 for row, token in tokens.items()
             )
+            for row, token in tokens.items() if name in CAPPED else ():
+                if token in accepted or recorded.get(row) == "unknown":
+                    tried[self.users[token]].add(name)
+                if token in accepted:
+                    reached[self.users[token]].add(name)
             outcomes += counts
             times[name] = sorted(at for *_, at in rows)
         goal = len(times[RIVALS[0]]) * 3 // 4
@@ -266,6 +283,8 @@ class Storm:
             "outcomes": dict(outcomes),
             "lost": lost,
             "misbooked": misbooked,
+            "users_over_cap": sum(len(names) > CAP for names in reached.values()),
+            "users_under_cap": sum(len(tried[user]) < CAP for user in set(self.users.values())),
             "repeats": accepted.total() - len(accepted),
             # How far the slower rival had come when the faster had done three quarters.
             "share_of_slower_rival": round(
@@ -280,6 +299,7 @@ def is_kept(report):
     allowed, barred = (unknown, repeats) if report["on_doubt"] == "skip" else (repeats, unknown)
     return (
         report["lost"] == report["misbooked"] == barred == 0
+        and report["users_over_cap"] == report["users_under_cap"] == 0
         and allowed <= report["bound"]
         and report["canary_reached"] <= report["canary"]
         and report["share_of_slower_rival"] >= 0.5

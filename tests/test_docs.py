@@ -14,6 +14,7 @@ import pytest
 from msgspec.structs import fields
 
 from geventpush import cli
+from geventpush.model.categories import read_categories
 from geventpush.pipeline.feed import FEED_STAGES
 from geventpush.pipeline.send import SEND_STAGES
 from geventpush.providers import provider_type, provider_types
@@ -83,6 +84,8 @@ def test_settings_decode(page, text, tmp_path, sandbox, monkeypatch):
         "redis": settings.redis,
         "http": settings.http,
         "platforms": settings.platforms,
+        "sender": settings.sender,
+        "categories": read_categories(settings),
         "backoffice": settings.backoffice,
         "databases": list(map(settings.database, settings.databases)),
         "segments": list(map(settings.segment, settings.segments)),
@@ -92,7 +95,7 @@ def test_settings_decode(page, text, tmp_path, sandbox, monkeypatch):
 
 @pytest.mark.parametrize(("page", "text"), CAMPAIGNS, ids=[page for page, _ in CAMPAIGNS])
 def test_campaigns_pass_a_dry_run(page, text, site, shop):
-    site.configure(shop.settings())
+    site.configure(f"[categories.marketing]\n{shop.settings()}")
     (site.folder / "devices.csv").write_text(f"token,platform\n{token_of(1, 'apns')},ios\n")
     given = tomllib.loads(text.replace("2027-", "2097-"))
     campaign = {"audience": {"sql": "SELECT * FROM devices"}, **given}
