@@ -33,7 +33,7 @@ def open_table(settings: Settings) -> CampaignTable | None:
     if (section := settings.backoffice) is None:
         return None
     database = open_database(settings, settings.choose_database(section.database))
-    return CampaignTable(database, section.table)
+    return CampaignTable(database, section.table, has_categories=bool(settings.raw("categories")))
 
 
 def check_table(settings: Settings) -> Iterator[Finding]:

@@ -110,9 +110,9 @@ def to_campaign(row: Row) -> Campaign:
         raise InputError(f"`{key}` stands in its own column and in `message` too. Keep one.")
     document = {
         "id": f"backoffice-{row['id']}",
-        **given("app", "rate", "expires_after", "on_doubt", id="campaign_id"),
+        **given("app", "rate", "expires_after", "on_doubt", "category", id="campaign_id"),
         **(given("canary") if row["canary"] else {}),
-        "audience": {**given("segment"), "params": _json(row, "params")},
+        "audience": {**given("segment", "recheck_after"), "params": _json(row, "params")},
         "message": message | text,
     }
     if when := given("cron", at="send_at"):

@@ -54,6 +54,8 @@ _INPUT_COLUMNS = (
     _Column("expires_after", "word"),
     _Column("canary", "count"),
     _Column("on_doubt", "word"),
+    _Column("category", "word", "a [categories.NAME] of the settings"),
+    _Column("recheck_after", "word", "like 1m, or never"),
 )
 _OUTPUT_COLUMNS = (
     _Column("error", "text", "geventpush writes this and all below"),
@@ -65,6 +67,8 @@ _OUTPUT_COLUMNS = (
     _Column("taken", "text"),
 )
 _COLUMNS = (*_INPUT_COLUMNS, *_OUTPUT_COLUMNS)
+_OPTIONAL = ("category", "recheck_after")
+"""A table made by version 0.2 lacks these columns. They are then read as empty."""
 STAFF_COLUMNS = [column.name for column in _INPUT_COLUMNS if column.name not in ("id", "state")]
 
 
@@ -86,7 +90,9 @@ def _quote_table(dialect: str, name: str) -> str:
 class CampaignTable:
     """Reads and writes the table by column name, so staff may add columns of their own."""
 
-    def __init__(self, database: Database, name: str) -> None:
+    def __init__(self, database: Database, name: str, *, has_categories: bool = True) -> None:
+        """If the settings have no categories, a column `category` is taken for the staff's own."""
+        self._wanted = {each for each in _OPTIONAL if has_categories or each != "category"}
         self.database = database
         self.name = name
         self._dialect = database.dialect
@@ -105,6 +111,10 @@ class CampaignTable:
     def _select(self, condition: str, value: object) -> list[Row]:
         # Without the `t.`, SQLite would take a missing column for a string.
         cells = {each.name: f"t.{quote(self._dialect, each.name)}" for each in _COLUMNS}
+        # Ask each time, or a row could go out without the category of a column that is new.
+        names = self._execute(f"SELECT * FROM {self._quoted} LIMIT {self._slot}", [0]).names
+        present = self._wanted.intersection(map(str.lower, names))
+        cells |= {name: "NULL" for name in _OPTIONAL if name not in present}
         if self._dialect == "postgresql":
             # psycopg would fail the whole SELECT if one row had a year over 9999.
             cells["send_at"] = "CAST(t.send_at AS TEXT)"
