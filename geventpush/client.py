@@ -22,6 +22,7 @@ from geventpush.model.campaign import parse_campaign, read_campaign_file
 from geventpush.model.status import Status
 from geventpush.operations import consent
 from geventpush.operations.submit import submit
+from geventpush.operations.user_counts import with_user_counts
 from geventpush.operations.workspace import Workspace
 from geventpush.pipeline.render import check_sendable
 from geventpush.providers import working_types
@@ -88,7 +89,7 @@ class Client:
     def status(self, id: str | int) -> Status:
         """Return the status of a run, or of a campaign's latest run."""
         with self._workspace() as workspace:
-            return workspace.latest(str(id), self._app).public()
+            return with_user_counts(workspace, workspace.latest(str(id), self._app)).public()
 
     def opt_out(
         self,

@@ -27,6 +27,7 @@ from geventpush.operations.dry_run import run_dry
 from geventpush.operations.retry import retry as start_retry
 from geventpush.operations.send_to_user import send_to_user
 from geventpush.operations.submit import submit
+from geventpush.operations.user_counts import with_user_counts
 from geventpush.operations.workspace import Workspace
 
 
@@ -183,6 +184,7 @@ def _follow(
         except click.Abort:
             notice(f"`{run.id}` goes on. To stop it: geventpush pause {run.id}")
             raise
+    run = with_user_counts(workspace, run)
     if as_json:
         print_json(run.public())
     elif is_new and not wait:

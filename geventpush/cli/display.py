@@ -88,6 +88,9 @@ def _show_counts(status: RunStatus) -> None:
     for label, count in rows:
         say(f"  {label:<10}{count:>12,}")
     say(f"  {'total':<10}{status.total:>12,}{'' if status.total_final else '  so far'}")
+    if status.users:
+        reached = f"{status.accepted_users:,} with an accepted device"
+        say(f"  {'users':<10}{status.users:>12,}  ({reached})")
     show_breakdown("Reasons:", dict(list(status.reasons.items())[:_MOST_REASONS]))
 
 

@@ -38,6 +38,8 @@ class Status(TypedDict):
     expired: int
     cancelled: int
     unknown: int
+    users: int | None
+    accepted_users: int | None
     reasons: dict[str, int]
     outages: dict[str, str]
     revision: int
@@ -115,6 +117,10 @@ class RunStatus(Struct, frozen=True):
     """How many devices had no valid time zone of their own."""
     cron: CronStatus | None
     """The cron state of this campaign, or of the campaign that started this run."""
+    users: int | None = None
+    """Its distinct users, once it has ended and `operations.user_counts` has counted them."""
+    accepted_users: int | None = None
+    """Those of its users who have at least one accepted device."""
 
     @property
     def is_cron(self) -> bool:
@@ -168,6 +174,8 @@ class RunStatus(Struct, frozen=True):
             "reason": self.reason,
             "holds": self.holds,
             **self.tally(),
+            "users": self.users,
+            "accepted_users": self.accepted_users,
             "reasons": self.reasons,
             "outages": self.outages,
             "revision": self.revision,

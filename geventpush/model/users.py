@@ -10,6 +10,7 @@ from itertools import repeat
 
 from xxhash import xxh3_64_digest
 
+from geventpush.model.cooperative import give_way
 from geventpush.model.devices import Cell, Devices, are_all, split_digests
 
 _SEED = 0x7573657273
@@ -61,4 +62,8 @@ class UserCount:
             self._buckets[digest[0]] += digest
 
     def __int__(self) -> int:
-        return sum(len(set(memoryview(bucket).cast("Q"))) for bucket in self._buckets.values())
+        count = 0
+        for bucket in self._buckets.values():
+            count += len(set(memoryview(bucket).cast("Q")))
+            give_way()
+        return count

@@ -93,7 +93,15 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
         revision=number("revision") or 1,
         fallback_zone=number("fallback_zone"),
         cron=cron if "cron_moment" in fields else None,
+        users=number("users") if "users" in fields else None,
+        accepted_users=number("accepted_users") if "users" in fields else None,
     )
+
+
+def keep_user_counts(shard: Shard, run: str, users: int, accepted_users: int) -> bool:
+    """Store the counts with an ended run. False if it has been swept meanwhile."""
+    args = {"run": run, "users": users, "accepted_users": accepted_users}
+    return bool(shard.script("keep_user_counts", args))
 
 
 def _describe_unmet_needs(shard: Shard, fields: dict[str, str]) -> str | None:

@@ -28,6 +28,7 @@ from geventpush.operations import control, paging, planning, tokens
 from geventpush.operations.results import DeviceResult, Filter
 from geventpush.operations.retry import retry
 from geventpush.operations.submit import queue
+from geventpush.operations.user_counts import with_user_counts
 from geventpush.pipeline.feed import platform_name
 from geventpush.pipeline.render import check_sendable
 from geventpush.providers import provider_type
@@ -107,7 +108,8 @@ def list_campaigns(call: Call[schemas.PageQuery]) -> Listing[Status]:
 @route("GET", "/campaigns/{id}")
 def read_campaign(call: Call[AppQuery]) -> Status:
     """Read a run, or a campaign's latest run."""
-    return _latest(call).public()
+    context = call.context
+    return with_user_counts(context.workspace(), _latest(call), context.searching).public()
 
 
 @route("PATCH", "/campaigns/{id}", Body(Changes, {"message": {"title": "Sale!"}}, MAX_ENTRY_BYTES))

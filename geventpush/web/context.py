@@ -17,7 +17,9 @@ from geventpush.web.pacing import Pacer
 from geventpush.web.push_batcher import PushBatcher
 
 MAX_SUBMISSIONS = 4
+MAX_SEARCHES = 2
 _SUBMISSION_WAIT_S = 10
+_SEARCH_WAIT_S = 30
 _REDIS_CONNECTIONS = 16
 
 
@@ -38,6 +40,7 @@ class WebContext:
         self.link.after_call = self.pace.take_turn
         self._shards: dict[str, Shard] = {}
         self._submissions = Semaphore(MAX_SUBMISSIONS)
+        self._searches = Semaphore(MAX_SEARCHES)
 
     @property
     def http(self) -> HttpSettings:
@@ -72,6 +75,16 @@ class WebContext:
             yield
         finally:
             self._submissions.release()
+
+    @contextmanager
+    def searching(self) -> Iterator[None]:
+        """Limit how many requests read whole ledgers at once: each takes memory and time."""
+        if not self._searches.acquire(timeout=_SEARCH_WAIT_S):
+            raise UnreachableError("Other requests are reading the results. Try again shortly.")
+        try:
+            yield
+        finally:
+            self._searches.release()
 
     def _need_redis(self, *apps: str) -> None:
         if not any(map(self.has_redis, apps)):
