@@ -2,7 +2,6 @@
 
 from geventpush.store import runs
 from geventpush.store.shard import Shard
-from tests.support.audiences import devices
 from tests.support.docs import examples
 from tests.support.office import Office
 
@@ -17,11 +16,9 @@ def test_an_older_table_works_and_gains_the_columns_while_daemons_run(site, data
     office.wait(2, state="scheduled")
 
     database.execute(*examples("back-office.md", "sql")[1].strip().splitlines())
-    first = next(iter(devices(1)))
-    user = first.get("user_id") or first["token"]
-    site.cli("users", "opt-out", user, "--category", "marketing")
+    site.cli("users", "opt-out", 7, "--category", "marketing")
     office.add(3, category=" Marketing", recheck_after="90s"), office.add(4, category="marketin")
-    assert office.wait(3, state="done")["skipped"] > 0
+    assert office.wait(3, state="done")["skipped"] == 2
     assert runs.plan_of(Shard(site.link, "shop"), "backoffice-3").recheck.after_ms == 90_000
     assert "Did you mean `marketing`?" in office.wait(4, state="error")["error"]
     office.wait(2, state="scheduled", error=None)
