@@ -5,8 +5,9 @@ It monkey-patches nothing, and is safe to share between threads.
 
 import json
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from types import TracebackType
@@ -16,18 +17,19 @@ from uuid import UUID
 import msgspec
 
 from geventpush.documents import parse_document
-from geventpush.engine.intake import read_push
-from geventpush.errors import InputError, first_line
+from geventpush.engine.push_checks import PushChecker
+from geventpush.errors import InputError, NotFoundError, first_line
 from geventpush.model.campaign import parse_campaign, read_campaign_file
 from geventpush.model.status import Status
-from geventpush.operations import consent
+from geventpush.model.urgent import parse_push
+from geventpush.operations import consent, keyed_pushes
 from geventpush.operations.submit import submit
 from geventpush.operations.user_counts import with_user_counts
 from geventpush.operations.workspace import Workspace
 from geventpush.pipeline.render import check_sendable
 from geventpush.providers import working_types
 from geventpush.settings import Settings
-from geventpush.store import gate, pushes
+from geventpush.store import gate, pushes, waiting
 from geventpush.store.link import Link
 from geventpush.store.opening import open_redis
 
@@ -49,30 +51,66 @@ class Client:
     ) -> None:
         self._settings = Settings(None if config is None else Path(config))
         self._app = app and self._settings.choose_app(app)
+        self._checkers = {name: PushChecker(self._settings, name) for name in self._settings.apps}
         redis = self._settings.redis
         self._link = redis and Link(redis, connections=_CONNECTIONS)
 
     def push(
         self,
-        devices: Sequence[Mapping[str, Any]],
-        message: Mapping[str, Any],
+        devices: Sequence[Mapping[str, Any]] | None = None,
+        message: Mapping[str, Any] | None = None,
         *,
+        users: Sequence[str | int | UUID] | None = None,
+        segment: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        category: str | None = None,
         id: str | int | None = None,
+        key: str | int | None = None,
+        delay: timedelta | float | str | None = None,
+        send_at: datetime | float | str | None = None,
         expires_at: datetime | float | None = None,
     ) -> None:
-        """Queue an urgent push. Each device has a `platform` and a `token`."""
-        entry = _as_json(
-            {"devices": devices, "message": message, "id": id, "expires_at": expires_at}
-        )
-        push, app = read_push(entry), self._settings.choose_app(self._app)
+        """Queue an urgent push for one of `devices`, `users` and `segment`, now or later."""
+        fields = {
+            "devices": devices,
+            "users": users,
+            "segment": segment,
+            "params": params,
+            "message": message,
+            "category": category,
+            "id": id,
+            "key": key,
+            "delay": delay.total_seconds() if isinstance(delay, timedelta) else delay,
+            "send_at": send_at,
+            "expires_at": expires_at,
+        }
+        entry = _as_json({name: value for name, value in fields.items() if value is not None})
+        app = self._settings.choose_app(self._app)
+        push = self._checkers[app].check(parse_push(entry), round(time.time() * 1000))
         if not push.message.has_text:
             names = self._settings.apps[app]
             kinds = [kind for kind in working_types() if kind.name in names]
             if len(kinds) == len(names):  # a daemon may have a plug-in that this host lacks
                 check_sendable(push.message, kinds)
         with self._workspace() as workspace:
-            gate.admit_pushes(shard := workspace.shard(app), [push.message])
-            pushes.add(shard, [entry], len(push.devices))
+            shard = workspace.shard(app)
+            if push.waits:
+                if refusal := waiting.room(shard, self._settings.sender.max_queued).refusal(push):
+                    raise refusal
+                entry = entry if delay is None else push.counted_from(shard.now_ms()).as_entry()
+            gate.admit_pushes(shard, [push])
+            pushes.add(shard, [entry], push.size)
+
+    def cancel_push(self, key: str | int) -> str:
+        """Cancel the push that waits under the key: "cancelled", "too_late" or "not_found"."""
+        with self._workspace() as workspace:
+            return keyed_pushes.cancel(workspace.shard(self._app), key)
+
+    def get_push(self, key: str | int) -> dict[str, Any] | None:
+        """Return the push that waits under the key, or None if none does."""
+        with self._workspace() as workspace, suppress(NotFoundError):
+            return dict(keyed_pushes.show(workspace.shard(self._app), key))
+        return None
 
     def submit(self, campaign: Mapping[str, Any] | str | os.PathLike[str]) -> Status:
         """Queue a campaign, given as its keys or as a file. Doing so again changes nothing."""

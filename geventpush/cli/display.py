@@ -67,6 +67,8 @@ def show_breakdown(heading: str, counts: Mapping[str, int]) -> None:
 
 def _notes(status: RunStatus) -> list[str]:
     notes = waiting_lines(status)
+    if status.waiting_pushes:
+        notes.append(f"Pushes that wait for their time or a look-up: {status.waiting_pushes:,}.")
     if status.late_s > LATE_AFTER_S:
         late = format_duration(status.late_s)
         notes.append(f"It started {late} late; it was due at {utc(status.due_ms)}.")

@@ -1,70 +1,75 @@
-"""Takes urgent pushes from `push_list`, many at once, and queues them as jobs of `@urgent`."""
+"""Takes the entries of `push_list`, many at once, and applies them in their order.
+
+A push that lists its devices and goes now becomes jobs of `@urgent`. Any other is stored as a
+waiting push, which releaser.py turns into jobs when it is due.
+"""
 
 import secrets
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import gevent
-from msgspec.structs import replace
 
 from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.guard import surviving
+from geventpush.engine.push_pages import Addressed, cleaners_of_all_daemons, page_of
+from geventpush.engine.releaser import Releaser
 from geventpush.engine.runtime import App, Runtime
-from geventpush.errors import ConflictError, InputError, blaming
+from geventpush.errors import ConflictError, InputError
 from geventpush.logs import alert, log
-from geventpush.model.devices import PUSH_COLUMN, Page, UrgentMessage
-from geventpush.model.features import needs_of_message
-from geventpush.model.message import Message
-from geventpush.model.pages import Queued
+from geventpush.model.devices import GorushMeta
+from geventpush.model.features import needs_of_push
 from geventpush.model.urgent import (
-    CHECKED_MARK,
+    DROPPED,
     URGENT_RUN,
-    CheckedPush,
+    Cancel,
     UrgentPush,
-    encode_message,
-    parse_push,
+    parse_entry,
     unpack_checked,
 )
-from geventpush.pipeline.feed import feed_page, log_skipped, platform_name
-from geventpush.pipeline.look_ups import LiveLookUps
-from geventpush.providers import TokenCleaners, installed, provider_type, token_cleaners
-from geventpush.providers.base import Provider
-from geventpush.store import gate, pushes
+from geventpush.model.waiting import WaitingPush
+from geventpush.pipeline.feed import log_skipped
+from geventpush.providers import TokenCleaners
+from geventpush.store import gate, pushes, waiting
 from geventpush.store.pushes import PushBatch, Rejection
 
 POLL_S = 0.02
 _APPS_A_ROUND = 3
 _LOGGED = 10
-_COLUMNS = ("id", "user_id", "token", "platform", "registered_at", PUSH_COLUMN)
 
 
-def read_push(entry: bytes, cleaners: TokenCleaners | None = None) -> UrgentPush:
-    """Parse an entry. Raises InputError unless the providers of its devices can all send it."""
-    push = parse_push(entry)
-    for name in {platform_name(device.platform, cleaners) for device in push.devices}:
-        if name in installed():
-            check_fit(push.message, provider_type(name))
-    return push
+class _Entry(NamedTuple):
+    text: bytes
+    content: UrgentPush | Cancel
+    gorush: GorushMeta | None = None
+    is_checked: bool = False
 
 
-def check_fit(message: Message, kind: type[Provider]) -> None:
-    with blaming("message"):
-        kind.check_message(message)
-        measured, limit = kind.measure(message)
-        kind.check_size(len(measured), limit)
+@dataclass(slots=True)
+class _Sorted:
+    """What becomes of a batch's entries."""
+
+    due: list[Addressed] = field(default_factory=list)
+    changes: list[WaitingPush | Cancel] = field(default_factory=list)
+    ids: list[str] = field(default_factory=list)
+    repeats: list[str] = field(default_factory=list)
+    devices: int = 0
 
 
 class Intake:
     def __init__(self, runtime: Runtime, on_queued: Callable[[], None]) -> None:
         self._runtime = runtime
         self._on_queued = on_queued
+        self._releaser = Releaser(runtime, on_queued)
         self._apps = AppLoop(runtime, "intake", _APPS_A_ROUND, work_keys=["push_list", "intake"])
 
     def run(self) -> None:
         """Safe to kill at any line: a batch stays in Redis until it is committed."""
-        while True:
-            with surviving("intake"):
-                gevent.sleep(0 if self._apps.run(self._take) else POLL_S)
+        with self._releaser.running():
+            while True:
+                with surviving("intake"):
+                    gevent.sleep(0 if self._apps.run(self._take) else POLL_S)
 
     def _take(self, app: App) -> bool:
         """Queue one batch of the app's pushes. Return whether more are likely to wait."""
@@ -80,82 +85,91 @@ class Intake:
         return bool(taken and taken.is_full)
 
     def _queue(self, app: App, taken: PushBatch) -> None:
-        cleaners = app.token_cleaners
-        if elsewhere := self._runtime.providers_elsewhere(app) - app.providers.keys():
-            cleaners = token_cleaners(
-                self._runtime.settings, app.name, [*app.providers, *elsewhere]
-            )
-        sound, rejections = _read_all(taken.entries, cleaners)
-        try:
-            gate.admit_pushes(app.shard, (each.push.message for each in sound))
-        except ConflictError as error:
-            sound, rejections = _read_all(taken.entries, cleaners, gate_refusal=error)
-        named = [str(each.push.id) for each in sound if each.push.id is not None]
-        used = pushes.used_ids(app.shard, named, taken.now_ms)
-        fresh, ids, repeats = [], [], []
-        for each in sound:
-            if each.push.id is None:
-                fresh.append(each)
-            elif (name := str(each.push.id)) not in used:
-                used.add(name)
-                ids.append(name)
-                fresh.append(each)
-            else:
-                repeats.append(name)
-
-        sender = self._runtime.sender
-        rows, look_ups = _as_page([each.push for each in fresh]), LiveLookUps(app.shard, URGENT_RUN)
-        page = feed_page(rows, None, cleaners, look_ups, taken.now_ms, sender.batch_size)
-        page.pushes = {number: _message(each, taken.now_ms) for number, each in enumerate(fresh)}
-        page.jobs = [_with_messages(queued, page.pushes) for queued in page.jobs]
-        if not pushes.commit(app.shard, taken, page, ids, rejections, sender.retention.ms):
+        runtime, sender = self._runtime, self._runtime.sender
+        sound, malformed = _read_all(app, taken, cleaners_of_all_daemons(runtime, app))
+        sound, refused = _admit(app, sound, sender.max_queued)
+        batch, rejections = _sort(app, sound, taken.now_ms), malformed + refused
+        page = page_of(runtime, app, batch.due, taken.now_ms)
+        effects = pushes.Effects(page, batch.changes, batch.ids, rejections, batch.devices)
+        if not pushes.commit(app.shard, taken, effects, sender.retention.ms):
             return
         app.meters.count_endings(page.endings)
         self._on_queued()
+        if batch.changes:
+            self._releaser.wake(app)
         log_skipped(app.name, URGENT_RUN, page.endings)
         for rejection in rejections[:_LOGGED]:
             log.warning(
                 "push.rejected", app=app.name, reason=rejection.reason, in_batch=len(rejections)
             )
-        if repeats:
+        if repeats := batch.repeats:
             log.info(
                 "push.repeated", app=app.name, pushes=len(repeats), first_ids=repeats[:_LOGGED]
             )
 
 
 def _read_all(
-    entries: Sequence[bytes], cleaners: TokenCleaners, gate_refusal: InputError | None = None
-) -> tuple[list[CheckedPush], list[Rejection]]:
+    app: App, taken: PushBatch, cleaners: TokenCleaners
+) -> tuple[list[_Entry], list[Rejection]]:
     sound, rejections = [], []
-    for entry in entries:
+    for text in taken.entries:
         try:
-            is_checked = entry.startswith(CHECKED_MARK)
-            read = unpack_checked(entry) if is_checked else CheckedPush(read_push(entry, cleaners))
-            if gate_refusal and needs_of_message(read.push.message):
-                raise gate_refusal
-            sound.append(read)
+            if checked := unpack_checked(text):
+                sound.append(_Entry(text, checked.push, checked.gorush, is_checked=True))
+            elif text != DROPPED:
+                if isinstance(read := parse_entry(text), UrgentPush):
+                    read = app.push_checker.check(read, taken.now_ms, cleaners)
+                sound.append(_Entry(text, read))
         except InputError as error:
-            rejections.append(Rejection(entry, str(error)[:500]))
+            rejections.append(Rejection(text, str(error)[:500]))
         except Exception as error:  # noqa: BLE001 (one entry must not stop the list for good)
-            rejections.append(Rejection(entry, f"the push cannot be read: {type(error).__name__}."))
+            rejections.append(Rejection(text, f"the push cannot be read: {type(error).__name__}."))
     return sound, rejections
 
 
-def _as_page(fresh: Sequence[UrgentPush]) -> Page:
-    rows: list[tuple[Any, ...]] = [
-        (push.id if d.id is None else d.id, d.user_id, d.token, d.platform, d.registered_at, number)
-        for number, push in enumerate(fresh)
-        for d in push.devices
-    ]
-    return Page({name: [row[at] for row in rows] for at, name in enumerate(_COLUMNS)})
+def _admit(app: App, sound: list[_Entry], max_bytes: float) -> tuple[list[_Entry], list[Rejection]]:
+    """Reject the pushes that an older daemon would misread, or that have no room to wait."""
+    found = [each.content for each in sound if isinstance(each.content, UrgentPush)]
+    too_old = None
+    try:
+        gate.admit_pushes(app.shard, found)
+    except ConflictError as error:
+        too_old = error
+    room = waiting.room(app.shard, max_bytes) if any(push.waits for push in found) else None
+    admitted, rejections = [], []
+    for each in sound:
+        refusal: Exception | None = None
+        if isinstance(push := each.content, UrgentPush):
+            if too_old and needs_of_push(push):
+                refusal = too_old
+            elif room and not each.is_checked:  # HTTP has checked the room, and promised to send.
+                refusal = room.refusal(push)
+        if refusal:
+            rejections.append(Rejection(each.text, str(refusal)[:500]))
+        else:
+            admitted.append(each)
+    return admitted, rejections
 
 
-def _message(checked: CheckedPush, now_ms: int) -> UrgentMessage:
-    message, ends_ms = encode_message(checked.push.message), checked.push.ends_ms(now_ms)
-    return UrgentMessage(message, secrets.token_hex(8), ends_ms, checked.gorush)
-
-
-def _with_messages(queued: Queued, messages: dict[int, UrgentMessage]) -> Queued:
-    own = {number: messages[number] for number in queued.job.devices.push_numbers}
-    ends_ms = max(each.ends_ms for each in own.values())
-    return queued._replace(job=replace(queued.job, pushes=own), ends_ms=ends_ms)
+def _sort(app: App, sound: list[_Entry], now_ms: int) -> _Sorted:
+    found = (each.content.id for each in sound if isinstance(each.content, UrgentPush))
+    used = pushes.used_ids(app.shard, [str(id) for id in found if id is not None], now_ms)
+    batch = _Sorted()
+    for _, push, gorush, _ in sound:
+        if isinstance(push, Cancel):
+            batch.changes.append(push)
+            continue
+        batch.devices += push.size
+        if push.id is not None:
+            if (name := str(push.id)) in used:
+                batch.repeats.append(name)
+                continue
+            used.add(name)
+            batch.ids.append(name)
+        if push.waits:
+            due_ms = push.due_ms(now_ms)
+            batch.changes.append(WaitingPush.new(push, due_ms, push.ends_ms(due_ms)))
+        else:
+            collapse_id, ends_ms = secrets.token_hex(8), push.ends_ms(now_ms)
+            batch.due.append(Addressed(push, push.devices, collapse_id, ends_ms, gorush))
+    return batch

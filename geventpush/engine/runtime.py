@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from geventpush.audience.recheck import Rechecker
 from geventpush.audience.users import UserDevices, read_users_query
 from geventpush.engine.meters import Meters
+from geventpush.engine.push_checks import PushChecker
 from geventpush.logs import Outage
 from geventpush.model.categories import Categories, read_categories
 from geventpush.model.cooperative import give_way
@@ -43,6 +44,7 @@ class App:
     """By the name of their database. All apps share them."""
     users: UserDevices | None
     """The reader of `users.sql`, if the settings have that. All apps share it."""
+    push_checker: PushChecker
 
 
 class Runtime:
@@ -79,8 +81,9 @@ class Runtime:
                 for kind in provider_types(settings, name)
             }
             cleaners = token_cleaners(settings, name, providers)
+            checker = PushChecker(settings, name)
             apps[name] = App(
-                name, shard, providers, cleaners, meters, categories, recheckers, users
+                name, shard, providers, cleaners, meters, categories, recheckers, users, checker
             )
         self.close()
         self.settings, self.sender, self.apps, self.databases = settings, sender, apps, databases

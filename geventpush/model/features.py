@@ -6,6 +6,7 @@ run of an app, call `store.gate.require` before storing anything of it.
 
 from geventpush.model.message import Message
 from geventpush.model.run import Plan
+from geventpush.model.urgent import UrgentPush, is_for_people
 
 PEOPLE = "people"
 """Opt-outs, categories, rechecks, and pushes by user or for later."""
@@ -19,6 +20,10 @@ def needs_of(plan: Plan) -> list[str]:
     if plan.category or plan.recheck:
         needs.add(PEOPLE)
     return sorted(needs)
+
+
+def needs_of_push(push: UrgentPush) -> set[str]:
+    return needs_of_message(push.message) | ({PEOPLE} if is_for_people(push) else set())
 
 
 def needs_of_message(message: Message) -> set[str]:

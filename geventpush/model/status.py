@@ -51,6 +51,7 @@ class Status(TypedDict):
     ended_at: str | None
     waiting_until: str | None
     deferred_until: str | None
+    waiting_pushes: int
     cron_state: str | None
     next_run: str | None
 
@@ -121,6 +122,8 @@ class RunStatus(Struct, frozen=True):
     """Its distinct users, once it has ended and `operations.user_counts` has counted them."""
     accepted_users: int | None = None
     """Those of its users who have at least one accepted device."""
+    waiting_pushes: int = 0
+    """For the urgent run: how many pushes wait for their time or a look-up. None is in `total`."""
 
     @property
     def is_cron(self) -> bool:
@@ -184,6 +187,7 @@ class RunStatus(Struct, frozen=True):
             **{
                 key: iso(at) if isinstance(at, int) and at else None for key, at in instants.items()
             },
+            "waiting_pushes": self.waiting_pushes,
             "cron_state": self.cron and self.cron.state.value,
         }
         return cast("Status", fields)

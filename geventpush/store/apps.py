@@ -41,6 +41,7 @@ def describe_if_stranded(shard: Shard) -> str | None:
     unended = [s for s in progress.statuses(shard, runs.open_ids(shard)) if not s.is_over]
     campaigns = sum(s.is_live and not s.is_urgent for s in unended)
     urgent = pushes.length(shard, shard.keys.push_list)
+    urgent += shard.command("hlen", shard.keys.waiting)
     urgent += sum(status.pending for status in unended if status.is_urgent)
     if not (campaigns or urgent):
         return None

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from geventpush.errors import ConflictError
 from geventpush.logs import log
-from geventpush.model.features import FEATURES, needs_of, needs_of_message
-from geventpush.model.message import Message
+from geventpush.model.features import FEATURES, needs_of, needs_of_push
 from geventpush.model.run import Plan
 from geventpush.model.status import DaemonFacts
+from geventpush.model.urgent import UrgentPush
 from geventpush.store import daemons
 from geventpush.store.keys import GATED_FORMAT
 from geventpush.store.shard import Shard
@@ -40,12 +40,12 @@ def admit(shard: Shard, plan: Plan) -> Plan:
     return replace(plan, needs=needs)
 
 
-def admit_pushes(shard: Shard, messages: Iterable[Message]) -> None:
+def admit_pushes(shard: Shard, pushes: Iterable[UrgentPush]) -> None:
     """Call this before queueing urgent pushes. Refuses as `require` does.
 
     All of an app's pushes share one run, so a feature that one uses is required of every daemon.
     """
-    needs = sorted(set[str]().union(*map(needs_of_message, messages)))
+    needs = sorted(set[str]().union(*map(needs_of_push, pushes)))
     if needs and not all(shard.command("smismember", shard.keys.needs, needs)):
         require(shard, needs)
 

@@ -39,6 +39,24 @@ class RedisKeys:
         self.push_ids = f"{prefix}:push_ids"
         """Sorted set: the ids of urgent pushes, by when they may be used again (24 hours).
         Capped."""
+        self.waiting = f"{prefix}:waiting"
+        """Hash: a waiting push's id to the WaitingPush, as JSON. Until it is due and looked up, or
+        cancelled, or expired: 60 days at most. Capped by count and by bytes."""
+        self.waiting_keys = f"{prefix}:waiting:keys"
+        """Hash: the digest of a waiting push's `key` to its id. As long as that push waits."""
+        self.due_devices = f"{prefix}:waiting:devices"
+        """Sorted set: the ids of waiting pushes that list their devices, by when to take them
+        next. As long as they wait. The next five are alike, for the other kinds of push."""
+        self.due_users = f"{prefix}:waiting:users"
+        self.due_segment = f"{prefix}:waiting:segment"
+        self.due_devices_keyed = f"{prefix}:waiting:devices:keyed"
+        self.due_users_keyed = f"{prefix}:waiting:users:keyed"
+        self.due_segment_keyed = f"{prefix}:waiting:segment:keyed"
+        self.waiting_trouble = f"{prefix}:waiting:trouble"
+        """String: why pushes that are due cannot be looked up. Expires in a few seconds."""
+        self.released_keys = f"{prefix}:released_keys"
+        """Sorted set: the digests of the keys of pushes that no longer wait, by when they are
+        forgotten (7 days). Capped."""
         self.receipts = f"{prefix}:receipts"
         """Stream: outcomes for the HTTP requests that wait for them. Two minutes' worth."""
         self.feedback = f"{prefix}:feedback"

@@ -47,6 +47,11 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
     outages = {"database": fields["feed_trouble"]} if "feed_trouble" in fields else {}
     if number("pending") and now_ms < number("rests_until") + _REST_SHOWN_MS:
         outages[fields["rests_for"]] = fields["rest_reason"]
+    waiting_pushes = 0
+    if "is_urgent" in fields:
+        reads = [("hlen", shard.keys.waiting), ("get", shard.keys.waiting_trouble)]
+        waiting_pushes, stuck = shard.pipeline(reads)
+        outages |= {"database": stuck.decode()} if stuck and waiting_pushes else {}
     moves, dues, lanes = [], [], {}
     for name in fields["providers"].split(","):
         if number(f"{name}.pending"):
@@ -95,6 +100,7 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
         cron=cron if "cron_moment" in fields else None,
         users=number("users") if "users" in fields else None,
         accepted_users=number("accepted_users") if "users" in fields else None,
+        waiting_pushes=waiting_pushes,
     )
 
 

@@ -9,7 +9,8 @@ from geventpush.errors import BacklogError, UnreachableError
 from geventpush.model.gorush import GorushReport
 from geventpush.model.pages import FedPage
 from geventpush.model.timestamps import iso
-from geventpush.model.urgent import MAX_ENTRY_BYTES, URGENT_RUN
+from geventpush.model.urgent import MAX_ENTRY_BYTES, URGENT_RUN, Cancel
+from geventpush.model.waiting import WaitingPush, digest_key
 from geventpush.store import gorush
 from geventpush.store.pages import pack_rows
 from geventpush.store.shard import Shard, new_token
@@ -50,6 +51,24 @@ class PushBatch:
 class Rejection:
     entry: bytes
     reason: str
+
+    def pack(self, now_ms: int) -> bytes:
+        """Return it as the list of rejected pushes shows it."""
+        entry = self.entry[:MAX_REJECTED_BYTES].decode(errors="replace")
+        return msgspec.json.encode({"time": iso(now_ms), "reason": self.reason, "entry": entry})
+
+
+@dataclass(frozen=True, slots=True)
+class Effects:
+    """All that a batch does."""
+
+    page: FedPage
+    changes: Sequence[WaitingPush | Cancel]
+    """What it does to the waiting pushes, in order."""
+    ids: Sequence[str]
+    rejections: Sequence[Rejection]
+    devices: int
+    """How many devices leave the list's share of the backlog."""
 
 
 def add(
@@ -102,35 +121,38 @@ def used_ids(shard: Shard, ids: list[str], now_ms: int) -> set[str]:
     return {name for name, end in zip(ids, ends, strict=True) if end and end > now_ms}
 
 
-def commit(
-    shard: Shard,
-    taken: PushBatch,
-    page: FedPage,
-    ids: Sequence[str],
-    rejections: Sequence[Rejection],
-    retention_ms: int,
-) -> bool:
-    """Replace the batch with its jobs and rejections. False if another daemon came first."""
-    rows = pack_rows(shard, URGENT_RUN, page, taken.now_ms, revision=1)
+def commit(shard: Shard, taken: PushBatch, effects: Effects, retention_ms: int) -> bool:
+    """Replace the batch with its effects. False if another daemon came first, or it was edited."""
+    rows = pack_rows(shard, URGENT_RUN, effects.page, taken.now_ms, revision=1)
+    changes, records = pack_changes(effects.changes)
     args = {
         **rows.args,
         "step": taken.step,
         "token": new_token(),
-        "ids": ids,
-        "rejected": len(rejections),
+        "changes": changes,
+        "ids": effects.ids,
+        "devices": effects.devices,
+        "rejected": len(effects.rejections),
         "retention_ms": retention_ms,
-        "report": gorush.pack(gorush.report_on_page(page)),
+        "report": gorush.pack(gorush.report_on_page(effects.page)),
     }
-    set_aside = (
-        {
-            "time": iso(taken.now_ms),
-            "reason": rejection.reason,
-            "entry": rejection.entry[:MAX_REJECTED_BYTES].decode(errors="replace"),
-        }
-        for rejection in rejections
-    )
-    blobs = [*rows.blobs, *map(msgspec.json.encode, set_aside)]
+    blobs = [*records, *rows.blobs, *(each.pack(taken.now_ms) for each in effects.rejections)]
     return bool(shard.script("commit_pushes", args, blobs=blobs, more_keys=rows.lanes))
+
+
+def pack_changes(
+    changes: Sequence[WaitingPush | Cancel],
+) -> tuple[list[dict[str, object]], list[bytes]]:
+    """Return the changes and their blobs, as `apply_changes` of lua/lib_waiting.lua takes them."""
+    packed: list[dict[str, object]] = []
+    records = []
+    for each in changes:
+        if isinstance(each, Cancel):
+            packed.append({"digest": digest_key(each.cancel)})
+        else:
+            packed.append({"id": each.id, "due": each.due_ms, "digest": each.key_digest or False})
+            records.append(msgspec.json.encode(each))
+    return packed, records
 
 
 def check_list(shard: Shard) -> None:

@@ -3,14 +3,11 @@
 A handler's name, docstring and annotations become its entry in the OpenAPI document.
 """
 
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 from geventpush.documents import Table, convert
-from geventpush.engine.intake import read_push
-from geventpush.engine.runtime import App
 from geventpush.errors import InputError, NotFoundError
 from geventpush.model.campaign import (
     Campaign,
@@ -23,17 +20,13 @@ from geventpush.model.message import Message
 from geventpush.model.sections import to_written
 from geventpush.model.status import DaemonFacts, RunStatus, Status
 from geventpush.model.timestamps import epoch_ms
-from geventpush.model.urgent import MAX_ENTRY_BYTES, CheckedPush, UrgentPush
+from geventpush.model.urgent import MAX_ENTRY_BYTES
 from geventpush.operations import control, paging, planning, tokens
 from geventpush.operations.results import DeviceResult, Filter
 from geventpush.operations.retry import retry
 from geventpush.operations.submit import queue
 from geventpush.operations.user_counts import with_user_counts
-from geventpush.pipeline.feed import platform_name
-from geventpush.pipeline.render import check_sendable
-from geventpush.providers import provider_type
-from geventpush.providers.base import InvalidTokenError
-from geventpush.store import gate, runs
+from geventpush.store import runs
 from geventpush.store.timeline import Timeline, timeline
 from geventpush.web import schemas
 from geventpush.web.routing import BODY, Body, Call, Route, read_cursor, write_cursor
@@ -42,10 +35,8 @@ from geventpush.web.schemas import AppQuery, Listing
 Handler = TypeVar("Handler", bound=Callable[[Call[Any]], object])
 
 ROUTES: list[Route] = []
-_MOST_WARNINGS = 10
 _DEVICE = {"platform": "apns", "token": "0a1b2c3d", "user_id": 42}
 _CAMPAIGN = {"id": "sale", "audience": {"devices": [_DEVICE]}, "message": {"title": "Sale"}}
-_PUSH = {"id": "order-7", "devices": [_DEVICE], "message": {"body": "Your order has left."}}
 
 
 def route(
@@ -167,36 +158,6 @@ def read_message(call: Call[AppQuery]) -> Message:
 
 def _latest(call: Call[Any]) -> RunStatus:
     return call.context.workspace().latest(call.id, call.query.app)
-
-
-@route("POST", "/pushes", Body(UrgentPush, _PUSH, MAX_ENTRY_BYTES), (202,))
-def push(call: Call[AppQuery]) -> schemas.Stored:
-    """Queue an urgent push. One with the `id` of another in the last 24 hours is not sent."""
-    context, shard = call.context, call.context.shard(call.query.app)
-    app = context.runtime.apps[shard.app]
-    checked = call.compute(lambda: read_push(call.body, app.token_cleaners))
-    check_sendable(checked.message, [type(provider) for provider in app.providers.values()])
-    gate.admit_pushes(shard, [checked.message])
-    warnings = list(islice(_skip_warnings(checked, app), _MOST_WARNINGS))
-    count, entry = len(checked.devices), CheckedPush(checked).pack()
-    backlog = context.batcher.add(shard, [entry], count, context.http.max_backlog)
-    return schemas.Stored(checked.id, count, backlog, warnings)
-
-
-def _skip_warnings(checked: UrgentPush, app: App) -> Iterator[str]:
-    """Yield a sentence for each device that will be skipped, saying why."""
-    rules = app.token_cleaners
-    for number, device in enumerate(checked.devices):
-        if (name := platform_name(device.platform, rules)) is None or name not in rules:
-            yield f"`devices[{number}].platform` is none of the app's: {', '.join(rules)}."
-            continue
-        if reason := provider_type(name).skip_reason(checked.message):
-            yield f"`devices[{number}]`: {reason}."
-            continue
-        try:
-            rules[name](device.token)
-        except InvalidTokenError as error:
-            yield f"`devices[{number}].token`: {error}."
 
 
 @route("GET", "/results")

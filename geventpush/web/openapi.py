@@ -4,7 +4,9 @@ import inspect
 import re
 from collections.abc import Sequence
 from http import HTTPStatus
-from typing import Any, get_type_hints
+from itertools import chain, islice
+from types import UnionType
+from typing import Any, get_args, get_type_hints
 
 import msgspec
 
@@ -23,12 +25,13 @@ _QUANTITIES: dict[type, Table] = {
     Rate: {"type": "string", "examples": ["500/s", "600000/min", "unlimited"]},
 }
 _RUN_ID = {"description": "A run or a campaign.", "example": "sale"}
+_KEY = {"description": "The `key` of a push.", "example": "cart-42"}
 _USER_ID = {"description": "A `user_id`, or the token of a row that has none.", "example": "42"}
 _REFUSALS = {
     400: "Something must change; `field` says what.",
     401: "No key, or a wrong one.",
     403: "From a page of another site, or under a host name that is not allowed.",
-    404: "There is no such campaign.",
+    404: "There is no such campaign, or no push waits under the key.",
     408: "The request came too slowly.",
     409: "The id has other content, the run is in no state for this, or a daemon is too old.",
     413: "The body is over a limit.",
@@ -82,18 +85,23 @@ def _add_plugin_sections(keys: Table) -> dict[str, Table]:
 
 
 def _schemas(shapes: list[Any], prefix: str = "") -> tuple[Sequence[Table], dict[str, Table]]:
-    return msgspec.json.schema_components(
-        shapes,
+    # msgspec refuses a union of several structs, so each of them is described alone.
+    options = [get_args(shape) if isinstance(shape, UnionType) else [shape] for shape in shapes]
+    flat, components = msgspec.json.schema_components(
+        list(chain.from_iterable(options)),
         schema_hook=lambda kind: dict(_QUANTITIES.get(kind, {})),
         ref_template=_REFERENCE.format(name=prefix + "{name}"),
     )
+    rest = iter(flat)
+    groups = [list(islice(rest, len(each))) for each in options]
+    return [group[0] if len(group) == 1 else {"anyOf": group} for group in groups], components
 
 
 def _operation(route: Route, body: Table, reply: Table, query: Table) -> Table:
     summary, _, rest = (inspect.getdoc(route.handler) or "").partition(". ")
     parameters = [
         {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-        | (_USER_ID if "/users/" in route.path else _RUN_ID)
+        | (_KEY if name == "key" else _USER_ID if "/users/" in route.path else _RUN_ID)
         for name in re.findall(r"{(\w+)}", route.path)
     ]
     # A query string has no null, so only the first type of `X | None` is shown.
@@ -125,7 +133,7 @@ def _operation(route: Route, body: Table, reply: Table, query: Table) -> Table:
 def _can_end_in(route: Route, status: int) -> bool:
     """Whether the route can answer with this error status."""
     return {
-        404: "{id}" in route.path or "campaign" in route.query.__struct_fields__,
+        404: "{" in route.path or "campaign" in route.query.__struct_fields__,
         409: route.method != "GET"
         and any(part in route.path for part in ("/campaigns", "/pushes", "/users")),
         413: route.body is not None,

@@ -57,6 +57,11 @@ class Route:
     statuses: tuple[int, ...]
     """The statuses of success, with the usual one first."""
 
+    @property
+    def template(self) -> str:
+        """The path as Falcon takes it. A push's key arrives as `id`, and may have slashes."""
+        return self.path.replace("{key}", "{id:path}")
+
     def serve(
         self, context: WebContext, request: falcon.Request, response: falcon.Response, id: str = ""
     ) -> None:

@@ -8,7 +8,6 @@ from typing import Annotated, Generic, TypeVar
 
 from msgspec import Meta, Struct
 
-from geventpush.model.devices import Cell
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import Status
 
@@ -56,18 +55,6 @@ class Listing(Struct, Generic[T]):
 class Submitted(Status):
     """The run, with warnings about what looks wrong in its first rows."""
 
-    warnings: list[str]
-
-
-class Stored(Struct):
-    """A queued push.
-
-    `backlog` is how many urgent devices wait. `warnings` name the devices that will be skipped.
-    """
-
-    id: Cell
-    devices: int
-    backlog: int
     warnings: list[str]
 
 

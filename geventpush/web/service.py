@@ -10,7 +10,7 @@ import gevent
 import msgspec
 
 from geventpush import open_files
-from geventpush.web import access, api, metrics, openapi, problems, users
+from geventpush.web import access, api, metrics, openapi, problems, pushes, users
 from geventpush.web.context import WebContext
 from geventpush.web.gorush import gateway
 from geventpush.web.gorush.feedback import FeedbackHook
@@ -18,7 +18,7 @@ from geventpush.web.problems import RefusalError
 from geventpush.web.routing import Responder, add_routes
 from geventpush.web.server import HttpServer
 
-ROUTES = [*api.ROUTES, *users.ROUTES]
+ROUTES = [*api.ROUTES, *pushes.ROUTES, *users.ROUTES]
 _FINISH_S = 3
 _MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 _CONTENT_SECURITY_POLICY = (
@@ -84,7 +84,7 @@ class WebService:
 
     def _responders(self) -> Iterator[tuple[str, str, Responder]]:
         for route in ROUTES:
-            yield route.method, route.path, partial(route.serve, self._context)
+            yield route.method, route.template, partial(route.serve, self._context)
         yield from self._gateway.responders()
         yield "GET", "/healthz", self._check_health
         yield "GET", "/readyz", partial(self._check_redis, any)

@@ -72,7 +72,9 @@ def test_numbers_outside_the_message_have_bounds_too():
         parse_campaign(BASIC | {"rate": f"0.{'0' * 300}1/s"}, "")
     with pytest.raises(ValueError, match="too large"):
         Size.parse("999999999999TB")
-    relayed = UrgentPush([Device("apns", "0a")], Message(apns={"aps": {"badge": HUGE}}))
+    relayed = UrgentPush(
+        devices=[Device("apns", "0a")], message=Message(apns={"aps": {"badge": HUGE}})
+    )
     with pytest.raises(InputError, match="over 100 digits"):
         CheckedPush(relayed, GorushMeta()).pack()
 

@@ -31,7 +31,7 @@ def test_a_queued_message_that_cannot_be_built_fails_alone(site, sandbox):
         Message("Hi", apns={"headers": {"apns-topic": "x" * 100_000}}),
     ]
     for number, message in enumerate([*good[:10], *bad, *good[10:]]):
-        push = UrgentPush([Device("apns", token_of(number, "apns"))], message)
+        push = UrgentPush(devices=[Device("apns", token_of(number, "apns"))], message=message)
         site.redis.client.rpush(PUSH_LIST, CheckedPush(push).pack())
     site.send(sandbox.devices(3, ["apns"]))
     run = "geventpush:{shop}:run:sale"

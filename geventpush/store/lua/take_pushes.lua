@@ -15,5 +15,7 @@ if redis.call('EXISTS', key.intake) == 0 then
     bytes = bytes + #entry
   end
   redis.call('HSET', key.meta, 'intake_step', args.token)
+  -- This count gives each entry a number that does not change as the list moves up.
+  redis.call('HINCRBY', key.meta, 'taken_entries', redis.call('LLEN', key.intake))
 end
 return {redis.call('HGET', key.meta, 'intake_step'), now, redis.call('LRANGE', key.intake, 0, -1)}

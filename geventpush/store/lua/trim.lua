@@ -18,6 +18,7 @@ local removed = remove_until(key.results, now - args.retention_ms)
   + remove_until(key.dead_since, now - args.dead_retention_ms, key.dead)
   + remove_until(key.fingerprint_ends, now, key.fingerprints)
   + remove_until(key.push_ids, now)
+  + remove_until(key.released_keys, now)
   + remove_until(key.opt_outs, now)
 
 local oldest, ended_at = unpack(redis.call('ZRANGE', key.ended_runs, 0, 0, 'WITHSCORES'))

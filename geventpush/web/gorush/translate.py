@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from geventpush.engine.intake import check_fit
+from geventpush.engine.push_checks import check_fit
 from geventpush.engine.runtime import App, Runtime
 from geventpush.errors import InputError
 from geventpush.model.devices import GorushMeta, Target
@@ -130,7 +130,7 @@ def _pack(delivery: Delivery, message: Message) -> None:
         devices = [Device(delivery.platform, token, label) for token in tokens]
         delivery.devices += len(devices)
         for start in range(0, len(devices), _DEVICES_PER_ENTRY):
-            push = UrgentPush(devices[start : start + _DEVICES_PER_ENTRY], message)
+            push = UrgentPush(devices=devices[start : start + _DEVICES_PER_ENTRY], message=message)
             spellings = {
                 each.token: given
                 for each in push.devices

@@ -1,0 +1,102 @@
+"""Checks an urgent push against the settings, alike for `push_list`, HTTP and the client.
+
+Nothing here connects to a database, so a push is taken even while that is away.
+"""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from geventpush.audience.segment import in_a_push
+from geventpush.audience.users import no_users_query
+from geventpush.errors import InputError, blaming
+from geventpush.model.categories import Categories, read_categories
+from geventpush.model.message import Message
+from geventpush.model.push_languages import Translations
+from geventpush.model.run import Query
+from geventpush.model.urgent import UrgentPush
+from geventpush.pipeline.feed import platform_name
+from geventpush.providers import TokenCleaners, installed, provider_type, working_types
+from geventpush.providers.base import Provider
+from geventpush.settings import Settings
+from geventpush.sql.connecting import dialect_of
+from geventpush.sql.text import as_subquery
+
+
+class PushChecker:
+    """For one app. It reads a section of the settings only when a push needs it."""
+
+    def __init__(self, settings: Settings, app: str) -> None:
+        self._settings = settings
+        self._app = app
+        self._segments: dict[str, tuple[Query, str]] = {}
+
+    def check(
+        self, push: UrgentPush, now_ms: int, cleaners: TokenCleaners | None = None
+    ) -> UrgentPush:
+        """Return the push with the settings' spelling of its category, or raise InputError."""
+        if push.is_timed:
+            push.check_times(now_ms)
+        if push.category is not None:
+            push = replace(push, category=self._categories.choose(push.category))
+        if push.users and not self._settings.raw("users", "sql"):
+            raise no_users_query("users")
+        if push.segment is not None:
+            self._check_params(push.segment, push)
+        kinds = self._kinds_for(push, cleaners)
+        for message in _versions(push.message):
+            for kind in kinds:
+                check_fit(message, kind)
+        return push
+
+    def segment(self, name: str) -> Query:
+        """Return the segment's database and SQL, without parameters."""
+        return self._segment(name)[0]
+
+    def _kinds_for(self, push: UrgentPush, cleaners: TokenCleaners | None) -> list[type[Provider]]:
+        """The providers that must be able to send it: its devices', or else all of the app's."""
+        if not push.devices:
+            return [kind for kind in self._kinds if not kind.skip_reason(push.message)]
+        names = {platform_name(device.platform, cleaners) for device in push.devices}
+        return [provider_type(name) for name in names if name in installed()]
+
+    def _check_params(self, name: str, push: UrgentPush) -> None:
+        query, dialect = self._segment(name)
+        try:
+            as_subquery(dialect, query.sql, push.params)
+        except InputError as error:
+            raise InputError(f"The segment `{name}`: {in_a_push(error)}", "params") from None
+
+    def _segment(self, name: str) -> tuple[Query, str]:
+        if name not in self._segments:
+            segment = self._settings.segment(name)
+            database = self._settings.choose_database(segment.database)
+            try:
+                dialect = dialect_of(self._settings, database)
+            except InputError:  # A client's host may lack the variable that holds the URL.
+                dialect = "sqlite"
+            self._segments[name] = Query(database, segment.sql, {}), dialect
+        return self._segments[name]
+
+    @cached_property
+    def _categories(self) -> Categories:
+        return read_categories(self._settings)
+
+    @cached_property
+    def _kinds(self) -> list[type[Provider]]:
+        return [kind for kind in working_types() if kind.name in self._settings.apps[self._app]]
+
+
+def check_fit(message: Message, kind: type[Provider]) -> None:
+    with blaming("message"):
+        kind.check_message(message)
+        measured, limit = kind.measure(message)
+        kind.check_size(len(measured), limit)
+
+
+def _versions(message: Message) -> Iterable[Message]:
+    if not message.languages:
+        return [message]
+    translations = Translations(message)
+    return map(translations.message, translations.tags)
