@@ -29,6 +29,7 @@ _LENGTH_IN_BYTES = {
     "mysql": "octet_length({})",
     "postgresql": "octet_length(CAST({} AS TEXT))",
 }
+_NARROW = frozenset([*KNOWN, "language", "timezone"])
 _HEX = re.compile(r"(?:[0-9a-f]{2})+")
 _SORT_IN_PLAN = re.compile(r"Sort  \(|TEMP B-TREE FOR ORDER BY")
 """How PostgreSQL and SQLite name a sort that no index serves."""
@@ -158,7 +159,7 @@ class SqlAudience:
     def _rows_that_fit(self, condition: str, values: Sequence[object]) -> int:
         """Return how many rows the next page may have, by having the database measure them.
 
-        A query with only the known columns is no longer measured once a full page of it has fitted.
+        A query with only narrow columns is no longer measured once a full page of it has fitted.
         """
         if not self._may_be_wide:
             return PAGE_ROWS
@@ -172,7 +173,7 @@ class SqlAudience:
             self._wide.discard(self)
         # Measuring reads the rows, so it looks only a little further than the last page reached.
         self._rows_to_measure = min(PAGE_ROWS, 2 * most)
-        self._may_be_wide = most < PAGE_ROWS or len(self.names) > self._known
+        self._may_be_wide = most < PAGE_ROWS or not _NARROW.issuperset(self.names)
         return most
 
     def _measure(self, condition: str, values: Sequence[object], order: str, limit: int) -> _Sizes:

@@ -4,6 +4,7 @@ These structs are stored in Redis as MessagePack maps: a field may be added with
 but none may be renamed or change its meaning.
 """
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import repeat, zip_longest
@@ -106,7 +107,7 @@ class Devices(Struct, omit_defaults=True):
         return Devices(
             picked(self.ids, positions),
             picked(self.user_ids, positions),
-            b"".join(map(self.digest, positions)) if self.digests else b"",
+            array("Q", picked(array("Q", self.digests).tolist(), positions)).tobytes(),
             picked(self.tokens, positions),
             picked(self.registered_at, positions),
             {name: picked(cells, positions) for name, cells in self.others.items()},

@@ -57,23 +57,18 @@ def quiet_from(devices: Devices, context: SendContext) -> list[int] | None:
 
 def with_short_ttls(batch: Batch, starts: Sequence[int], now_ms: int) -> Batch:
     """Cut each ttl to end as quiet hours begin, so a phone that was off gets nothing in them."""
-    cut: dict[tuple[int, int], Envelope] = {}
 
     def shorten(envelope: Envelope, start_ms: int) -> Envelope:
         message, ttl = envelope.message, max((start_ms - now_ms - MARGIN_MS) // 1000, 1)
-        is_short = not start_ms or (message.ttl is not None and message.ttl <= ttl)
-        if not is_short:
-            envelope = dataclasses.replace(envelope, message=replace(message, ttl=ttl))
-        return envelope
+        if not start_ms or (message.ttl is not None and message.ttl <= ttl):
+            return envelope
+        return Envelope(replace(message, ttl=ttl), envelope.collapse_id, envelope.target)
 
-    if len(batch.envelopes) == len(set(starts)) == 1:
-        return dataclasses.replace(batch, envelopes=[shorten(batch.envelopes[0], starts[0])])
-    envelopes = []
-    for envelope, start_ms in zip(batch.for_each(lambda each: each), starts, strict=True):
-        if (key := (id(envelope), start_ms)) not in cut:
-            cut[key] = shorten(envelope, start_ms)
-        envelopes.append(cut[key])
-    return dataclasses.replace(batch, envelopes=envelopes)
+    if len(batch.envelopes) > 1:
+        return dataclasses.replace(batch, envelopes=list(map(shorten, batch.envelopes, starts)))
+    cut = {start_ms: shorten(batch.envelopes[0], start_ms) for start_ms in set(starts)}
+    envelopes = map(cut.__getitem__, starts) if len(cut) > 1 else cut.values()
+    return dataclasses.replace(batch, envelopes=list(envelopes))
 
 
 def _zone_cells(devices: Devices) -> list[object]:

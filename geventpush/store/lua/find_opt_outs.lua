@@ -1,16 +1,20 @@
 #!lua flags=no-writes
 -- Given: at (a time), category (optional), and a blob of user digests.
 -- Returns the positions of the users who are then opted out of everything, or of that category.
+local function ends_of(users, category)
+  if not (category and redis.call('HEXISTS', key.meta, 'opt_outs_of:' .. category) == 1) then return {} end
+  for i = 1, category == '' and 0 or #users do users[i] = users[i] .. category end
+  return redis.call('ZMSCORE', key.opt_outs, unpack(users))
+end
+
+local function holds(ends) return ends == 'inf' or tonumber(ends) > args.at end
+
 local found = {}
 in_batches(next_blob(), function(users, first)
-  local of_all, of_category = redis.call('ZMSCORE', key.opt_outs, unpack(users)), {}
-  if args.category then
-    for i, user in ipairs(users) do users[i] = user .. args.category end
-    of_category = redis.call('ZMSCORE', key.opt_outs, unpack(users))
-  end
-  local function holds(ends) return ends and (ends == 'inf' or tonumber(ends) > args.at) end
+  local of_all = ends_of(users, '')
+  local of_category = ends_of(users, args.category)
   for i = 1, #users do
-    if holds(of_all[i]) or holds(of_category[i]) then found[#found + 1] = first + i - 1 end
+    if of_all[i] and holds(of_all[i]) or of_category[i] and holds(of_category[i]) then found[#found + 1] = first + i - 1 end
   end
 end)
 return found

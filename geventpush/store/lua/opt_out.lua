@@ -7,4 +7,6 @@ in_batches(next_blob(), function(users)
   redis.call('ZADD', key.opt_outs, unpack(members))
 end)
 redis.call('HINCRBY', key.meta, 'opt_outs_version', 1)
+-- Look-ups pass over a category that nobody has ever opted out of.
+redis.call('HSET', key.meta, 'opt_outs_of:' .. args.category, 1)
 return 1
