@@ -16,7 +16,7 @@ from geventpush.units import Duration
 
 if TYPE_CHECKING:
     from geventpush.sandbox.server import Sandbox
-    from geventpush.sandbox.wire import Push
+    from geventpush.sandbox.wire import ReceivedPush
 
 _SHOWN_PER_S = 3
 
@@ -45,7 +45,7 @@ def sandbox(port: int, latency: str) -> None:
 
     latency_s = convert(latency, Duration, "--latency")
     with suppress(click.Abort), running_sandbox(port, latency_s) as server:
-        latest: deque[Push] = deque(maxlen=_SHOWN_PER_S)
+        latest: deque[ReceivedPush] = deque(maxlen=_SHOWN_PER_S)
         server.on_accept = latest.append
         say(f"# Good until this sandbox stops.\n{server.settings(providers=PROVIDERS)}")
         notice(

@@ -1,4 +1,4 @@
-"""What a provider's reply calls for, and how a device can end."""
+"""The outcomes in which a device can end, and the verdicts that providers give on replies."""
 
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
@@ -15,16 +15,18 @@ class Outcome(StrEnum):
 
 
 class Action(Enum):
+    """What a reply calls for. A provider chooses one, and the engine carries it out."""
+
     DEAD = auto()
     """The token is gone: retire it."""
     SUSPECT = auto()
-    """A bad token, or wrong settings: the two look the same."""
+    """The token is refused. Either it is bad or the settings are wrong, and the two look alike."""
     FAIL = auto()
     """The message is refused for good; the token may be fine."""
     RETRY = auto()
-    """A server fault, which may be this device's bad luck or everyone's."""
+    """The server has a fault, which may concern this one request or be an outage."""
     RETRY_THEN_HOLD = auto()
-    """Seen in outages and with wrong settings: a fault of the settings if it lasts."""
+    """Outages and wrong settings both cause this reply. Retry, and hold if it lasts."""
     DELAY = auto()
     """Too many messages for this one device."""
     THROTTLE = auto()
@@ -42,26 +44,26 @@ class Action(Enum):
     HOLD = auto()
     """A person must mend the settings."""
     RESEND = auto()
-    """Not processed: send it again on another connection. Never leaves a provider."""
+    """It was not processed: send it again on another connection. The engine never sees this."""
     RESEND_THEN_HOLD = auto()
-    """The same, once; a repeat is a fault of the settings. Never leaves a provider."""
+    """Like RESEND, but only once, and then HOLD. The engine never sees this."""
     REAUTH = auto()
-    """Renew the credential and send it again. Never leaves a provider."""
+    """Renew the credential and send it again, once. The engine never sees this."""
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """Anything but acceptance, which needs no object."""
+    """A provider's judgement on a device that was not accepted. An accepted one gets none."""
 
     action: Action
     reason: str = ""
-    """Short and from a small set, since it is counted: the provider's own code where it has one."""
+    """A short code, the provider's own if it has one. Reasons are counted, so they must be few."""
     detail: str = ""
     """The provider's or the network's words, for a person."""
     retry_after_s: float | None = None
     dead_since_ms: int | None = None
     if_common: Action | None = None
-    """HOLD or THROTTLE, for a reply that concerns one device unless many others get it too."""
+    """The action to take instead, HOLD or THROTTLE, if many devices get this same reply."""
     advised_delay_s: float = 0
     """The wait that the provider's manual asks for. `Retry-After` and `retry_delay` win."""
     has_left: bool = False
@@ -75,4 +77,4 @@ class Verdict:
 
 UNSENT = Verdict(Action.UNSENT)
 Verdicts = dict[int, Verdict]
-"""By position in the slice. A position that is absent was accepted."""
+"""Verdicts by the device's position in the batch. A position that is absent was accepted."""

@@ -1,4 +1,4 @@
-"""The providers, by the name of their settings section. Ours and plug-ins register alike."""
+"""Finds and opens providers by name. Built-in ones and plug-ins both register as entry points."""
 
 import inspect
 import re
@@ -22,7 +22,7 @@ _NAME = re.compile(r"[a-z][a-z0-9_]{0,31}")
 
 
 class TokenCleaners(dict[str, CleanToken]):
-    """How to read an app's rows: the rule for the tokens of each provider, and [platforms]."""
+    """The `clean_token` of each of an app's providers, by name, and the settings' [platforms]."""
 
     def __init__(self, rules: Mapping[str, CleanToken], mapped: Mapping[str, str]) -> None:
         super().__init__(rules)
@@ -31,7 +31,7 @@ class TokenCleaners(dict[str, CleanToken]):
 
 @cache
 def provider_type(name: str) -> type[Provider]:
-    """Loaded on first use, so that a broken plug-in troubles only those who use it."""
+    """Import a provider's class on first use, so that a broken plug-in troubles only its users."""
     entries = installed().get(name, [])
     if not entries:
         raise InputError(f"The provider `{name}` is not installed here. Install it with pip.")
@@ -54,6 +54,7 @@ def provider_type(name: str) -> type[Provider]:
 
 
 def working_types() -> list[type[Provider]]:
+    """The classes of all the installed providers that can be imported."""
     kinds = []
     for name in installed():
         with suppress(InputError):
@@ -62,7 +63,7 @@ def working_types() -> list[type[Provider]]:
 
 
 def provider_types(settings: Settings, app: str) -> list[type[Provider]]:
-    """Checks the keys of an app's sections, but reads no value and so needs no secret."""
+    """The classes of an app's providers. It checks their settings' keys, but needs no secret."""
     if not installed():
         raise InputError("geventpush finds no providers, not even its own. Install it with pip.")
     for name in settings.apps[app]:
@@ -91,7 +92,7 @@ def open_provider(
     share: ShareCredential,
     traffic: Traffic | None = None,
 ) -> Provider:
-    """Reads and checks its keys. Connections open on demand."""
+    """Create a provider from its settings, and read its key files. Connections open on demand."""
     options = settings.section(kind.options_type, "apps", app, kind.name)
     timeout = settings.sender.request_timeout
     context = ProviderContext(app, settings.resolve, timeout, share, traffic or Traffic())

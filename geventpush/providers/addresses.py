@@ -1,22 +1,22 @@
-"""Tokens that are one opaque word, and the topics and conditions that stand in for one."""
+"""Checks opaque tokens, as FCM and Huawei issue, and encodes a topic or a condition as a token."""
 
-import string
 from urllib.parse import quote, unquote
 
 from geventpush.model.devices import Target
 from geventpush.providers.base import MAX_TOKEN_LENGTH, InvalidTokenError
 
-# This bars only what would need escaping in JSON.
-_OPAQUE_BYTES = (
-    (string.ascii_letters + string.digits + string.punctuation).encode().translate(None, b'"\\')
-)
+# Printable ASCII, without the space and what would need escaping in JSON.
+_OPAQUE_BYTES = bytes(range(0x21, 0x7F)).translate(None, b'"\\')
+
+
+def are_spelled_with(tokens: list[str], alphabet: bytes, lengths: range) -> bool:
+    """Check a whole column at once, which is far faster than a pattern for each token."""
+    has_strays = "".join(tokens).encode().translate(None, alphabet)
+    return not has_strays and all(length in lengths for length in set(map(len, tokens)))
 
 
 def are_opaque(tokens: list[str]) -> bool:
-    lengths = set(map(len, tokens))
-    return all(0 < length <= MAX_TOKEN_LENGTH for length in lengths) and (
-        not "".join(tokens).encode().translate(None, _OPAQUE_BYTES)
-    )
+    return are_spelled_with(tokens, _OPAQUE_BYTES, range(1, MAX_TOKEN_LENGTH + 1))
 
 
 def clean_opaque_token(cell: str | bytes, what: str) -> str:
@@ -26,10 +26,10 @@ def clean_opaque_token(cell: str | bytes, what: str) -> str:
     return token
 
 
-def stand_in_token(target: Target, name: str) -> str:
-    """For a topic or a condition, which the books keep as if it were a device."""
+def target_as_token(target: Target, name: str) -> str:
+    """Encode a topic or a condition as a token, so that it is queued and counted as a device."""
     return f"{target}:{quote(name)}"
 
 
-def name_behind(stand_in: str) -> str:
-    return unquote(stand_in.partition(":")[2])
+def target_name(token: str) -> str:
+    return unquote(token.partition(":")[2])

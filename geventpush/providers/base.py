@@ -21,6 +21,7 @@ from geventpush.model.personal import Fills, PayloadTemplate
 from geventpush.providers.credential import Credential, VerdictError
 from geventpush.providers.keys import KeyMaterial, clean_pem
 from geventpush.settings import Settings
+from geventpush.transport.exchange import MaySend
 from geventpush.transport.proxy import choose_proxy
 from geventpush.transport.tls import Dialer, Endpoint
 from geventpush.transport.traffic import Traffic
@@ -282,7 +283,7 @@ class Provider(ABC):
         return list(map(PayloadTemplate(payloads[0]).fill, batch.fills))
 
     @abstractmethod
-    def send(self, batch: Batch, may_send: Callable[[], bool]) -> Verdicts:
+    def send(self, batch: Batch, may_send: MaySend) -> Verdicts:
         """Send to every device, and wait for the replies. Start nothing once `may_send` says no."""
 
     def check(self) -> str:
@@ -304,6 +305,16 @@ class Provider(ABC):
     @abstractmethod
     def _check_connection(self) -> str:
         """The rest of `check`, after `credential` has worked. Raises VerdictError."""
+
+    def _read_key(self, setting: str, context: ProviderContext) -> KeyMaterial:
+        """Read the option `setting` if it is given, or else the file that `setting`_file names."""
+        if value := getattr(self.options, setting):
+            material = KeyMaterial(f"`{setting}`", value.encode(errors="replace"))
+        else:
+            path = context.resolve(getattr(self.options, f"{setting}_file"))
+            material = KeyMaterial.from_file(path, f"{setting}_file")
+        self.credential_file = material.name
+        return material
 
     def _proxy_note(self, url: str) -> str:
         proxy = self.dialer.proxy_for(url)

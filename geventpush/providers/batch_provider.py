@@ -8,7 +8,7 @@ import os
 import traceback
 from abc import abstractmethod
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -38,7 +38,7 @@ from geventpush.providers.replies import (
     without_reply,
 )
 from geventpush.providers.resend import send_with_resends
-from geventpush.transport.exchange import NoReply, Reply
+from geventpush.transport.exchange import MaySend, NoReply, Reply
 
 PROVIDER_FAULT = "ProviderFault"
 CUT_SHORT = "ReplyCutShort"
@@ -132,7 +132,7 @@ class BatchProvider(Provider):
         }
         return merged(common, message.section(cls.name))
 
-    def send(self, batch: Batch, may_send: Callable[[], bool]) -> Verdicts:
+    def send(self, batch: Batch, may_send: MaySend) -> Verdicts:
         pushes = self._pushes(batch)
         waiting = deque(self._group_into_requests(pushes, batch.attempts))
         verdicts: Verdicts = {}
@@ -152,18 +152,11 @@ class BatchProvider(Provider):
             nonlocal stopped_by
             positions = waiting.popleft()
             verdicts.update(send_with_resends(attempt, positions, self.credential, may_go_on))
-            first = verdicts.get(positions[0], UNSENT)
-            if first.action in _STOPS_THE_BATCH and all(
-                verdicts.get(at) == first for at in positions
-            ):
+            first, others = verdicts.get(positions[0], UNSENT), map(verdicts.get, positions)
+            if first.action in _STOPS_THE_BATCH and all(each == first for each in others):
                 stopped_by = first
 
-        stall = self._poster.run_concurrently(
-            len(waiting),
-            lambda: bool(waiting) and may_go_on(),
-            send_next,
-            is_urgent=batch.is_urgent,
-        )
+        stall = self._poster.drain(waiting, send_next, may_go_on, urgent=batch.is_urgent)
         rest = stopped_by or (unreachable(self.title, stall) if stall else UNSENT)
         return _with_few_reasons(verdicts) | {at: rest for positions in waiting for at in positions}
 
@@ -202,7 +195,7 @@ class BatchProvider(Provider):
         ]
 
     def _send_one(
-        self, pushes: list[Push], bearer: str | None, may_send: Callable[[], bool]
+        self, pushes: list[Push], bearer: str | None, may_send: MaySend
     ) -> Verdict | Verdicts:
         try:
             reply = self._post(self.request(pushes, bearer), may_send)
@@ -222,7 +215,7 @@ class BatchProvider(Provider):
         except Exception as error:  # noqa: BLE001 (sending again might notify twice)
             return _fault(Action.UNCLEAR, "Reading a reply", error)
 
-    def _post(self, request: Request, may_send: Callable[[], bool]) -> Reply | Verdict:
+    def _post(self, request: Request, may_send: MaySend) -> Reply | Verdict:
         given = {name: str(value) for name, value in request.headers.items()}
         headers = {"Content-Type": "application/json", **given}
         try:
@@ -269,10 +262,8 @@ def _fault(action: Action, what: str, error: Exception) -> Verdict:
 def describe_exception(error: Exception) -> str:
     """Name the exception's type and its line in the plug-in. Its text might quote a key."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = str(Path(__file__).parents[1])
-    frame = next(
-        (each for each in frames if not each.filename.startswith(own + os.sep)), frames[-1]
-    )
+    package = str(Path(__file__).parents[1]) + os.sep
+    frame = next((each for each in frames if not each.filename.startswith(package)), frames[-1])
     return f"raised {type(error).__name__} in {Path(frame.filename).name}, line {frame.lineno}"
 
 
@@ -301,13 +292,10 @@ def _with_few_reasons(verdicts: Verdicts) -> Verdicts:
     counts: dict[Action, Counter[str]] = defaultdict(Counter)
     for verdict in verdicts.values():
         counts[verdict.action][verdict.reason] += 1
-    kept = {
-        (action, reason)
-        for action, reasons in counts.items()
-        for reason, _ in reasons.most_common(
-            _MAX_FINAL_REASONS if action in _FINAL else _MAX_RETRY_REASONS
-        )
-    }
+    kept: set[tuple[Action, str]] = set()
+    for action, reasons in counts.items():
+        most = _MAX_FINAL_REASONS if action in _FINAL else _MAX_RETRY_REASONS
+        kept |= {(action, reason) for reason, _ in reasons.most_common(most)}
     return {
         at: each if (each.action, each.reason) in kept else replace(each, reason="OtherReason")
         for at, each in verdicts.items()

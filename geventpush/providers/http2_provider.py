@@ -9,7 +9,7 @@ from geventpush.providers.base import Batch, Envelope, HostedOptions, Provider, 
 from geventpush.providers.credential import VerdictError
 from geventpush.providers.replies import unreachable
 from geventpush.providers.resend import send_through_pool
-from geventpush.transport.exchange import BuildRequests, Headers, RefusedError, Reply
+from geventpush.transport.exchange import BuildRequests, Headers, MaySend, RefusedError, Reply
 from geventpush.transport.pool import ConnectionPool
 from geventpush.transport.tls import Endpoint
 
@@ -42,7 +42,7 @@ class Http2Provider(Provider):
         """Whether a GOAWAY's data blames the credential. If so, `judge` gets it as a reply."""
         return False
 
-    def send(self, batch: Batch, may_send: Callable[[], bool]) -> Verdicts:
+    def send(self, batch: Batch, may_send: MaySend) -> Verdicts:
         pool, tokens = self._pools[batch.is_urgent], batch.tokens
         payloads = self.payloads(batch)
 

@@ -7,7 +7,7 @@ backslashes or a layer of base64. Nothing here quotes the content, in an error o
 import base64
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,13 +45,6 @@ class KeyMaterial:
     def from_file(cls, path: Path, setting: str) -> Self:
         return cls(str(path), read_bytes(path, setting))
 
-    @classmethod
-    def from_options(cls, options: object, setting: str, resolve: Callable[[str], Path]) -> Self:
-        """Read the option `setting` if it is given, or else the file that `setting`_file names."""
-        if value := getattr(options, setting):
-            return cls(f"`{setting}`", value.encode(errors="replace"))
-        return cls.from_file(resolve(getattr(options, f"{setting}_file")), f"{setting}_file")
-
     def layers(self) -> Iterator[bytes]:
         """Yield the content, and then the content after each round of base64 decoding."""
         content = self.content
@@ -66,16 +59,13 @@ class KeyMaterial:
         """The unencrypted key that it holds as PEM or DER, if any."""
         # Imported here because they are slow, and every command loads this file.
         from cryptography.exceptions import UnsupportedAlgorithm  # noqa: PLC0415
-        from cryptography.hazmat.primitives.serialization import (  # noqa: PLC0415
-            load_der_private_key,
-            load_pem_private_key,
-        )
+        from cryptography.hazmat.primitives import serialization as s  # noqa: PLC0415
 
         # Checking an RSA key is slow, and google-auth, the only user of one, does it anyway.
         for layer in self.layers():
             with suppress(ValueError, TypeError, UnsupportedAlgorithm):
                 pem = clean_pem(layer)
-                load = load_pem_private_key if pem else load_der_private_key
+                load = s.load_pem_private_key if pem else s.load_der_private_key
                 return load(pem or layer, None, unsafe_skip_rsa_key_validation=True)
         return None
 

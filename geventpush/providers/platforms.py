@@ -1,4 +1,4 @@
-"""Which provider a `platform` cell means: by its name, by a usual name, or by [platforms]."""
+"""Finds the provider that a `platform` cell means: by its name, a usual alias, or [platforms]."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -23,8 +23,8 @@ _WHOLE_NUMBER = re.compile(r"(\d+)\.0+")
 
 
 def resolve(cell: object, providers: Collection[str], mapped: Mapping[str, str]) -> str | None:
-    """The provider's name; or if there is none, the cell in lower case; or None if it is empty."""
-    word = _spelled(cell)
+    """Return the provider's name. If unknown, return the cell in lower case; if empty, None."""
+    word = _normalised(cell)
     if word in providers:
         return word
     usual = _PROVIDER_OF.get(_SEPARATORS_AND_VERSION.sub("", word), word)
@@ -32,10 +32,10 @@ def resolve(cell: object, providers: Collection[str], mapped: Mapping[str, str])
 
 
 def read_section(settings: Settings, providers: Collection[str]) -> dict[str, str]:
-    """[platforms], checked, as `resolve` takes it."""
+    """Check the settings' [platforms], and return it as the `mapped` of `resolve`."""
     mapped: dict[str, str] = {}
     for key, value in settings.platforms.items():
-        word, provider = _spelled(key), resolve(value, providers, {})
+        word, provider = _normalised(key), resolve(value, providers, {})
         at = f"{settings.path}: `platforms.{key}`"
         if provider is None or provider not in providers:
             raise InputError(
@@ -53,7 +53,7 @@ def read_section(settings: Settings, providers: Collection[str]) -> dict[str, st
     return mapped
 
 
-def _spelled(cell: object) -> str:
-    """Data frames write 1 as `1.0` when a column has gaps."""
+def _normalised(cell: object) -> str:
+    """Trim and lower-case a cell. `1.0` becomes `1`, since data frames may write 1 that way."""
     word = "" if cell is None else str(cell).strip().lower()[:_MAX_LENGTH]
     return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(word)) else word

@@ -1,6 +1,6 @@
-"""The class that a plug-in extends, and the provider that is made from it.
+"""The class that a plug-in extends, and `wrap`, which adapts a plug-in to a BatchProvider.
 
-They are apart so that no name of ours can ever clash with one of a plug-in's.
+A plug-in does not extend BatchProvider itself, so that no name of ours can clash with its own.
 """
 
 from abc import ABC, abstractmethod
@@ -26,7 +26,7 @@ _SECTION_TYPES: dict[type, type] = {}
 
 
 class Provider(ABC):
-    """See docs/plugins.md."""
+    """The base class of a plug-in. docs/plugins.md describes each member."""
 
     name: ClassVar[str]
     title: ClassVar[str] = ""

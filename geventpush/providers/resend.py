@@ -12,7 +12,14 @@ from typing import TYPE_CHECKING
 from geventpush.model.outcome import UNSENT, Action, Verdict, Verdicts
 from geventpush.providers.credential import Credential, VerdictError
 from geventpush.providers.replies import unreachable, without_reply
-from geventpush.transport.exchange import BuildRequests, NoReply, RefusedError, Reply
+from geventpush.transport.exchange import (
+    BuildRequests,
+    Exchange,
+    MaySend,
+    NoReply,
+    RefusedError,
+    Reply,
+)
 
 if TYPE_CHECKING:  # Every command loads this file, and few of them send.
     from geventpush.transport.pool import ConnectionPool
@@ -30,7 +37,7 @@ def send_with_resends(
     attempt: Callable[[list[int], str | None], Verdicts],
     positions: list[int],
     credential: Credential | None,
-    may_send: Callable[[], bool],
+    may_send: MaySend,
 ) -> Verdicts:
     """Call `attempt` with the positions and the bearer token, and again with those to resend."""
     verdicts: Verdicts = {}
@@ -64,7 +71,7 @@ def send_through_pool(
     builder: Callable[[str | None], BuildRequests],
     body_bytes: int,
     judge: Callable[[Reply], Verdict | None],
-    may_send: Callable[[], bool],
+    may_send: MaySend,
 ) -> Verdicts:
     """Send one request for each position, with resends.
 
@@ -77,7 +84,7 @@ def send_through_pool(
             """A token that goes stale ends the attempt, and the next attempt takes a new one."""
             return may_send() and not (bearer and credential and not credential.is_current(bearer))
 
-        exchange = pool.exchange(waiting, builder(bearer), body_bytes, may_use_bearer)
+        pool.send(exchange := Exchange(waiting, builder(bearer), body_bytes, may_use_bearer))
         verdicts: Verdicts = {}
         if isinstance(failure := exchange.failure, RefusedError):
             exchange.problems |= dict.fromkeys(exchange.waiting, failure.reply)

@@ -1,4 +1,4 @@
-"""The stand-in for APNs. It shares no code with the sender, so that it can judge it."""
+"""The stand-in for APNs. It shares no code with the sender, so it can check the sender."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from functools import lru_cache
 import jwt
 
 from geventpush.sandbox.keyring import KEY_ID, TEAM_ID, TOPIC, Keyring
-from geventpush.sandbox.wire import Answer, Push, json_object
+from geventpush.sandbox.wire import Answer, ReceivedPush, json_object
 
 _ACCEPTED = Answer(200)
 _TOKEN = re.compile(r"(?:[0-9a-fA-F]{2})+")
@@ -27,7 +27,7 @@ def apns_error(status: int, reason: str, **more: int) -> Answer:
     return Answer(status, json.dumps({"reason": reason, **more}).encode())
 
 
-class Apple:
+class FakeApns:
     """A token that starts with `dead` is unregistered, and one with `bad` is refused."""
 
     def __init__(self, keyring: Keyring) -> None:
@@ -38,11 +38,11 @@ class Apple:
         self._issued_at = lru_cache(16)(self._verify)
 
     def goaway_data(self, *, has_client_certificate: bool) -> bytes | None:
-        """Apple refuses a certificate as the connection opens, before any request."""
+        """The GOAWAY data, if any, with which Apple refuses a certificate before any request."""
         is_refused = has_client_certificate and self.is_other_environment
         return b'{"reason":"BadCertificateEnvironment"}' if is_refused else None
 
-    def find_fault(self, push: Push) -> Answer | None:
+    def validate(self, push: ReceivedPush) -> Answer | None:
         push.token = push.headers[":path"].removeprefix("/3/device/")
         if push.headers[":method"] != "POST":
             return apns_error(405, "MethodNotAllowed")
@@ -53,14 +53,14 @@ class Apple:
         return apns_error(413 if reason == "PayloadTooLarge" else 400, reason) if reason else None
 
     @staticmethod
-    def answer(push: Push) -> Answer:
+    def answer(push: ReceivedPush) -> Answer:
         if push.token.startswith("bad") or not _TOKEN.fullmatch(push.token):
             return apns_error(400, "BadDeviceToken")
         if push.token.startswith("dead"):
             return apns_error(410, "Unregistered", timestamp=int(time.time() * 1000))
         return _ACCEPTED
 
-    def _authorize(self, push: Push) -> Answer | None:
+    def _authorize(self, push: ReceivedPush) -> Answer | None:
         scheme, _, token = push.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             return apns_error(403, "MissingProviderToken")
@@ -76,11 +76,8 @@ class Apple:
             claims = jwt.decode(
                 token, self._key, ["ES256"], issuer=TEAM_ID, options={"require": ["iat"]}, leeway=60
             )
-            return (
-                float(claims["iat"])
-                if jwt.get_unverified_header(token).get("kid") == KEY_ID
-                else None
-            )
+            is_our_key = jwt.get_unverified_header(token).get("kid") == KEY_ID
+            return float(claims["iat"]) if is_our_key else None
         except jwt.InvalidTokenError:
             return None
 

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from geventpush.sandbox.apple import apns_error
 from geventpush.sandbox.keyring import Keyring
-from geventpush.sandbox.wire import Answer, Push
+from geventpush.sandbox.wire import Answer, ReceivedPush
 
 PATH = "/push/"
 _HEADERS = {
@@ -39,10 +39,10 @@ def _auth_of(name: str) -> bytes:
     return hashlib.sha256(name.encode()).digest()[:16]
 
 
-class Browsers:
-    """A name that starts with `dead` is gone, and one with `bad` subscribed with another key.
+class FakePushService:
+    """A subscription whose name starts with `dead` is gone, and one with `bad` has another key.
 
-    It answers in Apple's words. Unlike a real service, it also refuses what it cannot decrypt.
+    It gives Apple's reasons. Unlike a real service, it also refuses what it cannot decrypt.
     """
 
     def __init__(self, keyring: Keyring) -> None:
@@ -54,7 +54,7 @@ class Browsers:
         keys = {"p256dh": _text(self._point), "auth": _text(_auth_of(name))}
         return json.dumps({"endpoint": f"{url}{PATH}{name}", "keys": keys}, separators=(",", ":"))
 
-    def find_fault(self, push: Push) -> Answer | None:
+    def validate(self, push: ReceivedPush) -> Answer | None:
         headers, name = push.headers, push.headers[":path"].removeprefix(PATH)
         origin = f"https://{headers[':authority']}"
         push.token = self.subscription(origin, name)
@@ -69,13 +69,13 @@ class Browsers:
         if len(push.body) > 4096:
             return apns_error(413, "PayloadTooLarge")
         try:
-            push.sealed, push.body = push.body, self._decrypt(push.body, _auth_of(name))
+            push.raw_body, push.body = push.body, self._decrypt(push.body, _auth_of(name))
         except (ValueError, InvalidTag):
             return apns_error(400, "BadWebPushRequest")
         return None
 
     @staticmethod
-    def answer(push: Push) -> Answer:
+    def answer(push: ReceivedPush) -> Answer:
         name = push.headers[":path"].removeprefix(PATH)
         if name.startswith("bad"):
             return apns_error(400, "VapidPkHashMismatch")

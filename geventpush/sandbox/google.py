@@ -3,14 +3,14 @@
 import json
 import re
 import secrets
-import time
 from typing import Any
 from urllib.parse import parse_qs
 
 import jwt
 
 from geventpush.sandbox.keyring import CLIENT_EMAIL, PROJECT, Keyring
-from geventpush.sandbox.wire import Answer, Push, json_object
+from geventpush.sandbox.oauth import TARGETS, TokenService, message_of
+from geventpush.sandbox.wire import Answer, ReceivedPush
 
 _JSON = {"content-type": "application/json; charset=UTF-8"}
 _ACCEPTED = Answer(200, json.dumps({"name": f"projects/{PROJECT}/messages/1"}).encode(), _JSON)
@@ -31,8 +31,8 @@ _FIELDS = {
     "apns": "headers payload fcm_options live_activity_token",
     "webpush": "headers data notification fcm_options",
 }
-_TARGETS = ("token", "topic", "condition")
-_MOST_TOKENS = 1000
+_SCOPE = "https://www.googleapis.com/auth/firebase.messaging"
+_RESERVED_DATA_KEY = re.compile(r"(from|message_type)\Z|google\.|gcm\.notification\.")
 _STRING_MAPS = ("data", "android.data", "apns.headers", "webpush.headers", "webpush.data")
 
 
@@ -47,7 +47,10 @@ def fcm_error(
     apple: tuple[int, str] | None = None,
     info: str | None = None,
 ) -> Answer:
-    """`apple` is the status and the reason that APNs gave FCM, and `info` an ErrorInfo's reason."""
+    """Build an error reply as FCM does.
+
+    `apple` is the status and the reason that APNs gave FCM, and `info` is an ErrorInfo's reason.
+    """
     kind = "type.googleapis.com/google."
     details: list[dict[str, Any]] = []
     if code:
@@ -71,15 +74,13 @@ def fcm_error(
     return Answer(status, json.dumps({"error": error}).encode(), headers)
 
 
-class Google:
+class FakeFcm(TokenService):
     """A token that starts with `dead` is unregistered, and one with `bad` is refused."""
 
     def __init__(self, keyring: Keyring) -> None:
-        self.token_life_s = 3600
-        self.grants = 0
+        super().__init__()
         self.grant_fault: Answer | None = None
-        self.access_tokens: dict[str, float] = {}
-        """To their ends. Clear it to revoke them."""
+        """Set it to answer every request for an access token with this."""
         self._key = keyring.google_key.public_key()
 
     def grant(self, form: bytes) -> Answer:
@@ -98,52 +99,34 @@ class Google:
         except jwt.InvalidTokenError:
             claims = {}
         is_bearer_grant = fields.get("grant_type") == "urn:ietf:params:oauth:grant-type:jwt-bearer"
-        if (
-            not is_bearer_grant
-            or claims.get("scope") != "https://www.googleapis.com/auth/firebase.messaging"
-        ):
+        if not is_bearer_grant or claims.get("scope") != _SCOPE:
             return Answer(400, b'{"error": "invalid_grant", "error_description": "Invalid JWT."}')
-        self.grants += 1
-        token = f"ya29.{secrets.token_urlsafe(150)}"
-        self.access_tokens[token] = time.time() + self.token_life_s
-        if len(self.access_tokens) > _MOST_TOKENS:
-            del self.access_tokens[next(iter(self.access_tokens))]
-        return Answer(
-            200, json.dumps({"access_token": token, "expires_in": self.token_life_s}).encode()
-        )
+        return self._issue(f"ya29.{secrets.token_urlsafe(150)}")
 
-    def find_fault(self, push: Push) -> Answer | None:
-        bearer = push.headers.get("authorization", "").removeprefix("Bearer ")
-        if self.access_tokens.get(bearer, 0) < time.time():
+    def validate(self, push: ReceivedPush) -> Answer | None:
+        if not self._is_authorised(push):
             return fcm_error(401)
         if push.headers[":path"] != f"/v1/projects/{PROJECT}/messages:send":
             return fcm_error(403)
-        is_json = push.headers.get("content-type", "").startswith("application/json")
-        message = (json_object(push.body) or {}).get("message") if is_json else None
-        targets = (
-            [message[key] for key in _TARGETS if key in message]
-            if isinstance(message, dict)
-            else []
-        )
-        if not isinstance(message, dict) or len(targets) != 1 or not isinstance(targets[0], str):
-            return fcm_error(
-                400, "INVALID_ARGUMENT", "Recipient of the message is not set", field="message"
-            )
+        message = message_of(push) or {}
+        targets = [message[key] for key in TARGETS if key in message]
+        if len(targets) != 1 or not isinstance(targets[0], str):
+            words = "Recipient of the message is not set"
+            return fcm_error(400, "INVALID_ARGUMENT", words, field="message")
         push.token = targets[0]
         if field := _faulty_field(message):
-            return fcm_error(
-                400, None, f"Invalid value at 'message.{field}'", field=f"message.{field}"
-            )
+            path = f"message.{field}"
+            return fcm_error(400, None, f"Invalid value at '{path}'", field=path)
         carried = [*message.get("notification", {}).items(), *message.get("data", {}).items()]
         size = sum(len(f"{key}{value}".encode(errors="replace")) for key, value in carried)
         if size > (4096 if "token" in message else 2048):
             return fcm_error(400, "INVALID_ARGUMENT", "Android message is too big")
-        if _is_urgent_and_unseen(message):  # it takes every device for an iPhone
+        if _is_silent_at_priority_10(message):  # The sandbox treats every device as an iPhone.
             return fcm_error(400, "INVALID_ARGUMENT", apple=(400, "BadPriority"))
         return None
 
     @staticmethod
-    def answer(push: Push) -> Answer:
+    def answer(push: ReceivedPush) -> Answer:
         if push.token.startswith("bad"):
             return fcm_error(400, "INVALID_ARGUMENT", "The registration token is not valid")
         if push.token.startswith("dead"):
@@ -154,7 +137,7 @@ class Google:
 _KNOWN = {name: frozenset(fields.split()) for name, fields in _FIELDS.items()}
 
 
-def _is_urgent_and_unseen(message: dict[str, Any]) -> bool:
+def _is_silent_at_priority_10(message: dict[str, Any]) -> bool:
     """Whether it asks APNs for priority 10 with nothing that an iPhone would show or play."""
     iphone = message.get("apns", {})
     headers, payload = iphone.get("headers", {}), iphone.get("payload")
@@ -181,14 +164,9 @@ def _faulty_field(message: dict[str, Any]) -> str | None:
     for name in _STRING_MAPS:
         section, _, key = name.rpartition(".")
         table = (message.get(section, {}) if section else message).get(key, {})
-        if not isinstance(table, dict) or not all(
-            isinstance(value, str) for value in table.values()
-        ):
+        if not isinstance(table, dict) or set(map(type, table.values())) - {str}:
             return name
-    if any(
-        key in ("from", "message_type") or key.startswith(("google.", "gcm.notification."))
-        for key in message.get("data", {})
-    ):
+    if any(map(_RESERVED_DATA_KEY.match, message.get("data", {}))):
         return "data"
     if str(android.get("priority", "high")).lower() not in ("high", "normal"):
         return "android.priority"

@@ -7,16 +7,14 @@ from typing import Any
 
 import gevent
 
-from geventpush.sandbox.wire import Answer, Fault, Push
+from geventpush.sandbox.wire import Answer, Fault, ReceivedPush, Respond
 
 _MAX_BODY_BYTES = 32 * 2**20
 _IDLE_S = 75
 _SILENCES = (Fault.IGNORE, Fault.ACCEPT_THEN_IGNORE, Fault.GO_SILENT)
 
 
-def serve_http1(
-    socket: ssl.SSLSocket, respond: Callable[[Push], Answer | Fault], latency_s: Callable[[], float]
-) -> None:
+def serve_http1(socket: ssl.SSLSocket, respond: Respond, latency_s: Callable[[], float]) -> None:
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
         timeout = _IDLE_S
@@ -28,14 +26,11 @@ def serve_http1(
                 self.send_error(411)
                 return
             headers = {name.lower(): value for name, value in self.headers.items()}
-            headers |= {
-                ":method": "POST",
-                ":path": self.path,
-                ":authority": headers.get("host", ""),
-            }
+            host = headers.get("host", "")
+            headers |= {":method": "POST", ":path": self.path, ":authority": host}
             body = self.rfile.read(int(length))
-            is_whole = len(body) == int(length)
-            outcome = respond(Push(headers, False, body, is_http2=False)) if is_whole else Fault.CUT
+            push = ReceivedPush(headers, False, body, is_http2=False)
+            outcome = respond(push) if len(body) == int(length) else Fault.CUT
             if isinstance(outcome, Answer):
                 self._answer(outcome)
                 return

@@ -3,16 +3,14 @@
 import json
 import re
 import secrets
-import time
-from collections import deque
 from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl
 
 from geventpush.sandbox.keyring import HUAWEI_CLIENT_ID, Keyring
-from geventpush.sandbox.wire import Answer, Push, json_object
+from geventpush.sandbox.oauth import TARGETS, TokenService, message_of
+from geventpush.sandbox.wire import Answer, ReceivedPush
 
-_TARGETS = ("token", "topic", "condition")
 _FIELDS = {
     "message": "data notification android token topic condition",
     "android": """collapse_key urgency category ttl bi_tag receipt_id fast_app_target data
@@ -24,40 +22,27 @@ def huawei_answer(code: str, said: str = "Refused by the sandbox", status: int =
     return Answer(status, json.dumps({"code": code, "msg": said, "requestId": "1"}).encode())
 
 
-class Huawei:
-    """A token that starts with `dead` or `bad` is illegal: it does not tell the two apart."""
+class FakeHuawei(TokenService):
+    """A token that starts with `dead` or `bad` is illegal. Huawei does not tell the two apart."""
 
     def __init__(self, keyring: Keyring) -> None:
+        super().__init__()
         self.secret = keyring.huawei_secret
-        self.token_life_s = 3600
-        self.grants = 0
-        self.access_tokens: deque[tuple[str, float]] = deque(maxlen=1000)
-        """With their ends. Clear it to revoke them."""
 
     def grant(self, form: bytes) -> Answer:
         client = {"client_id": HUAWEI_CLIENT_ID, "client_secret": self.secret}
-        if dict(parse_qsl(form.decode("latin-1"))) != {
-            "grant_type": "client_credentials",
-            **client,
-        }:
+        if dict(parse_qsl(form.decode("latin-1"))) != {"grant_type": "client_credentials"} | client:
             return Answer(400, b'{"error": 1101, "error_description": "invalid client_secret"}')
-        self.grants += 1
-        token = f"DQEB{secrets.token_urlsafe(60)}/+=="
-        self.access_tokens.append((token, time.time() + self.token_life_s))
-        granted = {"access_token": token, "expires_in": self.token_life_s, "token_type": "Bearer"}
-        return Answer(200, json.dumps(granted).encode())
+        return self._issue(f"DQEB{secrets.token_urlsafe(60)}/+==")
 
-    def devices_of(self, push: Push) -> list[Push] | Answer:
-        bearer = push.headers.get("authorization", "").removeprefix("Bearer ")
-        if dict(self.access_tokens).get(bearer, 0) < time.time():
+    def split_by_device(self, push: ReceivedPush) -> list[ReceivedPush] | Answer:
+        if not self._is_authorised(push):
             return huawei_answer("80200003", "OAuth token expired", 401)
         if push.headers[":path"] != f"/v1/{HUAWEI_CLIENT_ID}/messages:send":
             return huawei_answer("80300002")
-        is_json = push.headers.get("content-type", "").startswith("application/json")
-        message = (json_object(push.body) or {}).get("message") if is_json else None
-        if not isinstance(message, dict):
+        if (message := message_of(push)) is None:
             return huawei_answer("80100003", status=400)
-        targets = [message.pop(key) for key in _TARGETS if key in message]
+        targets = [message.pop(key) for key in TARGETS if key in message]
         tokens = targets if len(targets) != 1 or isinstance(targets[0], str) else targets[0]
         if len(targets) != 1 or not isinstance(tokens, list) or not 1 <= len(tokens) <= 1000:
             return huawei_answer("80300010")
@@ -67,8 +52,8 @@ class Huawei:
         return [replace(push, token=str(token), body=body) for token in tokens]
 
     @staticmethod
-    def answer(devices: list[Push]) -> tuple[Answer, list[Push]]:
-        """And those that were sent."""
+    def answer(devices: list[ReceivedPush]) -> tuple[Answer, list[ReceivedPush]]:
+        """Return the reply, and the devices that were accepted."""
         sent = [each for each in devices if not each.token.startswith(("dead", "bad"))]
         illegal = [each.token for each in devices if each.token.startswith(("dead", "bad"))]
         if not illegal:

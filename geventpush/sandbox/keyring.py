@@ -8,9 +8,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import NameOID
+
+from geventpush.providers.keys import private_pem
 
 KEY_ID = "SANDBOXKEY"
 TEAM_ID = "SANDBOXTEA"
@@ -20,12 +23,6 @@ PROJECT = "sandbox-project"
 CLIENT_EMAIL = f"push@{PROJECT}.example.com"
 
 _YEAR = timedelta(days=365)
-
-
-def private_pem(key: ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey) -> bytes:
-    return key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
 
 
 class Keyring:
@@ -45,11 +42,9 @@ class Keyring:
         self._ca_key = ec.generate_private_key(ec.SECP256R1())
 
         authority = self._certificate("geventpush sandbox", self._ca_key, _YEAR)
-        self.ca_file.write_bytes(authority.public_bytes(serialization.Encoding.PEM))
+        self.ca_file.write_bytes(authority.public_bytes(Encoding.PEM))
         key, certificate = self.issue("localhost")
-        self.server_file.write_bytes(
-            private_pem(key) + certificate.public_bytes(serialization.Encoding.PEM)
-        )
+        self.server_file.write_bytes(private_pem(key) + certificate.public_bytes(Encoding.PEM))
         self.apns_key_file.write_bytes(private_pem(self.apns_key))
         self.vapid_key_file.write_bytes(private_pem(self.vapid_key))
 
@@ -90,6 +85,7 @@ class Keyring:
             decipher_only=False,
         )
         loopback = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+        subject = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._ca_key.public_key())
         return (
             x509.CertificateBuilder()
@@ -102,9 +98,7 @@ class Keyring:
             .add_extension(x509.BasicConstraints(ca=is_authority, path_length=None), critical=True)
             .add_extension(usage, critical=True)
             .add_extension(x509.SubjectAlternativeName(loopback), critical=False)
-            .add_extension(
-                x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False
-            )
+            .add_extension(subject, critical=False)
             .add_extension(issuer, critical=False)
             .sign(self._ca_key, hashes.SHA256())
         )

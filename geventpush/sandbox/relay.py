@@ -7,44 +7,43 @@ import time
 from dataclasses import replace
 
 from geventpush.sandbox.keyring import Keyring
-from geventpush.sandbox.wire import Answer, Push, json_object
+from geventpush.sandbox.wire import Answer, ReceivedPush, json_object
 
 PATH = "/relay"
 _TOLERANCE_S = 300
 _VERDICTS = {"dead": ("dead", "Uninstalled"), "bad": ("failed", "BadToken")}
 
 
-class Relay:
+class FakeRelay:
     """A token that starts with `dead` is gone, and one with `bad` is refused."""
 
     def __init__(self, keyring: Keyring) -> None:
         self.secret = keyring.webhook_secret
 
-    def devices_of(self, push: Push) -> list[Push] | Answer:
+    def split_by_device(self, push: ReceivedPush) -> list[ReceivedPush] | Answer:
         name, timestamp, given = (
             push.headers.get(f"webhook-{key}", "") for key in ("id", "timestamp", "signature")
         )
         key = base64.b64decode(self.secret.removeprefix("whsec_"))
         mac = hmac.digest(key, f"{name}.{timestamp}.".encode() + push.body, "sha256")
         is_fresh = timestamp.isdigit() and abs(int(timestamp) - time.time()) < _TOLERANCE_S
-        if (
-            not is_fresh
-            or "." in name
-            or f"v1,{base64.b64encode(mac).decode()}" not in given.split()
-        ):
+        is_signed = f"v1,{base64.b64encode(mac).decode()}" in given.split()
+        if not (is_fresh and is_signed) or "." in name:
             return Answer(401)
         try:
             devices = (json_object(push.body) or {})["data"]["devices"]
             return [
-                replace(push, token=each["token"], body=json.dumps(each).encode(), sealed=push.body)
+                replace(
+                    push, token=each["token"], body=json.dumps(each).encode(), raw_body=push.body
+                )
                 for each in devices
             ]
         except (KeyError, TypeError):
             return Answer(400)
 
     @staticmethod
-    def answer(devices: list[Push]) -> tuple[Answer, list[Push]]:
-        """And those that were sent."""
+    def answer(devices: list[ReceivedPush]) -> tuple[Answer, list[ReceivedPush]]:
+        """Return the reply, and the devices that were accepted."""
         results = [
             {"key": each.payload["key"], "outcome": outcome, "reason": reason}
             for each in devices

@@ -12,12 +12,12 @@ from gevent.server import StreamServer
 
 from geventpush.errors import InputError
 from geventpush.sandbox import browsers, keyring, relay
-from geventpush.sandbox.apple import Apple, apns_error
-from geventpush.sandbox.google import Google
+from geventpush.sandbox.apple import FakeApns, apns_error
+from geventpush.sandbox.google import FakeFcm
 from geventpush.sandbox.http1 import serve_http1
-from geventpush.sandbox.huawei import Huawei
-from geventpush.sandbox.session import Session
-from geventpush.sandbox.wire import Answer, Fault, Push
+from geventpush.sandbox.http2 import Http2Session
+from geventpush.sandbox.huawei import FakeHuawei
+from geventpush.sandbox.wire import Answer, Fault, ReceivedPush
 from geventpush.transport.proxy import DIRECT, ProxyError, choose_proxy
 
 _MAX_CONNECTIONS = 500
@@ -25,7 +25,7 @@ _HANDSHAKE_S = 10
 _ACCEPTING = (Fault.ACCEPT_THEN_CUT, Fault.ACCEPT_THEN_IGNORE)
 PROVIDERS = ("apns", "fcm", "webpush", "huawei", "webhook")
 
-Script = Callable[[Push], Answer | Fault | None]
+Script = Callable[[ReceivedPush], Answer | Fault | None]
 
 
 class Sandbox:
@@ -33,19 +33,20 @@ class Sandbox:
         self.keys = keys
         self.port = port
         self.latency_s = latency_s
-        self.apple = Apple(keys)
-        self.google = Google(keys)
-        self.browsers = browsers.Browsers(keys)
-        self.huawei = Huawei(keys)
-        self.relay = relay.Relay(keys)
+        self.apple = FakeApns(keys)
+        self.google = FakeFcm(keys)
+        self.browsers = browsers.FakePushService(keys)
+        self.huawei = FakeHuawei(keys)
+        self.relay = relay.FakeRelay(keys)
         self.script: Script | None = None
-        """Sees each device of a well-formed, authorised request. None leaves the usual answer."""
-        self.on_accept: Callable[[Push], None] | None = None
+        """Is called with each device of a well-formed, authorised request, and returns the answer
+        or a fault. If it returns None, the sandbox answers as usual."""
+        self.on_accept: Callable[[ReceivedPush], None] | None = None
         self.statuses: Counter[int] = Counter()
         self.accepted_count = 0
         self.handshakes = 0
         self._stream_limit = 1000
-        self._sessions: set[Session] = set()
+        self._sessions: set[Http2Session] = set()
         self._listener: StreamServer | None = None
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=keys.ca_file)
         self._tls.load_cert_chain(keys.server_file)
@@ -57,7 +58,7 @@ class Sandbox:
         return f"https://127.0.0.1:{self.port}"
 
     def start(self) -> None:
-        """After `stop`, on the same port."""
+        """Start listening. After `stop`, it listens on the same port again."""
         self._listener = StreamServer(
             ("127.0.0.1", self.port), self._serve, spawn=Pool(_MAX_CONNECTIONS)
         )
@@ -121,7 +122,7 @@ class Sandbox:
         )
 
     def _is_proxied(self) -> bool:
-        """By the environment, whose proxy could not reach this host's loopback."""
+        """Whether the environment names a proxy, which could not reach this host's loopback."""
         try:
             return choose_proxy(self.url, None) is not None
         except ProxyError:
@@ -135,7 +136,9 @@ class Sandbox:
                 serve_http1(secure, self._respond, lambda: self.latency_s)
                 return
             self.handshakes += 1
-            session = Session(secure, self._respond, self._stream_limit, lambda: self.latency_s)
+            session = Http2Session(
+                secure, self._respond, self._stream_limit, lambda: self.latency_s
+            )
             if data := self.apple.goaway_data(has_client_certificate=bool(secure.getpeercert())):
                 session.refuse(data)
                 return
@@ -145,7 +148,7 @@ class Sandbox:
             finally:
                 self._sessions.discard(session)
 
-    def _respond(self, push: Push) -> Answer | Fault:
+    def _respond(self, push: ReceivedPush) -> Answer | Fault:
         path = push.headers.get(":path", "")
         grants = {"/token": self.google.grant, "/oauth2/v3/token": self.huawei.grant}
         if path in grants:
@@ -163,29 +166,27 @@ class Sandbox:
         return apns_error(404, "BadPath")
 
     def _respond_to_one(
-        self, push: Push, name: str, provider: Apple | Google | browsers.Browsers
+        self, push: ReceivedPush, name: str, provider: FakeApns | FakeFcm | browsers.FakePushService
     ) -> Answer | Fault:
         push.provider = name
         outcome = (
-            provider.find_fault(push)
-            or (self.script and self.script(push))
-            or provider.answer(push)
+            provider.validate(push) or (self.script and self.script(push)) or provider.answer(push)
         )
         is_accepted = isinstance(outcome, Answer) and 200 <= outcome.status < 300
-        return self._note(outcome, [push] if is_accepted or outcome in _ACCEPTING else [])
+        return self._count(outcome, [push] if is_accepted or outcome in _ACCEPTING else [])
 
     def _respond_to_many(
-        self, push: Push, name: str, provider: Huawei | relay.Relay
+        self, push: ReceivedPush, name: str, provider: FakeHuawei | relay.FakeRelay
     ) -> Answer | Fault:
-        """What a script says of any device befalls the whole request."""
+        """Answer a request for several devices. A script's answer for one applies to them all."""
         push.provider = name
-        if isinstance(devices := provider.devices_of(push), Answer):
-            return self._note(devices, [])
+        if isinstance(devices := provider.split_by_device(push), Answer):
+            return self._count(devices, [])
         scripted = next(filter(None, map(self.script, devices)), None) if self.script else None
         answer, sent = provider.answer(devices)
-        return self._note(scripted or answer, sent if scripted in (None, *_ACCEPTING) else [])
+        return self._count(scripted or answer, sent if scripted in (None, *_ACCEPTING) else [])
 
-    def _note(self, outcome: Answer | Fault, accepted: list[Push]) -> Answer | Fault:
+    def _count(self, outcome: Answer | Fault, accepted: list[ReceivedPush]) -> Answer | Fault:
         if isinstance(outcome, Answer):
             self.statuses[outcome.status] += 1
         self.accepted_count += len(accepted)

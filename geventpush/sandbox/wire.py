@@ -1,13 +1,14 @@
-"""What passes between the sandbox's servers and its providers."""
+"""The requests, answers and faults that pass between the sandbox's server and its stand-ins."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
 
 @dataclass(slots=True)
-class Push:
+class ReceivedPush:
     """A request, or one device's part of a request that has several."""
 
     headers: dict[str, str]
@@ -16,8 +17,8 @@ class Push:
     provider: str = ""
     token: str = ""
     is_http2: bool = True
-    sealed: bytes = b""
-    """The body as it came, where that was encrypted or signed."""
+    raw_body: bytes = b""
+    """The body as it arrived, if it was encrypted or signed. `body` is then the device's part."""
 
     @property
     def payload(self) -> Any:
@@ -44,6 +45,9 @@ class Fault(Enum):
     ACCEPT_THEN_IGNORE = auto()
     GO_SILENT = auto()
     """The connection stays open, and never sends another byte."""
+
+
+Respond = Callable[[ReceivedPush], Answer | Fault]
 
 
 def json_object(body: bytes) -> dict[str, Any] | None:

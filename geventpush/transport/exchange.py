@@ -9,6 +9,8 @@ from gevent.event import Event
 
 MAX_REPLY_BYTES = 16_384
 
+MaySend = Callable[[], bool]
+"""Asked before a request starts. It says no after a pause or the loss of a lease, for example."""
 Headers = Sequence[tuple[bytes, bytes]]
 BuildRequests = Callable[[list[int]], Iterable[tuple[Headers, bytes]]]
 """A function from positions to the headers and the body of each one's request, in order."""
@@ -58,8 +60,12 @@ class RefusedError(ConnectionError):
 class Exchange:
     """The state of a batch. Each position is waiting, in flight, in `problems`, or got a 200."""
 
-    def __init__(self, positions: Iterable[int]) -> None:
+    def __init__(
+        self, positions: list[int], build: BuildRequests, body_bytes: int, may_send: MaySend
+    ) -> None:
+        """`body_bytes` is an upper bound on the size of one request's body."""
         self.waiting = list(positions)
+        self.build, self.body_bytes, self.may_send = build, body_bytes, may_send
         self.in_flight = 0
         self.problems: dict[int, Reply | NoReply] = {}
         self.handed_back = 0

@@ -6,14 +6,14 @@ It follows no redirect and keeps no cookie.
 
 import http.client
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from contextlib import suppress
 
 from gevent.lock import Semaphore
 from gevent.pool import Group
 from urllib3.util import wait_for_read
 
-from geventpush.transport.exchange import NoReply, Reply, stall_error
+from geventpush.transport.exchange import MaySend, NoReply, Reply, stall_error
 from geventpush.transport.tls import DEFAULT_PORTS, Dialer, Endpoint
 
 _BROKEN = (OSError, http.client.HTTPException)
@@ -38,7 +38,7 @@ class Http1Client:
         self._idle: list[tuple[Endpoint, float, http.client.HTTPConnection]] = []
         """Open connections and when each was last used, the oldest first."""
         self._slots = (Semaphore(dialer.max_connections), Semaphore(dialer.max_connections))
-        """Indexed by `is_urgent`, so that urgent pushes never queue behind a campaign."""
+        """Indexed by `urgent`, so that urgent pushes never queue behind a campaign."""
         self._answered_at = 0.0
 
     def send(
@@ -47,7 +47,7 @@ class Http1Client:
         path: str,
         body: bytes,
         headers: Mapping[str, str],
-        may_send: Callable[[], bool],
+        may_send: MaySend,
     ) -> Reply | NoReply | None:
         """POST the body. Return the reply, or why none came after the body had left.
 
@@ -88,31 +88,34 @@ class Http1Client:
         self._dialer.traffic.count_replies(1, self._answered_at - began)
         return reply
 
-    def run_concurrently(
+    def drain(
         self,
-        count: int,
-        has_more: Callable[[], bool],
+        queue: Sized,
         send_next: Callable[[], None],
+        may_send: MaySend,
         *,
-        is_urgent: bool = False,
+        urgent: bool = False,
     ) -> TimeoutError | None:
-        """Call `send_next` on up to `count` greenlets for as long as `has_more` says yes.
+        """Call `send_next` on several greenlets, until `queue` is empty or `may_send` says no.
 
         If the server stops answering, give up and return the error.
         """
         began, workers, stall = time.monotonic(), Group(), None
 
+        def has_more() -> bool:
+            return bool(queue) and not stall and may_send()
+
         def work() -> None:
             nonlocal stall
-            while has_more() and not stall:
-                with self._slots[is_urgent]:  # The wait ends, since each holder has a deadline.
-                    if has_more() and not stall:
+            while has_more():
+                with self._slots[urgent]:  # The wait ends, since each holder has a deadline.
+                    if has_more():
                         stall = stall_error(max(began, self._answered_at), self._dialer.timeout)
                         if not stall:
                             send_next()
 
         try:
-            for _ in range(min(count, self._dialer.max_connections)):
+            for _ in range(min(len(queue), self._dialer.max_connections)):
                 workers.spawn(work)
             workers.join(raise_error=True)
         finally:

@@ -7,7 +7,7 @@ watches the deadlines. Every request ends in exactly one call on its Exchange.
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -35,6 +35,9 @@ _STALE_S = 0.7
 """Requests that have waited this long to be written are handed back instead. Together with the
 heartbeat's interval, this is under the one second within which a pause must take effect."""
 
+Refuses = Callable[[bytes], bool]
+"""Says whether a GOAWAY's data means that a new connection would not help."""
+
 
 @dataclass(slots=True)
 class _Burst:
@@ -52,12 +55,9 @@ class Connection:
         endpoint: tls.Endpoint,
         dialer: tls.Dialer,
         on_change: Callable[["Connection"], None],
-        refuses: Callable[[bytes], bool],
+        refuses: Refuses,
     ) -> None:
-        """Connect, and wait for the server's SETTINGS. Raises OSError.
-
-        `refuses` says whether a GOAWAY's data means that a new connection would not help.
-        """
+        """Connect, and wait for the server's SETTINGS. Raises OSError."""
         self.refusal: RefusedError | None = None
         self.is_usable = True
         self.is_closed = False
@@ -102,20 +102,15 @@ class Connection:
         fitting = (self._h2.remote_window_size - self._unwritten_bytes) // body_bytes
         return max(min(free, fitting), 0 if self._streams else 1)
 
-    def send(
-        self,
-        exchange: Exchange,
-        positions: list[int],
-        requests: Iterable[tuple[Headers, bytes]],
-        body_bytes: int,
-    ) -> None:
+    def send(self, exchange: Exchange, positions: list[int]) -> None:
+        requests = exchange.build(positions)
         now = time.monotonic()
         first = self._h2.next_stream_id
         streams = range(first, first + 2 * len(positions), 2)
         burst = _Burst(exchange, positions, streams, now + self._timeout)
         self._bursts.append(burst)
         self._streams.update(dict.fromkeys(streams, burst))
-        self._unwritten_bytes += body_bytes * len(positions)
+        self._unwritten_bytes += exchange.body_bytes * len(positions)
         self._unwritten_since = min(self._unwritten_since, now)
         self._has_output.set()
         send_request, send_data = self._h2.send_request, self._h2.send_data
@@ -222,11 +217,8 @@ class Connection:
         self.retire()
 
     def _handle_events(self) -> None:
-        streams, reply_headers, error_bodies = (
-            self._streams,
-            self._reply_headers,
-            self._error_bodies,
-        )
+        streams = self._streams
+        reply_headers, error_bodies = self._reply_headers, self._error_bodies
         answered, timed = 0, None
         for event in self._h2.events():
             if type(event) is ngh2.ResponseReceived:

@@ -1,13 +1,13 @@
 """Long-lived HTTP/2 connections to one endpoint. More open while requests wait for room."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import gevent
 from gevent.event import Event
 
-from geventpush.transport.exchange import BuildRequests, Exchange, stall_error
-from geventpush.transport.http2 import Connection
+from geventpush.transport.exchange import Exchange, stall_error
+from geventpush.transport.http2 import Connection, Refuses
 from geventpush.transport.tls import Dialer, Endpoint, NoHttp2Error
 
 BURST = 125
@@ -19,10 +19,7 @@ _MAX_OPENING = 8
 
 class ConnectionPool:
     def __init__(
-        self,
-        endpoint: Endpoint,
-        dialer: Dialer,
-        refuses: Callable[[bytes], bool] = lambda _: False,
+        self, endpoint: Endpoint, dialer: Dialer, refuses: Refuses = lambda _: False
     ) -> None:
         self.endpoint = endpoint
         self._dialer = dialer
@@ -39,27 +36,20 @@ class ConnectionPool:
         self.is_closed = False
         self.lacks_http2 = False
 
-    def exchange(
-        self,
-        positions: Iterable[int],
-        build: BuildRequests,
-        body_bytes: int,
-        may_send: Callable[[], bool],
-    ) -> Exchange:
+    def send(self, exchange: Exchange) -> None:
         """Send a request for each position, as fast as the server has room, and wait for them all.
 
         A request that the server provably did not process is sent again at once. Positions that
         remain in `waiting` were never sent: `may_send` said no, or `failure` says why.
         """
-        exchange = Exchange(positions)
         began = time.monotonic()
         handed_back = 0
         while True:
-            if exchange.waiting and not exchange.failure and not self.is_closed and may_send():
+            if exchange.waiting and self._may_go_on(exchange):
                 if exchange.handed_back > handed_back and self._answered_at < began:
                     handed_back = exchange.handed_back
                     gevent.sleep(_POLL_S)  # do not spin against a server that refuses all
-                elif self._send_burst(exchange, build, body_bytes):
+                elif self._send_burst(exchange):
                     gevent.sleep(0)
                 else:
                     self._grow(len(exchange.waiting))
@@ -70,17 +60,12 @@ class ConnectionPool:
                 exchange.changed.clear()
                 exchange.changed.wait(self._dialer.timeout)
             else:
-                return exchange
+                return
 
     def check(self, goaway_wait_s: float) -> None:
         """Connect, give the server a moment to refuse us, and hang up. Raises OSError."""
         ended = Event()
-        connection = Connection(
-            self.endpoint,
-            self._dialer,
-            lambda each: None if each.is_usable else ended.set(),
-            self._refuses,
-        )
+        connection = self._open(lambda each: None if each.is_usable else ended.set())
         ended.wait(goaway_wait_s)
         connection.close()
         if connection.refusal:
@@ -95,11 +80,13 @@ class ConnectionPool:
         self.is_closed = True
         self.retire_connections()
 
-    def _send_burst(self, exchange: Exchange, build: BuildRequests, body_bytes: int) -> bool:
+    def _may_go_on(self, exchange: Exchange) -> bool:
+        return not (exchange.failure or self.is_closed) and exchange.may_send()
+
+    def _send_burst(self, exchange: Exchange) -> bool:
         for connection in self._connections:
-            if room := connection.free_capacity(body_bytes):
-                positions = exchange.take(min(room, BURST))
-                connection.send(exchange, positions, build(positions), body_bytes)
+            if capacity := connection.free_capacity(exchange.body_bytes):
+                connection.send(exchange, exchange.take(min(capacity, BURST)))
                 return True
         return False
 
@@ -128,11 +115,12 @@ class ConnectionPool:
             self._connecting += 1
             gevent.spawn(self._connect)
 
+    def _open(self, on_change: Callable[[Connection], None]) -> Connection:
+        return Connection(self.endpoint, self._dialer, on_change, self._refuses)
+
     def _connect(self) -> None:
         try:
-            connection = Connection(
-                self.endpoint, self._dialer, self._on_connection_change, self._refuses
-            )
+            connection = self._open(self._on_connection_change)
         except OSError as error:
             self._connect_failure = (time.monotonic(), error)
             self.lacks_http2 |= isinstance(error, NoHttp2Error)

@@ -1,13 +1,13 @@
 """POSTs to a URL that an operator or a plug-in wrote, through the HTTP/1.1 client."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
 
 from geventpush import __version__
-from geventpush.transport.exchange import NoReply, Reply
+from geventpush.transport.exchange import MaySend, NoReply, Reply
 from geventpush.transport.http1 import Http1Client
 from geventpush.transport.tls import DEFAULT_PORTS, Endpoint
 
@@ -18,7 +18,7 @@ class Poster(Http1Client):
         url: str,
         body: bytes,
         headers: Mapping[str, str],
-        may_send: Callable[[], bool] = lambda: True,
+        may_send: MaySend = lambda: True,
     ) -> Reply | NoReply | None:
         """Works as `send` does. No error quotes the URL, which may hold a secret."""
         try:

@@ -53,24 +53,18 @@ class Proxy:
         except BaseException as error:
             connection.close()
             if isinstance(error, OSError | http.client.HTTPException):
-                raise self._explain(error) from None
+                raise ProxyError(f"the proxy {self.address} {self._explain(error)}") from None
             raise
         tunnel: socket.socket = connection.sock
         return tunnel
 
-    def _explain(self, error: BaseException) -> ProxyError:
-        if refusal := _REFUSAL.search(str(error)):
-            return self._refusal(int(refusal[1]))
-        words = getattr(error, "strerror", None) or type(error).__name__
-        return ProxyError(f"the proxy {self.address} does not answer ({words})")
-
-    def _refusal(self, status: int) -> ProxyError:
-        if status not in (401, 407):  # tinyproxy says 401 to a wrong password
-            return ProxyError(f"the proxy {self.address} does not let it through (HTTP {status})")
+    def _explain(self, error: BaseException) -> str:
+        if not (refusal := _REFUSAL.search(str(error))):
+            return f"does not answer ({getattr(error, 'strerror', None) or type(error).__name__})"
+        if (status := refusal[1]) not in ("401", "407"):  # tinyproxy says 401 to a wrong password
+            return f"does not let it through (HTTP {status})"
         said = "refuses the user name or the password" if self.user else "wants a password"
-        return ProxyError(
-            f"the proxy {self.address} {said} (HTTP {status}); see `proxy` and `proxy_password`"
-        )
+        return f"{said} (HTTP {status}); see `proxy` and `proxy_password`"
 
 
 def choose_proxy(url: str, setting: str | None, password: str | None = None) -> Proxy | None:

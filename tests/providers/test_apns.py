@@ -12,8 +12,8 @@ from geventpush.pipeline.render import Renderer
 from geventpush.providers.apns.provider import Apns
 from geventpush.providers.base import Envelope, InvalidTokenError
 from geventpush.sandbox.apple import apns_error
+from geventpush.sandbox.http2 import Http2Session
 from geventpush.sandbox.keyring import Keyring
-from geventpush.sandbox.session import Session
 from geventpush.sandbox.wire import Answer
 from geventpush.settings import Settings
 from tests.support.sending import certificate_settings, message_of, on_requests, send, tokens_for
@@ -276,7 +276,7 @@ def test_a_goaway_with_or_without_a_greeting(provider, monkeypatch, greeting, da
         session._socket.recv(65536)
         session._socket.sendall(greeting + frame)
 
-    monkeypatch.setattr(Session, "serve", hang_up)
+    monkeypatch.setattr(Http2Session, "serve", hang_up)
     assert send(provider("apns", timeout="2s"))[0].action is action
 
 

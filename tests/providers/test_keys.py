@@ -10,9 +10,8 @@ from cryptography.hazmat.primitives import serialization
 
 from geventpush.errors import GeventpushError, InputError
 from geventpush.providers.apns.provider import ApnsOptions
-from geventpush.providers.keys import KeyMaterial
+from geventpush.providers.keys import KeyMaterial, private_pem
 from geventpush.providers.webpush import vapid
-from geventpush.sandbox.keyring import private_pem
 from tests.support.sending import certificate_settings, send
 
 

@@ -25,7 +25,7 @@ def test_the_reference_library_verifies_it_with_either_secret(provider, sandbox)
     relay = provider("webhook", with_secret(sandbox, secrets))
     assert send(relay, ["oppo:1"], title="Grüße", webhook={"channel": 7}) == {}
     (push,) = sandbox.pushes
-    first, second = (Webhook(secret).verify(push.sealed, push.headers) for secret in secrets)
+    first, second = (Webhook(secret).verify(push.raw_body, push.headers) for secret in secrets)
     assert first == second
     documented = json.loads(examples("providers.md", "json")[0])
     assert (first.keys(), first["data"].keys()) == (documented.keys(), documented["data"].keys())
@@ -57,7 +57,7 @@ def test_the_reply_may_judge_each_device(provider, sandbox):
     ]
 
     def script(push):
-        devices = json.loads(push.sealed)["data"]["devices"]
+        devices = json.loads(push.raw_body)["data"]["devices"]
         results = [each | {"key": to["key"]} for each, to in zip(said, devices, strict=False)]
         return Answer(202, json.dumps({"results": results}).encode())
 
@@ -76,7 +76,7 @@ def test_a_slice_keeps_only_its_commonest_reasons(provider, sandbox, outcome, ke
     def script(push):
         results = [
             {"key": to["key"], "outcome": outcome, "reason": f"E{min(int(to['token']), 240)}"}
-            for to in json.loads(push.sealed)["data"]["devices"]
+            for to in json.loads(push.raw_body)["data"]["devices"]
         ]
         return Answer(200, json.dumps({"results": results}).encode())
 

@@ -66,7 +66,7 @@ def test_another_library_decrypts_what_reaches_the_exact_path(provider, sandbox,
     for push in sandbox.pushes:
         auth = from_base64(json.loads(push.token)["keys"]["auth"])
         plain = http_ece.decrypt(
-            push.sealed, private_key=sandbox.keys.browser_key, auth_secret=auth
+            push.raw_body, private_key=sandbox.keys.browser_key, auth_secret=auth
         )
         assert push.is_http2 == is_http2
         assert json.loads(plain) == {
@@ -76,7 +76,7 @@ def test_another_library_decrypts_what_reaches_the_exact_path(provider, sandbox,
             "badge_count": 3,
             "icon": "/i.png",
         }
-    first, second = (push.sealed for push in sandbox.pushes)
+    first, second = (push.raw_body for push in sandbox.pushes)
     assert first[:16] != second[:16], "the salt"
     assert first[21:86] != second[21:86], "the key"
 

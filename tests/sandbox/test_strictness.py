@@ -9,6 +9,7 @@ import requests
 
 from geventpush.sandbox.keyring import KEY_ID, PROJECT, TEAM_ID, TOPIC, Keyring
 from geventpush.transport import tls
+from geventpush.transport.exchange import Exchange
 from geventpush.transport.pool import ConnectionPool
 
 
@@ -19,7 +20,8 @@ def post(sandbox, headers, body):
         [(name.encode(), value.encode()) for name, value in fields.items() if value],
         json.dumps(body).encode(),
     )
-    problems = pool.exchange([0], lambda _: [request], len(request[1]), lambda: True).problems
+    pool.send(exchange := Exchange([0], lambda _: [request], len(request[1]), lambda: True))
+    problems = exchange.problems
     pool.close()
     return (problems[0].status, json.loads(problems[0].body)) if problems else (200, {})
 

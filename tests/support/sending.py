@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.serialization import pkcs12
 from geventpush.model.campaign import parse_campaign
 from geventpush.model.devices import Devices
 from geventpush.pipeline.render import Renderer
-from geventpush.sandbox.keyring import private_pem
+from geventpush.providers.keys import private_pem
 from tests.support.audiences import token_of
 
 

@@ -33,23 +33,23 @@ _CALLS = ("voip", "pushtotalk")
 def delivery_headers(
     message: Message, collapse_id: str, own_aps: object, given: Mapping[str, object]
 ) -> dict[str, str]:
-    """Our headers, with the `given` ones over them. A given null takes ours away.
+    """Return our default headers, overridden by the `given` ones. A given null removes ours.
 
     `own_aps` is what the message's section for the provider adds to `aps`.
     """
     given = {name.lower(): value for name, value in given.items()}
     aps = own_aps if isinstance(own_aps, dict) else {}
-    is_noticed = bool(
+    alerts_user = bool(
         message.has_text
         or message.sound
         or message.badge is not None
         or aps.keys() & {"alert", "sound", "badge"}
     )
-    only_wakes = message.silent or (aps.get("content-available") and not is_noticed)
+    only_wakes = message.silent or (aps.get("content-available") and not alerts_user)
     push_type = given.get("apns-push-type") or ("background" if only_wakes else "alert")
     if push_type in _CALLS:
         is_fast = message.priority is not Priority.NORMAL
-    elif push_type == "background" or (push_type == "alert" and not is_noticed):
+    elif push_type == "background" or (push_type == "alert" and not alerts_user):
         is_fast = False  # Apple and Google refuse priority 10 for these
     else:
         is_fast = message.is_high_priority
@@ -63,6 +63,6 @@ def delivery_headers(
 
 
 def topic_for(topic: str, push_type: str) -> str:
-    """The settings' `topic` may already end with the type's suffix."""
+    """Add the push type's suffix to the settings' `topic`, unless it has that already."""
     suffix = TOPIC_SUFFIXES.get(push_type, "")
     return topic.removesuffix(suffix) + suffix

@@ -1,7 +1,6 @@
 """The APNs provider: its settings, its checks of a message, and its requests."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
@@ -25,9 +24,8 @@ from geventpush.providers.base import (
 )
 from geventpush.providers.credential import VerdictError
 from geventpush.providers.http2_provider import Http2Provider, RequestBuilder
-from geventpush.providers.keys import KeyMaterial
 from geventpush.settings import Settings
-from geventpush.transport.exchange import Reply
+from geventpush.transport.exchange import MaySend, Reply
 from geventpush.units import Choice
 
 MAX_VOIP_PAYLOAD_BYTES = 5120
@@ -111,8 +109,7 @@ class Apns(Http2Provider):
         super().__init__(options, context, HOSTS[options.environment])
         self.topic, self.environment = options.topic, options.environment
         setting = "key" if options.key_file or options.key else "cert"
-        material = KeyMaterial.from_options(options, setting, context.resolve)
-        self.credential_file = material.name
+        material = self._read_key(setting, context)
         if setting == "key":
             self.credential = ProviderToken(
                 material, options.key_id, options.team_id, context.share
@@ -132,18 +129,14 @@ class Apns(Http2Provider):
         if not isinstance(message.section("apns").get("aps", {}), dict):
             raise InputError("`message.apns.aps` must be a table.")
         for name, value in _section_headers(message).items():
+            key = f"message.apns.headers.{name[:100]}"
             if has_mark(value):
-                raise template_in_header(f"message.apns.headers.{name[:100]}")
+                raise template_in_header(key)
             if name not in NAMES:
-                raise InputError(
-                    f"Unknown key `message.apns.headers.{name[:100]}`. {suggest(name, NAMES)}"
-                )
-            if not (
-                is_collapse_id(value) if name == "apns-collapse-id" else is_header_value(value)
-            ):
-                raise InputError(
-                    f"`message.apns.headers.{name[:100]}` must be one short line of text."
-                )
+                raise InputError(f"Unknown key `{key}`. {suggest(name, NAMES)}")
+            is_valid = is_collapse_id if name == "apns-collapse-id" else is_header_value
+            if not is_valid(value):
+                raise InputError(f"`{key}` must be one short line of text.")
 
     @classmethod
     def message_warnings(cls, message: Message) -> list[str]:
@@ -182,7 +175,7 @@ class Apns(Http2Provider):
         is_voip = _section_headers(message).get("apns-push-type") == "voip"
         return payload, MAX_VOIP_PAYLOAD_BYTES if is_voip else limit
 
-    def send(self, batch: Batch, may_send: Callable[[], bool]) -> Verdicts:
+    def send(self, batch: Batch, may_send: MaySend) -> Verdicts:
         if self.has_expired:
             return dict.fromkeys(range(len(batch.tokens)), self._expiry_verdict())
         return super().send(batch, may_send)

@@ -61,7 +61,7 @@ class _Body(msgspec.Struct):
 
 
 def action_for(status: int, reason: str) -> Action:
-    """Apple's table. Only a 410 retires a token."""
+    """Look up the action for one of Apple's reasons. Only a 410 retires a token."""
     action = ACTIONS.get(reason)
     if action is None or (action is Action.DEAD and status != 410):
         return action_by_status(status)

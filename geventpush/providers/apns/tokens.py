@@ -3,6 +3,7 @@
 import base64
 import re
 
+from geventpush.providers.addresses import are_spelled_with
 from geventpush.providers.base import InvalidTokenError
 
 MAX_HEX_DIGITS = 512
@@ -20,14 +21,11 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{43}=|[A-Za-z0-9+/_-]{107}=")
 
 
 def are_clean(tokens: list[str]) -> bool:
-    lengths = set(map(len, tokens))
-    return all(0 < length <= MAX_HEX_DIGITS and length % 2 == 0 for length in lengths) and (
-        not "".join(tokens).encode().translate(None, b"0123456789abcdef")
-    )
+    return are_spelled_with(tokens, b"0123456789abcdef", range(2, MAX_HEX_DIGITS + 1, 2))
 
 
 def clean_token(cell: str | bytes) -> str:
-    """Lower-case hex. Apple says not to assume a length, so Apple judges that."""
+    """Return it in lower-case hex. Apple says not to assume a length, so none is demanded."""
     if isinstance(cell, bytes):
         is_text = cell.isascii() and len(cell) not in _KNOWN_BYTE_LENGTHS
         cell = cell.decode() if is_text else cell.hex()

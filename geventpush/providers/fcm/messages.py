@@ -1,4 +1,4 @@
-"""From a campaign's message to FCM's `message` object."""
+"""Turns a message into the `message` object of a request to FCM."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,7 @@ from geventpush.documents import Table
 from geventpush.model.message import Message, merged, pruned
 from geventpush.providers.apns.headers import delivery_headers
 from geventpush.providers.apns.provider import aps_options
+from geventpush.providers.base import Envelope
 
 _DATA_MAPS = (("data",), ("android", "data"), ("webpush", "data"))
 _ONLY_STRINGS = (
@@ -18,8 +19,9 @@ _ONLY_STRINGS = (
 )
 
 
-def message_object(message: Message, collapse_id: str) -> Table:
-    """All of a request's `message` but the token."""
+def message_object(envelope: Envelope) -> Table:
+    """The `message` object of a request, without the token."""
+    message, collapse_id = envelope.message, envelope.collapse_id
     android_notification = {
         "tag": message.collapse_id or collapse_id,
         "sound": message.sound,
@@ -54,7 +56,7 @@ def message_object(message: Message, collapse_id: str) -> Table:
 
 
 def data_keys(message: Message) -> Iterator[str]:
-    """The keys of the data for every platform."""
+    """Yield the keys of `data`, and of the section's data for each platform."""
     yield from message.data
     for path in _DATA_MAPS:
         yield from _table_at(message.section("fcm"), *path)
@@ -80,6 +82,6 @@ def _with_strings(table: Table, key: str, *below: str) -> Table:
 
 
 def _as_text(value: object) -> str:
-    """Anything but a string goes as its JSON."""
+    """Return a string as it is, and anything else as JSON."""
     plain = msgspec.to_builtins(value)
     return plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()

@@ -5,20 +5,16 @@ from typing import ClassVar
 
 import msgspec
 
-from geventpush.documents import Table
 from geventpush.errors import InputError
 from geventpush.model.message import Message
-from geventpush.model.outcome import Verdict
-from geventpush.providers.addresses import are_opaque, clean_opaque_token, name_behind
+from geventpush.providers.addresses import are_opaque, clean_opaque_token, target_name
 from geventpush.providers.apns.provider import APS_TABLES
 from geventpush.providers.base import Envelope, HostedOptions, ProviderContext, require_one
 from geventpush.providers.fcm import replies
 from geventpush.providers.fcm.auth import LEGACY_KEY, LOOKS_LIKE_SERVER_KEY, AccessToken
 from geventpush.providers.fcm.messages import data_keys, message_object
 from geventpush.providers.http2_provider import Http2Provider, RequestBuilder
-from geventpush.providers.keys import KeyMaterial
 from geventpush.settings import Settings
-from geventpush.transport.exchange import Reply
 from geventpush.units import Duration, Rate
 
 HOST = "https://fcm.googleapis.com"
@@ -41,7 +37,7 @@ class FcmOptions(HostedOptions, frozen=True, kw_only=True):
 
 
 def _encode_target_name(stand_in: str) -> bytes:
-    return msgspec.json.encode(name_behind(stand_in))
+    return msgspec.json.encode(target_name(stand_in))
 
 
 class Fcm(Http2Provider):
@@ -51,6 +47,8 @@ class Fcm(Http2Provider):
     advice = replies.ADVICE
     max_topic_bytes = 2048
     are_clean = staticmethod(are_opaque)
+    payload_table = staticmethod(message_object)
+    judge = staticmethod(replies.judge)
     content_keys = ("title", "body", "data", "sound", "badge", "silent")
     section_tables: ClassVar = {
         "notification": {},
@@ -65,8 +63,7 @@ class Fcm(Http2Provider):
         super().__init__(options, context, HOST)
         if LOOKS_LIKE_SERVER_KEY.fullmatch(options.service_account_file or ""):
             raise InputError(f"`service_account_file` holds a legacy server key. {LEGACY_KEY}")
-        material = KeyMaterial.from_options(options, "service_account", context.resolve)
-        self.credential_file = material.name
+        material = self._read_key("service_account", context)
         self.credential = token = AccessToken(material, self.dialer)
         self._project = token.project
 
@@ -101,12 +98,8 @@ class Fcm(Http2Provider):
         ]
 
     @classmethod
-    def payload_table(cls, envelope: Envelope) -> Table:
-        return message_object(envelope.message, envelope.collapse_id)
-
-    @classmethod
     def measure(cls, message: Message) -> tuple[bytes, int]:
-        whole = message_object(message, "")
+        whole = message_object(Envelope(message, ""))
         counted = [
             whole.get("notification"),
             whole.get("data"),
@@ -136,6 +129,3 @@ class Fcm(Http2Provider):
             (headers, b"".join((start, name(token), b",", body[1:], b"}")))
             for token, body in zip(tokens, bodies, strict=True)
         ]
-
-    def judge(self, reply: Reply) -> Verdict:
-        return replies.judge(reply)

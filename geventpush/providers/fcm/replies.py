@@ -19,7 +19,8 @@ from geventpush.transport.exchange import Reply
 
 QUOTA_WAIT_S = 60
 
-# One token can draw these, such as a debug build's in a project with only a production key.
+# These look like wrong settings, but a single token can cause them too: for example, that of a
+# debug build in a project that has only a production key.
 _OTHER_PLATFORMS_CODES = ("THIRD_PARTY_AUTH_ERROR", "APNS_AUTH_ERROR")
 _BY_ERROR_CODE = {
     "UNREGISTERED": Action.DEAD,
@@ -95,11 +96,13 @@ def judge(reply: Reply) -> Verdict:
     code = next((code for code in codes if code not in ("", "UNSPECIFIED_ERROR")), None)
     reason = reason_or_status(code or error.status, reply)
     detail = first_line(error.message) if error.message else ""
-    apples = next((each for each in error.details if each.kind.endswith(".ApnsError")), _Detail())
+    apns_error = next(
+        (each for each in error.details if each.kind.endswith(".ApnsError")), _Detail()
+    )
     if code in _OTHER_PLATFORMS_CODES:
-        detail = f"Apple answers {apples.reason}" if is_code(apples.reason) else detail
+        detail = f"Apple answers {apns_error.reason}" if is_code(apns_error.reason) else detail
         return Verdict(Action.FAIL, reason, detail, if_common=Action.HOLD)
-    if code != "UNREGISTERED" and (verdict := _judge_apples(apples, reply)):
+    if code != "UNREGISTERED" and (verdict := _judge_apns_error(apns_error, reply)):
         return verdict
     if code in _BY_ERROR_CODE:
         action = _BY_ERROR_CODE[code]
@@ -116,7 +119,7 @@ def judge(reply: Reply) -> Verdict:
     return Verdict(action, reason, detail, retry_after(reply))
 
 
-def _judge_apples(said: _Detail, reply: Reply) -> Verdict | None:
+def _judge_apns_error(said: _Detail, reply: Reply) -> Verdict | None:
     """Judge the answer that FCM got from APNs for an iPhone, if it passes one on."""
     reason = said.reason or ("Unregistered" if said.status_code == 410 else "")
     if not is_code(reason):
@@ -143,10 +146,9 @@ def _judge_quota(error: _Error, reason: str, detail: str, asked_s: float | None)
     wait_s = QUOTA_WAIT_S if asked_s is None else asked_s
     quotas = [f"{q.subject} {q.description}" for each in error.details for q in each.violations]
     words = " ".join([error.message, *quotas]).lower()
-    if any(each.reason == "RATE_LIMIT_EXCEEDED" for each in error.details):
-        return Verdict(Action.THROTTLE, reason, detail, wait_s)
-    if re.search("device|topic", words):
+    is_rate_limit = any(each.reason == "RATE_LIMIT_EXCEEDED" for each in error.details)
+    if not is_rate_limit and re.search("device|topic", words):
         return Verdict(Action.DELAY, reason, detail, wait_s)
-    if "project" in words:
+    if is_rate_limit or "project" in words:
         return Verdict(Action.THROTTLE, reason, detail, wait_s)
     return Verdict(Action.DELAY, reason, detail, wait_s, if_common=Action.THROTTLE)

@@ -11,7 +11,7 @@ from geventpush.documents import Table
 from geventpush.errors import InputError, first_line
 from geventpush.model.message import Message, Priority, is_header_value, merged, pruned
 from geventpush.model.outcome import Action, Verdict, Verdicts
-from geventpush.providers.addresses import are_opaque, clean_opaque_token, name_behind
+from geventpush.providers.addresses import are_opaque, clean_opaque_token, target_name
 from geventpush.providers.base import Envelope, HostedOptions, ProviderContext
 from geventpush.providers.batch_provider import BatchProvider, Push, Request
 from geventpush.providers.credential import VerdictError
@@ -23,6 +23,7 @@ from geventpush.transport.tls import Endpoint
 HOST = "https://push-api.cloud.huawei.com"
 OAUTH_HOST = "https://oauth-login.cloud.huawei.com"
 MAX_TTL_S = 1_296_000
+_JSON = "application/json; charset=UTF-8"
 _WRAPPING_BYTES = len('{"message":"token":[],}')
 
 
@@ -48,8 +49,9 @@ class _Grant(msgspec.Struct):
     error_description: str = ""
 
 
-def message_object(message: Message, collapse_id: str) -> Table:
-    """All of a request's `message` but the tokens."""
+def message_object(envelope: Envelope) -> Table:
+    """The `message` object of a request, without the tokens."""
+    message, collapse_id = envelope.message, envelope.collapse_id
     own = message.section("huawei")
     is_shown = message.has_text or "notification" in own.get("android", {}) or "notification" in own
     notification = {
@@ -59,10 +61,8 @@ def message_object(message: Message, collapse_id: str) -> Table:
         "tag": message.collapse_id or collapse_id,
         "click_action": {"type": 3},  # opens the app; one is required
     }
-    if message.sound and message.sound != "default":
-        name = (
-            message.sound if "/" in message.sound else f"/raw/{PurePosixPath(message.sound).stem}"
-        )
+    if (sound := message.sound) and sound != "default":
+        name = sound if "/" in sound else f"/raw/{PurePosixPath(sound).stem}"
         notification |= pruned({"sound": name, "default_sound": False})
     android = {
         "ttl": None if message.ttl is None else f"{max(1, min(message.ttl, MAX_TTL_S))}s",
@@ -92,6 +92,7 @@ class Huawei(BatchProvider):
     max_message_bytes = 4096 - _WRAPPING_BYTES
     assumed_per_s = 5000
     are_clean = staticmethod(are_opaque)
+    payload_table = staticmethod(message_object)
 
     def __init__(self, options: HuaweiOptions, context: ProviderContext) -> None:
         super().__init__(options, context)
@@ -107,7 +108,7 @@ class Huawei(BatchProvider):
     def check_message(cls, message: Message) -> None:
         own = message.section("huawei")
         cls._check_section_keys(message, "data")
-        shown = message_object(message, "").get("android", {}).get("notification")
+        shown = message_object(Envelope(message, "")).get("android", {}).get("notification")
         if not isinstance(shown, dict | None):
             raise InputError("`message.huawei.android.notification` must be a table.")
         for key in ("title", "body") if shown is not None else ():
@@ -116,10 +117,6 @@ class Huawei(BatchProvider):
                     f"Huawei needs a `message.{key}` too. Add one, for all or under"
                     " [message.huawei.android.notification]."
                 )
-
-    @classmethod
-    def payload_table(cls, envelope: Envelope) -> Table:
-        return message_object(envelope.message, envelope.collapse_id)
 
     def sign_in(self) -> tuple[str, float] | Verdict:
         form = {
@@ -140,19 +137,12 @@ class Huawei(BatchProvider):
         return Verdict(Action.UNREACHABLE, "Unreachable", detail)
 
     def request(self, pushes: list[Push], bearer: str | None) -> Request:
-        first = pushes[0]
-        to = (
-            [push.token for push in pushes] if first.target == "token" else name_behind(first.token)
-        )
+        first, tokens = pushes[0], [push.token for push in pushes]
+        to = tokens if first.target == "token" else target_name(first.token)
         address = msgspec.json.encode({first.target: to})
-        return Request(
-            f"{self._endpoint.url}/v1/{self.options.client_id}/messages:send",
-            b'{"message":%b,%b}' % (address[:-1], first.payload[1:]),
-            {
-                "Authorization": f"Bearer {bearer}",
-                "Content-Type": "application/json; charset=UTF-8",
-            },
-        )
+        url = f"{self._endpoint.url}/v1/{self.options.client_id}/messages:send"
+        body = b'{"message":%b,%b}' % (address[:-1], first.payload[1:])
+        return Request(url, body, {"Authorization": f"Bearer {bearer}", "Content-Type": _JSON})
 
     def judge(self, reply: Reply, pushes: list[Push]) -> Verdict | Verdicts | None:
         return replies.judge(reply, [push.token for push in pushes])

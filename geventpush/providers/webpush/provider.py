@@ -30,7 +30,6 @@ from geventpush.providers.base import (
     ProviderContext,
     require_one,
 )
-from geventpush.providers.keys import KeyMaterial
 from geventpush.providers.outages import MIN_SAMPLE, OriginHealth
 from geventpush.providers.resend import send_through_pool
 from geventpush.providers.webpush import replies, vapid
@@ -46,7 +45,7 @@ from geventpush.providers.webpush.subscriptions import (
     to_base64,
 )
 from geventpush.settings import Settings
-from geventpush.transport.exchange import BuildRequests, Headers, Reply
+from geventpush.transport.exchange import BuildRequests, Headers, MaySend, Reply
 from geventpush.transport.fallback_pool import FallbackPool
 from geventpush.transport.tls import Endpoint
 
@@ -126,8 +125,7 @@ class Webpush(Provider):
 
     def __init__(self, options: WebpushOptions, context: ProviderContext) -> None:
         super().__init__(options, context)
-        material = KeyMaterial.from_options(options, "vapid_key", context.resolve)
-        self.credential_file, self._key = material.name, vapid.read_key(material)
+        self._key = vapid.read_key(self._read_key("vapid_key", context))
         self._allowed = AllowedHosts(options.allowed_hosts)
         self._services: dict[str, _PushService] = {}
         """By origin, with the least recently used first."""
@@ -159,9 +157,8 @@ class Webpush(Provider):
 
     @classmethod
     def sample_headers(cls, settings: Settings, app: str, envelope: Envelope) -> dict[str, str]:
-        return {
-            name.decode(): value.decode() for name, value in _delivery_headers(envelope.message)
-        }
+        headers = _delivery_headers(envelope.message)
+        return {name.decode(): value.decode() for name, value in headers}
 
     @classmethod
     def payload_table(cls, envelope: Envelope) -> Table:
@@ -178,18 +175,15 @@ class Webpush(Provider):
         }
         return merged(pruned(ours), message.section("webpush"))
 
-    def send(self, batch: Batch, may_send: Callable[[], bool]) -> Verdicts:
-        headers = batch.for_each(
-            [_delivery_headers(envelope.message) for envelope in batch.envelopes]
-        )
-        devices = list(map(_Device, map(from_token, batch.tokens), headers, self.payloads(batch)))
-        by_origin: dict[str, list[int]] = defaultdict(list)
+    def send(self, batch: Batch, may_send: MaySend) -> Verdicts:
+        headers = batch.for_each([_delivery_headers(each.message) for each in batch.envelopes])
+        devices = map(_Device, map(from_token, batch.tokens), headers, self.payloads(batch))
+        by_origin: dict[str, dict[int, _Device]] = defaultdict(dict)
         for at, device in enumerate(devices):
-            by_origin[device.subscription.origin].append(at)
-        send = partial(self._send_to, devices, may_send, batch)
+            by_origin[device.subscription.origin][at] = device
         senders = Group()
         try:
-            said = senders.map(lambda each: send(*each), by_origin.items())
+            said = senders.map(partial(self._send_to, batch, may_send), by_origin.values())
         finally:
             senders.kill(timeout=1)
         verdicts: Verdicts = {}
@@ -208,14 +202,11 @@ class Webpush(Provider):
             service.close()
 
     def _send_to(
-        self,
-        devices: list[_Device],
-        may_send: Callable[[], bool],
-        batch: Batch,
-        origin: str,
-        positions: list[int],
+        self, batch: Batch, may_send: MaySend, devices: dict[int, _Device]
     ) -> tuple[OriginHealth | None, Verdicts]:
         """Send to the devices of one origin. Return its health, if it was tried, and verdicts."""
+        positions = list(devices)
+        origin = devices[positions[0]].subscription.origin
         if origin not in self._allowed:  # The settings have changed since these were queued.
             return None, dict.fromkeys(positions, _NOT_ALLOWED)
         if self.is_closed:
@@ -294,7 +285,7 @@ def _delivery_headers(message: Message) -> Headers:
 
 
 def _encrypted(
-    devices: list[_Device], positions: list[int], may_send: Callable[[], bool], *, is_urgent: bool
+    devices: dict[int, _Device], positions: list[int], may_send: MaySend, *, is_urgent: bool
 ) -> dict[int, bytes]:
     """Encrypt the devices' payloads, until `may_send` says no. Return the bodies by position.
 

@@ -3,7 +3,7 @@
 from geventpush.documents import Table
 from geventpush.model.gorush import Failure, Feedback
 from geventpush.model.outcome import Outcome
-from geventpush.providers.addresses import name_behind
+from geventpush.providers.addresses import target_name
 from geventpush.settings.http import GorushSettings
 
 PLATFORM_NAMES = {"apns": "ios", "fcm": "android", "huawei": "huawei"}
@@ -25,7 +25,7 @@ _ERRORS = {
 
 def log_entry(feedback: Feedback, settings: GorushSettings) -> Table:
     failure = feedback.failure
-    token = failure.token if failure.target == "token" else name_behind(failure.token)
+    token = failure.token if failure.target == "token" else target_name(failure.token)
     return {
         **({"notif_id": feedback.notif_id} if feedback.notif_id else {}),
         "type": "failed-push",

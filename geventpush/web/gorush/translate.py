@@ -13,7 +13,7 @@ from geventpush.model.message import Message
 from geventpush.model.outcome import Outcome
 from geventpush.model.urgent import CheckedPush, Device, UrgentPush
 from geventpush.providers import provider_type
-from geventpush.providers.addresses import stand_in_token
+from geventpush.providers.addresses import target_as_token
 from geventpush.providers.apns.provider import Apns, Environment
 from geventpush.providers.base import MAX_TOKEN_LENGTH, InvalidTokenError
 from geventpush.settings.http import GorushSettings
@@ -85,9 +85,9 @@ def _addresses(item: Item, platform: str) -> list[tuple[Target, str]]:
     if platform != "apns" and item.to:
         addresses.append(("token", item.to))
     if platform != "apns" and item.topic:
-        addresses.append(("topic", stand_in_token("topic", item.topic.removeprefix("/topics/"))))
+        addresses.append(("topic", target_as_token("topic", item.topic.removeprefix("/topics/"))))
     if platform != "apns" and item.condition:
-        addresses.append(("condition", stand_in_token("condition", item.condition)))
+        addresses.append(("condition", target_as_token("condition", item.condition)))
     return addresses
 
 

@@ -8,18 +8,18 @@ import gevent
 import ngh2
 from gevent.lock import Semaphore
 
-from geventpush.sandbox.wire import Answer, Fault, Push
+from geventpush.sandbox.wire import Answer, Fault, ReceivedPush, Respond
 
 _MAX_BODY_BYTES = 65_536
 _IDLE_S = 3600
 _WINDOW = 2**20
 
 
-class Session:
+class Http2Session:
     def __init__(
         self,
         socket: ssl.SSLSocket,
-        respond: Callable[[Push], Answer | Fault],
+        respond: Respond,
         stream_limit: int,
         latency_s: Callable[[], float],
     ) -> None:
@@ -28,10 +28,10 @@ class Session:
         self._stream_limit = stream_limit
         self._latency_s = latency_s
         self._has_client_certificate = bool(socket.getpeercert())
-        self._is_opened_up = False
+        self._has_raised_limit = False
         self._is_silent = False
         self._last_stream: int | None = None
-        self._receiving: dict[int, Push] = {}
+        self._receiving: dict[int, ReceivedPush] = {}
         self._writing = Semaphore()
         self._h2 = ngh2.Connection(ngh2.Role.SERVER)
 
@@ -71,7 +71,7 @@ class Session:
     def _handle(self, event: ngh2.Event) -> tuple[int, Answer] | None:
         if isinstance(event, ngh2.RequestReceived):
             headers = {name.decode(): value.decode("latin-1") for name, value in event.headers}
-            self._receiving[event.stream_id] = Push(headers, self._has_client_certificate)
+            self._receiving[event.stream_id] = ReceivedPush(headers, self._has_client_certificate)
         elif isinstance(event, ngh2.DataReceived):
             push = self._receiving[event.stream_id]
             push.body = (push.body + event.data)[:_MAX_BODY_BYTES]
@@ -83,10 +83,9 @@ class Session:
         if not event.end_stream or is_shut_out or self._is_silent:
             return None
         outcome = self._respond(self._receiving.pop(event.stream_id))
-        if not self._is_opened_up and not (
-            isinstance(outcome, Answer) and outcome.status in (401, 403)
-        ):
-            self._is_opened_up = True
+        is_unauthorised = isinstance(outcome, Answer) and outcome.status in (401, 403)
+        if not (self._has_raised_limit or is_unauthorised):
+            self._has_raised_limit = True
             self._h2.update_settings({ngh2.Setting.MAX_CONCURRENT_STREAMS: self._stream_limit})
         if isinstance(outcome, Answer):
             return event.stream_id, outcome
