@@ -20,6 +20,13 @@ def send_in_slices(provider, count, size=500):
     return Counter(tokens), Counter((verdict.action, verdict.reason) for verdict in verdicts)
 
 
+@pytest.fixture
+def _no_stalls(monkeypatch):
+    """A stall on a busy machine replaces connections, which would add to the handshakes."""
+    monkeypatch.setattr(http2, "_STALE_S", 60)
+
+
+@pytest.mark.usefixtures("_no_stalls")
 def test_one_connection_serves_slice_after_slice(provider, sandbox):
     apns = provider("apns")
     for start in range(0, 2000, 200):
@@ -27,6 +34,7 @@ def test_one_connection_serves_slice_after_slice(provider, sandbox):
     assert (sandbox.handshakes, len(sandbox.accepted)) == (1, 2000)
 
 
+@pytest.mark.usefixtures("_no_stalls")
 @pytest.mark.parametrize("name", ["apns", "fcm"])
 def test_connections_grow_when_the_stream_limit_is_low_and_stop_at_their_cap(
     provider, sandbox, name
