@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/geventpush demo
 
 # More workers than two cores, since much of the time goes to waiting.
-WORKERS ?= 4
+WORKERS ?= 5
 test: .venv/tools redis
 	@$(BIN)/python -m tests.support.workers $(WORKERS) $(ARGS)
 

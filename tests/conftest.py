@@ -2,12 +2,21 @@ from gevent import monkey
 
 monkey.patch_all()
 
+import gc
 import os
+import sys
+
+# Without cached bytecode, each process that a test starts would compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+import certifi
 import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
 from hypothesis import settings
 
 from geventpush.clock import clock
@@ -41,11 +50,21 @@ pytest_runtest_setup = pytest.hookimpl(wrapper=True)(skipping_if_missing)
 pytest_runtest_call = pytest_runtest_setup
 
 
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "ignore:The RSA key is 1024 bits")  # See `keys`.
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector the modules and tests, which live to the end anyway."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+
+
 def pytest_runtestloop(session):
     """As one of `make test`'s workers. Errors in collection are left to pytest's own loop."""
     if session.testsfailed or not (claims := os.environ.pop(workers.CLAIMS, None)):
         return None
-    workers.run_share(session, Path(claims))
+    workers.run_shares(session, Path(claims))
     return True
 
 
@@ -57,9 +76,23 @@ def _no_outside_settings(monkeypatch):
             monkeypatch.delenv(name, raising=False)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _one_public_ca(tmp_path_factory):
+    """Stands in for the system's CAs, which PyMySQL takes 30 ms to load for each connection."""
+    end = "-----END CERTIFICATE-----\n"
+    file = tmp_path_factory.mktemp("public") / "ca.pem"
+    file.write_text(certifi.contents().partition(end)[0] + end)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", str(file))
+        yield
+
+
 @pytest.fixture(scope="session")
 def keys(tmp_path_factory):
-    return Keyring(tmp_path_factory.mktemp("keys"))
+    keyring = Keyring(tmp_path_factory.mktemp("keys"))
+    # Every daemon and command checks this key as it loads it: 6 ms, against 45 ms for 2,048 bits.
+    keyring.google_key = rsa.generate_private_key(65537, 1024)
+    return keyring
 
 
 @pytest.fixture
@@ -104,13 +137,13 @@ def database_server(request, databases):
     return databases(request.param)
 
 
-@pytest.fixture(scope="session")
-def forker():
-    with Forker() as warm:
-        yield warm
+@pytest.fixture(scope="session", autouse=True)
+def _forker():
+    with Forker():
+        yield
 
 
 @pytest.fixture
-def site(tmp_path, sandbox, redis_server, capsys, monkeypatch, forker):
-    with Site(tmp_path, sandbox, redis_server, capsys, monkeypatch, forker) as installed:
+def site(tmp_path, sandbox, redis_server, capsys, monkeypatch):
+    with Site(tmp_path, sandbox, redis_server, capsys, monkeypatch) as installed:
         yield installed

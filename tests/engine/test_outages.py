@@ -92,7 +92,7 @@ def test_a_full_redis_still_drains_and_then_takes_more(site, sandbox, databases)
     refused = site.try_send(devices(1), id="other")
     daemon.wait_for("dependency.down", dependency="redis_memory")
     assert (refused.code, "is full" in refused.err) == (1, True)
-    assert (site.status()["pending"], site.status()["total_final"]) == (0, False)
+    assert not site.wait_until(lambda status: status["pending"] == 0)["total_final"]
     site.redis.client.config_set("maxmemory", "0")
     assert site.finish() == {"accepted": 12_000}
     assert sandbox.accepted == once_each(rows)
@@ -165,13 +165,13 @@ def gated(database):
         "CREATE TABLE gate (closed INTEGER)",
         "INSERT INTO gate VALUES (1)",
     )
-    is_stopped = "id = 7000 AND (SELECT closed FROM gate) = 1"
+    is_stopped = "id = 5500 AND (SELECT closed FROM gate) = 1"
     return f"{SELECT_ALL} WHERE CASE WHEN {is_stopped} THEN NOT ({sleep}) ELSE true END"
 
 
 @pytest.mark.parametrize("fault", ["killed session", "restart", "silent link"])
 def test_the_feeder_goes_on_from_its_cursor(site, sandbox, database_server, fault):
-    fill_table(database_server, rows := list(devices(12_000)))
+    fill_table(database_server, rows := list(devices(6000)))
     database_server.execute(
         "ANALYZE devices" if database_server.dialect == "postgresql" else "ANALYZE TABLE devices"
     )
@@ -192,7 +192,7 @@ def test_the_feeder_goes_on_from_its_cursor(site, sandbox, database_server, faul
         database_server.execute("UPDATE gate SET closed = 0")
         database_server.kill_sessions()
         proxy.is_silent = False
-        assert site.finish() == {"accepted": 12_000}
+        assert site.finish() == {"accepted": 6000}
     assert sandbox.accepted == once_each(rows)
     assert len(daemon.events("dependency.down")) == len(daemon.events("dependency.up")) == 1
 

@@ -18,7 +18,7 @@ from tests.support.waiting import eventually
 
 
 def test_a_campaign_from_the_database_reaches_each_device_once(site, sandbox, database):
-    rows = list(devices(12_000))
+    rows = list(devices(6000))  # two pages
     extra = [
         {"id": 20_001, "token": f"<{rows[1]['token'].upper()}>", "platform": "iOS", "user_id": 1},
         {"id": 20_002, "token": "dead" + "0" * 60, "platform": "apns", "user_id": 1},
@@ -37,9 +37,9 @@ def test_a_campaign_from_the_database_reaches_each_device_once(site, sandbox, da
     )
 
     counts = {
-        "total": 12_003,
+        "total": 6003,
         "pending": 0,
-        "accepted": 12_000,
+        "accepted": 6000,
         "dead": 1,
         "skipped": 2,
         "failed": 0,
@@ -60,7 +60,7 @@ def test_a_campaign_from_the_database_reaches_each_device_once(site, sandbox, da
     }
     assert max(each["devices"] for each in slices) <= 1000
     assert sum((Counter(each["outcomes"]) for each in slices), Counter()) == {
-        "accepted": 12_000,
+        "accepted": 6000,
         "dead": 1,
     }
     assert daemon.stop() == 0

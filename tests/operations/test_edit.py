@@ -11,9 +11,9 @@ from tests.support.site import MESSAGE, once_each
 MENDED = {"title": "Mended", "body": "Hi {{ name }}"}
 
 
-@pytest.mark.parametrize("canary", [2, 1234])
-def test_a_canary_then_an_edit_for_everyone_still_waiting(site, sandbox, canary):
-    rows = [row | {"name": "Ada"} for row in devices(12_000)]
+@pytest.mark.parametrize(("canary", "count"), [(2, 12_000), (1234, 6000)])
+def test_a_canary_then_an_edit_for_everyone_still_waiting(site, sandbox, canary, count):
+    rows = [row | {"name": "Ada"} for row in devices(count)]
     daemons = [site.start(), site.start()]
     assert site.try_send(rows, "--wait", canary=canary).code == 3
     status = site.wait_until(lambda status: status["total_final"])
@@ -27,7 +27,7 @@ def test_a_canary_then_an_edit_for_everyone_still_waiting(site, sandbox, canary)
     for message in (MESSAGE, MENDED):
         assert "not sent again" in site.send(rows, canary=canary, message=message).err
     site.cli("resume", "sale")
-    assert site.finish() == {"accepted": 12_000}
+    assert site.finish() == {"accepted": count}
     assert sandbox.accepted == once_each(rows)
     got = {push.token: 2 if b"Hi Ada" in push.body else 1 for push in sandbox.pushes}
     assert {rows[row["id"] - 1]["token"]: row["revision"] for row in site.results("sale")} == got

@@ -5,22 +5,41 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from itertools import count
+from pathlib import Path
 
+from tests.support.forking import Forker
 from tests.support.waiting import PATIENCE_S, eventually
 
 GEVENTPUSH = [sys.executable, "-m", "geventpush"]
 _numbers = count()
 
 
+def run_command(*arguments, timeout=PATIENCE_S):
+    """Runs a command in a process of its own, which is forked if a Forker is open."""
+    if not (forker := Forker.usable()):
+        command = [*GEVENTPUSH, *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=False, timeout=timeout)
+    with tempfile.TemporaryDirectory() as folder:
+        out, err = Path(folder, "out"), Path(folder, "err")
+        out.touch(), err.touch()
+        process = forker.start(arguments, out, err)
+        try:
+            code = process.wait(timeout)
+        finally:
+            process.kill()
+        return subprocess.CompletedProcess(arguments, code, out.read_text(), err.read_text())
+
+
 class Daemon:
-    def __init__(self, config, pool=16, *, command=GEVENTPUSH, stdout=None, env=None, forker=None):
+    def __init__(self, config, pool=16, *, command=GEVENTPUSH, stdout=None, env=None):
         self.log_file = config.parent / f"daemon-{next(_numbers)}.log"
         self.errors_file = self.log_file.with_suffix(".err")
         self._events, self._read_to = [], 0
         arguments = ["--pool", str(pool), "--config", str(config)]
         with self.log_file.open("wb") as log, self.errors_file.open("wb") as errors:
-            if forker:
+            if (command, stdout, env) == (GEVENTPUSH, None, None) and (forker := Forker.usable()):
                 self.process = forker.start(arguments, self.log_file, self.errors_file)
                 return
             self.process = subprocess.Popen(

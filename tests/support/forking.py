@@ -3,6 +3,7 @@
 They are real processes, and run the real command line. Run as a module, this is their parent.
 """
 
+import gc
 import json
 import os
 import signal
@@ -14,9 +15,10 @@ from pathlib import Path
 
 from tests.support.waiting import eventually
 
-_WARM = (
-    *("cli", "daemon", "sql.servers", "model.languages", "transport.poster"),
-    *("providers.apns.provider", "providers.fcm.provider"),
+_WARM = ("cli", "daemon", "sql.servers", "model.languages", "transport.poster")
+_WARM_LIBRARIES = (
+    *("google.oauth2.service_account", "encodings.idna", "pymysql", "psycopg"),
+    *("sqlalchemy.dialects.mysql", "sqlalchemy.dialects.postgresql"),
 )
 
 
@@ -46,26 +48,36 @@ class Forked:
 
 
 class Forker:
+    """While it is open, it starts the daemons. Its parent process starts on first use."""
+
+    _open = None
+
     def __enter__(self):
         self._python_path = os.environ.get("PYTHONPATH")
-        self._parent = subprocess.Popen(
+        self._parent = None
+        Forker._open = self
+        return self
+
+    def __exit__(self, *_):
+        Forker._open = None
+        if self._parent:
+            self._parent.communicate(timeout=60)
+
+    @classmethod
+    def usable(cls):
+        """The open one, unless a test has installed a plug-in, which only a new process finds."""
+        if cls._open and os.environ.get("PYTHONPATH") == cls._open._python_path:
+            return cls._open
+        return None
+
+    def start(self, arguments, log_file, errors_file):
+        self._parent = self._parent or subprocess.Popen(
             [sys.executable, "-m", __name__],
             cwd=Path(__file__).parents[2],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
         )
-        return self
-
-    def __exit__(self, *_):
-        self._parent.communicate(timeout=60)
-
-    @property
-    def is_usable(self):
-        """Not after a test has installed a plug-in, which only a new interpreter would find."""
-        return os.environ.get("PYTHONPATH") == self._python_path
-
-    def start(self, arguments, log_file, errors_file):
         exit_file = log_file.with_suffix(".exit")
         request = [arguments, dict(os.environ), Path.cwd(), log_file, errors_file, exit_file]
         print(json.dumps(request, default=str), file=self._parent.stdin, flush=True)
@@ -76,18 +88,29 @@ def _serve():
     """Returns only in a forked daemon. Between the two stands a process that notes how it exits."""
     from gevent import monkey  # noqa: PLC0415
 
+    gc.disable()
     fork, waitpid = os.fork, os.waitpid  # gevent's own would start its loop here
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    restore_signal = signal.signal
+
+    def reap():
+        """Collects the children that have ended, so that `time` counts their CPU."""
+        with suppress(ChildProcessError):
+            while waitpid(-1, os.WNOHANG)[0]:
+                pass
+
     monkey.patch_all()
     for module in _WARM:
         import_module(f"geventpush.{module}")
-    import_module("google.oauth2.service_account")
+    for module in _WARM_LIBRARIES:
+        import_module(module)
+    import_module("geventpush.providers").working_types()
+    import_module("geventpush.store.shard").load_scripts()
+    gc.freeze()  # A collection in a daemon would copy every page that it looks at.
+    gc.enable()
     for line in sys.stdin:
         arguments, env, folder, log_file, errors_file, exit_file = json.loads(line)
         if fork():
+            reap()
             continue
-        restore_signal(signal.SIGCHLD, signal.SIG_DFL)
         if pid := fork():
             print(pid, flush=True)
             unfinished = Path(f"{exit_file}.new")
@@ -101,6 +124,7 @@ def _serve():
             os.dup2(opened := os.open(file, os.O_RDWR), number)
             os.close(opened)
         return arguments
+    reap()
     sys.exit()
 
 

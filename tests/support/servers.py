@@ -62,6 +62,8 @@ def find_mysqld():
 
 class Server:
     stop_signal = signal.SIGTERM
+    last_signal = signal.SIGKILL
+    """Ends it for good. Its files are deleted next, so a clean stop would only cost time."""
     user = None
 
     def __init__(self):
@@ -81,7 +83,7 @@ class Server:
         return self
 
     def __exit__(self, *_):
-        self.stop()
+        self.stop(self.last_signal)
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def prepare(self):
@@ -164,6 +166,7 @@ class SqlServer(Server):
     def __init__(self, keys=None):
         """With `keys` it offers TLS, with a certificate for 127.0.0.1 from their CA."""
         super().__init__()
+        self.engine = None
         self.certificate = keys and self.folder / "server.pem"
         if keys:
             self.certificate.touch(0o600)
@@ -180,10 +183,16 @@ class SqlServer(Server):
                 result = connection.execute(sqlalchemy.text(statement))
             return result.fetchall() if result.returns_rows else None
 
-    def make_engine(self, url):
+    def make_engine(self, url, **options):
+        """It keeps its connections, since a new one costs the server far more than a query."""
         return sqlalchemy.create_engine(
-            url, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT"
+            url, pool_pre_ping=True, isolation_level="AUTOCOMMIT", **options
         )
+
+    def stop(self, how=None):
+        if self.engine:
+            self.engine.dispose()
+        super().stop(how)
 
     def settings(self, port=None):
         url = f"{self.dialect}://push@127.0.0.1:{port or self.port}/shop"
@@ -262,7 +271,7 @@ class MySql(MariaDb):
 
 class PostgreSql(SqlServer):
     dialect = "postgresql"
-    stop_signal = signal.SIGINT
+    stop_signal = last_signal = signal.SIGINT  # A kill would leave its shared memory behind.
     user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
 
     def prepare(self):
@@ -286,11 +295,16 @@ class PostgreSql(SqlServer):
         if pem := self.certificate:
             tls = f"ssl = on\nssl_cert_file = '{pem}'\nssl_key_file = '{pem}'\n"
             (self.folder / "data/postgresql.auto.conf").write_text(tls)
-        self.engine = self.make_engine(f"postgresql+psycopg://admin@127.0.0.1:{self.port}/postgres")
+        self.engine = self._connect_to("postgres")
         self.start()
         self.execute("CREATE DATABASE shop", f"CREATE USER push SUPERUSER PASSWORD '{PASSWORD}'")
         self.stop()
-        self.engine = self.make_engine(f"postgresql+psycopg://admin@127.0.0.1:{self.port}/shop")
+        self.engine = self._connect_to("shop")
+
+    def _connect_to(self, name):
+        url = f"postgresql+psycopg://admin@127.0.0.1:{self.port}/{name}?sslmode=disable"
+        # A prepared statement would outlive its table, which the next test makes anew.
+        return self.make_engine(url, connect_args={"prepare_threshold": None})
 
     def command(self):
         return [
@@ -324,6 +338,11 @@ class SqliteFile(SqlServer):
     def start(self):
         self.engine = self.make_engine(f"sqlite:///{self.folder}/shop.db")
         self.execute("PRAGMA user_version = 1")
+
+    def make_engine(self, url):
+        return sqlalchemy.create_engine(
+            url, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT"
+        )
 
     def settings(self, port=None):
         return f'[databases.main]\nurl = "sqlite:///{self.folder}/shop.db"\n'

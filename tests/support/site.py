@@ -85,11 +85,10 @@ class Output:
 
 
 class Site:
-    def __init__(self, folder, sandbox, redis_server, capsys, monkeypatch, forker=None):
+    def __init__(self, folder, sandbox, redis_server, capsys, monkeypatch):
         self.folder, self.sandbox, self.redis = folder, sandbox, redis_server
         self.config = folder / "geventpush.toml"
         self.daemons = []
-        self._forker = forker
         self.link = redis_server.link()
         self._redis_section = f'url = "{redis_server.url}"\n'
         self._capsys, self._monkeypatch = capsys, monkeypatch
@@ -127,8 +126,6 @@ class Site:
             self.link = Link(Settings(self.config).redis)
 
     def start(self, pool=16, **options):
-        if self._forker and self._forker.is_usable:
-            options = options or {"forker": self._forker}
         self.daemons.append(daemon := Daemon(self.config, pool, **options))
         daemon.wait_for("daemon.started")
         return daemon

@@ -1,6 +1,8 @@
 """Runs the suite in several pytest processes, since pytest-xdist cannot run under gevent.
 
-Each process takes the next file that no other has taken, and prints a line when it has run it.
+Each process takes the next share that no other has taken, and prints a line when it has run it.
+A share is usually one file. The cases for one database server are a share of their own, so that
+only one worker starts that server for them, and so is each storm.
 """
 
 import os
@@ -12,36 +14,47 @@ from collections import defaultdict
 from pathlib import Path
 
 CLAIMS = "TEST_CLAIMS"
-"""The variable that names the folder in which workers mark the files that they take."""
-_SLOWEST = ("tests/test_chaos", "tests/engine/", "tests/scaling/", "tests/store/", "tests/deploy/")
+"""The variable that names the folder in which workers mark the shares that they take."""
+_DATABASES = ("mysql", "mariadb", "postgresql")
+_STORMS = "tests/test_chaos.py"
+_FIRST = (
+    *(_STORMS, *_DATABASES, "tests/store/test_books", "tests/web/test_openapi"),
+    *("tests/engine/", "tests/scaling/", "tests/deploy/", "tests/upgrade/", "tests/web/"),
+    *("tests/operations/", "tests/store/", "tests/cli/", "tests/backoffice/"),
+)
+"""The long shares start first, so that no worker is left running one alone at the end."""
 
 
-def run_share(session, folder):
+def run_shares(session, folder):
     """One worker's loop over the tests."""
-    files = defaultdict(list)
+    shares = defaultdict(list)
     for item in session.items:
-        files[item.nodeid.partition("::")[0]].append(item)
-    in_order = sorted(files, key=lambda name: [not name.startswith(each) for each in _SLOWEST])
-    mine = (name for name in in_order if _claim(folder, name))
-    name = next(mine, None)
-    while name:
-        began, failed_before, items = time.monotonic(), session.testsfailed, files[name]
-        for item, following in zip(items, [*items[1:], None], strict=True):
-            # Pytest must know the next test beforehand, to keep the fixtures that it shares.
-            if following is None:
-                done, name = name, next(mine, None)
-            item.ihook.pytest_runtest_protocol(
-                item=item, nextitem=following or (files[name][0] if name else None)
-            )
+        shares[_share_of(item)].append(item)
+    for name in sorted(shares, key=lambda name: [not name.startswith(each) for each in _FIRST]):
+        if not _claim(folder, name):
+            continue
+        began, failed_before, items = time.monotonic(), session.testsfailed, shares[name]
+        # Pytest keeps the fixtures that `nextitem` shares, so the session's outlive each share.
+        for item, following in zip(items, [*items[1:], session], strict=True):
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
         verdict = "FAILED" if session.testsfailed > failed_before else "ok"
-        _mark(folder, done).write_text(verdict)
-        progress = f"{sum(bool(mark.stat().st_size) for mark in folder.iterdir()):3}/{len(files)}"
+        _mark(folder, name).write_text(verdict)
+        done = sum(bool(mark.stat().st_size) for mark in folder.iterdir())
         seconds = time.monotonic() - began
-        print(f"{progress} {verdict:6} {seconds:4.0f} s  {done}", file=sys.stderr, flush=True)
+        line = f"{done:3}/{len(shares)} {verdict:6} {seconds:4.0f} s  {name}"
+        print(line, file=sys.stderr, flush=True)
+
+
+def _share_of(item):
+    file = item.nodeid.partition("::")[0]
+    if file == _STORMS:
+        return item.nodeid
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return next((name for name in _DATABASES if name in parameters), file)
 
 
 def _mark(folder, name):
-    """It is empty while that file's tests run."""
+    """It is empty while that share's tests run."""
     return folder / name.replace("/", ".")
 
 
