@@ -15,7 +15,7 @@ from geventpush.documents import Table, convert, unknown_key
 from geventpush.model.message import BUILT_IN_SECTIONS, Message
 
 ENTRY_POINT_GROUP = "geventpush.providers"
-_FIELDS = tuple(name for name in Message.__struct_fields__ if name != "plugin_sections")
+_FIELDS = dict.fromkeys(key for key in Message.__struct_fields__ if key != "plugin_sections").keys()
 
 
 @cache
@@ -29,7 +29,7 @@ def installed() -> dict[str, list[EntryPoint]]:
 
 def read_sections(raw: Table, source: object) -> Table:
     """Return new input with its `message` in the stored form. Refuse a key that nobody owns."""
-    if not isinstance(message := raw.get("message"), dict):
+    if not isinstance(message := raw.get("message"), dict) or message.keys() <= _FIELDS:
         return raw
     for key in (key for key in message if key not in _FIELDS):
         if key not in installed():

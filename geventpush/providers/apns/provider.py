@@ -5,6 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
+import msgspec
+
 from geventpush.documents import Table, suggest
 from geventpush.errors import InputError
 from geventpush.model.message import Message, is_collapse_id, is_header_value, merged, pruned
@@ -75,6 +77,15 @@ def aps_options(message: Message) -> Table:
             "content-available": 1 if message.silent else None,
         }
     )
+
+
+def _payload_table(message: Message) -> Table:
+    alert = pruned({"title": message.title, "body": message.body})
+    body = {"aps": pruned({"alert": alert}) | aps_options(message), **message.data}
+    if message.image:
+        body["image"] = message.image
+    extra = {key: value for key, value in message.section("apns").items() if key != "headers"}
+    return merged(body, extra) if extra else body
 
 
 def _section_headers(message: Message) -> dict[str, str]:
@@ -161,19 +172,13 @@ class Apns(Http2Provider):
 
     @classmethod
     def payload_table(cls, envelope: Envelope) -> Table:
-        message = envelope.message
-        alert = pruned({"title": message.title, "body": message.body})
-        body = {"aps": pruned({"alert": alert}) | aps_options(message), **message.data}
-        if message.image:
-            body["image"] = message.image
-        extra = {key: value for key, value in message.section("apns").items() if key != "headers"}
-        return merged(body, extra)
+        return _payload_table(envelope.message)
 
     @classmethod
     def measure(cls, message: Message) -> tuple[bytes, int]:
-        payload, limit = super().measure(message)
         is_voip = _section_headers(message).get("apns-push-type") == "voip"
-        return payload, MAX_VOIP_PAYLOAD_BYTES if is_voip else limit
+        limit = MAX_VOIP_PAYLOAD_BYTES if is_voip else cls.max_message_bytes
+        return msgspec.json.encode(_payload_table(message)), limit
 
     def send(self, batch: Batch, may_send: MaySend) -> Verdicts:
         if self.has_expired:
