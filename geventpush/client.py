@@ -23,8 +23,10 @@ from geventpush.model.campaign import parse_campaign, read_campaign_file
 from geventpush.model.status import Status
 from geventpush.model.urgent import parse_push
 from geventpush.operations import consent, keyed_pushes
+from geventpush.operations.erase import erase
 from geventpush.operations.submit import submit
 from geventpush.operations.user_counts import with_user_counts
+from geventpush.operations.user_report import report_on_user
 from geventpush.operations.workspace import Workspace
 from geventpush.pipeline.render import check_sendable
 from geventpush.providers import working_types
@@ -143,6 +145,16 @@ class Client:
         """Lift the users' general opt-out, or that of one category. Their others stay."""
         with self._workspace() as workspace:
             return _as_dict(consent.opt_in(workspace, self._app, users, category))
+
+    def user(self, id: str | int | UUID) -> dict[str, Any]:
+        """Say why a user got nothing: their devices, opt-outs, caps, what waits, and results."""
+        with self._workspace() as workspace:
+            return _as_dict(report_on_user(workspace, self._app, id))
+
+    def erase(self, id: str | int | UUID) -> dict[str, Any]:
+        """Opt a user out, and remove their ids, tokens and columns from Redis for good."""
+        with self._workspace() as workspace:
+            return _as_dict(erase(workspace, self._app, id))
 
     def close(self) -> None:
         if self._link:

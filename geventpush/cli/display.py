@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from geventpush.cli.common import say
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import LATE_AFTER_S, DaemonFacts, RunStatus, State
-from geventpush.model.timestamps import iso
+from geventpush.model.timestamps import iso, utc
 from geventpush.providers import working_types
 
 _MOST_REASONS = 10
@@ -25,10 +25,6 @@ def show_run(status: RunStatus) -> None:
         _show_counts(status)
     for line in [*_notes(status), *_advice(status)]:
         say(line)
-
-
-def utc(at_ms: int) -> str:
-    return iso(at_ms)[:19].replace("T", " ").removesuffix(":00") + " UTC"
 
 
 def format_duration(seconds: float) -> str:

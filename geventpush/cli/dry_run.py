@@ -4,10 +4,11 @@ import json
 from collections.abc import Mapping
 
 from geventpush.cli.common import notice, print_json, say
-from geventpush.cli.display import format_duration, show_breakdown, utc
+from geventpush.cli.display import format_duration, show_breakdown
 from geventpush.cli.wait import NONE_ACCEPTED
 from geventpush.errors import UnreachableError
 from geventpush.model.outcome import Outcome
+from geventpush.model.timestamps import utc
 from geventpush.operations.dry_run import DryRun
 from geventpush.operations.send_to_user import Answer
 

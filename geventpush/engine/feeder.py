@@ -17,6 +17,7 @@ from geventpush.logs import Outage, alert, log
 from geventpush.model.devices import Page
 from geventpush.model.personal import columns_used
 from geventpush.model.run import Plan
+from geventpush.pipeline.erasure import blank_page
 from geventpush.pipeline.feed import feed_page, log_skipped
 from geventpush.pipeline.look_ups import LiveLookUps, lacking
 from geventpush.pipeline.render import Renderer
@@ -117,6 +118,7 @@ class Feeder:
         cleaners = token_cleaners(self._runtime.settings, self._app, feed.plan.providers)
         look_ups, batch_size = LiveLookUps(self._shard, self._run), self._runtime.sender.batch_size
         fed_page = feed_page(page, feed.plan, cleaners, look_ups, feed.position.now_ms, batch_size)
+        blank_page(self._shard, self._run, fed_page)
         if not feeds.commit(self._shard, feed, fed_page, next_cursor):
             return False
         if app := self._runtime.apps.get(self._app):

@@ -21,6 +21,7 @@ from geventpush.model.outcome import Outcome
 from geventpush.model.pages import FedPage, Queued
 from geventpush.model.push_languages import Translations
 from geventpush.model.urgent import URGENT_RUN, Device, UrgentPush, encode_message
+from geventpush.pipeline.erasure import blank_page
 from geventpush.pipeline.feed import feed_page
 from geventpush.pipeline.look_ups import LiveLookUps
 from geventpush.providers import TokenCleaners, token_cleaners
@@ -84,6 +85,7 @@ def page_of(runtime: Runtime, app: App, due: Sequence[Addressed], now_ms: int) -
     page.pushes = messages
     page.jobs = [_with_messages(queued, messages) for queued in page.jobs]
     page.endings += _endings_of_unreached(due)
+    blank_page(app.shard, URGENT_RUN, page)
     return page
 
 

@@ -29,6 +29,7 @@ from geventpush.model.devices import Devices, Ending, Job
 from geventpush.model.outcome import UNSENT, Action, Outcome, Verdict, Verdicts
 from geventpush.model.run import RETRY_MARK, Plan
 from geventpush.model.slices import Lease, Requeue, Rest, Settlement
+from geventpush.pipeline.erasure import blank_settlement
 from geventpush.pipeline.look_ups import CannotAnswerError, LiveLookUps
 from geventpush.pipeline.send import Prepared, prepare
 from geventpush.pipeline.stage import SendContext
@@ -47,6 +48,7 @@ _decode_plan = msgspec.json.Decoder(Plan).decode
 def send_and_settle(app: App, claim: Claim, permit: Permit, settings: SenderSettings) -> None:
     began, lease = time.monotonic(), claim.lease
     settlement = _decide(app, claim, permit, settings)
+    blank_settlement(app.shard, lease.run, settlement)
     took_ms = round((time.monotonic() - began) * 1000)
     # Through a Redis outage this waits, with the verdicts in hand.
     if lanes.settle(app.shard, lease, settlement, took_ms):

@@ -53,3 +53,12 @@ def epoch_ms(moment: datetime) -> int:
 def iso(at_ms: int) -> str:
     moment = datetime.fromtimestamp(at_ms / 1000, UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def utc(at_ms: int) -> str:
+    """A time for a person to read, such as "2027-01-08 09:00 UTC"."""
+    return utc_of_iso(iso(at_ms))
+
+
+def utc_of_iso(text: str) -> str:
+    return text[:19].replace("T", " ").removesuffix(":00") + " UTC"

@@ -12,7 +12,7 @@ from geventpush.model.categories import read_categories
 from geventpush.model.timestamps import epoch_ms, iso
 from geventpush.operations.user_names import digests_of_user, read_users
 from geventpush.operations.workspace import Workspace
-from geventpush.store import opt_outs
+from geventpush.store import erasures, opt_outs
 from geventpush.store.shard import Shard
 from geventpush.units import Duration
 
@@ -80,9 +80,16 @@ def opt_out(
     until_ms = None if until is None else _read_until(until, shards[0].now_ms())
     for shard in shards:  # Every app is asked first, so that a refusal leaves them all unchanged.
         opt_outs.admit(shard, len(users.digests))
-    shortened = users.count_out(shards, category, until_ms or math.inf)
+    later = until_ms or math.inf
+    ended_later = users.count_out(shards, category, later)
     for shard in shards:
-        opt_outs.add(shard, users.digests, category, until_ms)
+        # An erased user's general opt-out is for good, and only an opt-in lifts it.
+        kept = (
+            {*erasures.among(shard, b"".join(users.digests))} if until_ms and not category else ()
+        )
+        digests = [digest for at, digest in enumerate(users.digests) if at not in kept]
+        opt_outs.add(shard, digests, category, until_ms)
+    shortened = ended_later and ended_later - users.count_out(shards, category, later)
     apps, ends = [shard.app for shard in shards], iso(until_ms) if until_ms else None
     return OptedOut(apps, len(users.names), category, ends, shortened)
 
@@ -94,6 +101,8 @@ def opt_in(
     now_ms = shards[0].now_ms()
     lifted = users.count_out(shards, category, now_ms)
     for shard in shards:
+        if category is None:
+            erasures.lift(shard, users.digests)
         opt_outs.remove(shard, users.digests, category)
     remaining = [
         StillOut(name, count)

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from geventpush.audience.columns import spellings_of
 from geventpush.model.devices import Cell, Ending, LedgerEntry, digest_tokens
+from geventpush.model.erasure import is_blank
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import RunStatus
 from geventpush.model.timestamps import iso
@@ -70,18 +71,19 @@ def results_in(entry: LedgerEntry, app: str, run: str, where: Filter) -> Iterato
         positions = _matching(ending, where)
         time = iso(entry.at_ms) if positions else ""
         for at in positions:
+            is_erased = is_blank(devices, at)
             yield DeviceResult(
                 app,
                 run,
                 devices.ids[at],
-                devices.user_ids[at] if devices.user_ids else None,
+                devices.user_ids[at] if devices.user_ids and not is_erased else None,
                 ending.platform,
                 ending.outcome,
                 ending.reason,
                 ending.attempts,
                 entry.revision,
                 time,
-                devices.tokens[at] if devices.tokens else None,
+                devices.tokens[at] if devices.tokens and not is_erased else None,
             )
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from geventpush.audience.columns import named_rows_in_pages
 from geventpush.errors import ConflictError
 from geventpush.model.devices import Page
+from geventpush.model.erasure import is_blank
 from geventpush.model.outcome import Outcome
 from geventpush.model.run import RETRY_MARK
 from geventpush.model.status import RunStatus
@@ -50,8 +51,9 @@ def _rows(shard: Shard, run: str, outcomes: set[Outcome]) -> Iterator[dict[str, 
             if ending.outcome in outcomes and ending.devices.tokens:
                 columns = ending.devices.columns(ending.platform)
                 columns["token"] = ending.devices.stored_tokens()
-                for row in zip(*columns.values(), strict=True):
-                    yield dict(zip(columns, row, strict=True))
+                for at, row in enumerate(zip(*columns.values(), strict=True)):
+                    if not is_blank(ending.devices, at):
+                        yield dict(zip(columns, row, strict=True))
 
 
 def _pages(rows: Iterator[dict[str, Any]]) -> Iterator[Page]:

@@ -5,13 +5,13 @@ cover `push_list`, the intake and the waiting pushes, and scan them in short ste
 also covers the list of rejected pushes. A push moves on to the jobs of `@urgent`, so call these
 before searching those.
 
-A push is a user's if its `users` has their id, or one of its `devices` has their id or one of their
-tokens. A segment's push is theirs if a parameter has their id, and a name like `user` or
-`customer_id`. Other segments' pushes cannot be told apart before they are due.
+A push is a user's if its `users` has their id, or one of its `devices` has their id, or one of
+their tokens and no `user_id`. A segment's push is theirs if a parameter has their id, and a name
+like `user` or `customer_id`. Other segments' pushes cannot be told apart before they are due.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import msgspec
 from msgspec.structs import replace
@@ -23,7 +23,7 @@ from geventpush.operations.keyed_pushes import ShownPush, as_if_taken, shown
 from geventpush.store import listed, pushes, waiting
 from geventpush.store.shard import Shard
 
-_NAMES_A_USER = re.compile(r"(?i)user|customer|member|account|person|^uid$")
+NAMES_A_USER = re.compile(r"(?i)user|customer|member|account|person|^uid$")
 
 
 def waiting_for(shard: Shard, user: Cell, tokens: Collection[str] = ()) -> list[ShownPush]:
@@ -36,18 +36,27 @@ def waiting_for(shard: Shard, user: Cell, tokens: Collection[str] = ()) -> list[
     return [shown(each) for each in sorted(own, key=lambda each: each.due_ms)]
 
 
-def erase_user(shard: Shard, user: Cell, tokens: Collection[str] = ()) -> int:
+def erase_user(
+    shard: Shard,
+    user: Cell,
+    tokens: Collection[str] = (),
+    on_found: Callable[[UrgentPush, UrgentPush | None], None] = lambda _push, _rest: None,
+) -> int:
     """Remove the user from every push that waits, and return from how many.
 
     A push that has other users or devices still goes to those. `tokens` are the user's known
-    tokens, by which devices without a `user_id` are found.
+    tokens, by which devices without a `user_id` are found. `on_found` is given each push and what
+    is left of it, before that is stored.
     """
     person, erased = _Person(user, tokens), 0
     for entry in listed.entries(shard):
         if person.may_be_in(entry.text) and (text := _without(person, entry)) is not None:
+            if isinstance(read := entry.read(), CheckedPush):
+                on_found(read.push, person.without(read.push))
             erased += listed.replace(shard, entry, text)
     for each in waiting.scan(shard, person.may_be_in):
         if (rest := person.without(each.push)) is not each.push:
+            on_found(each.push, rest)
             erased += waiting.replace(shard, each, rest)
     if pushes.length(shard, shard.keys.rejected):
         for record in shard.command("lrange", shard.keys.rejected, 0, -1):
@@ -75,7 +84,7 @@ class _Person:
 
     def without(self, push: UrgentPush) -> UrgentPush | None:
         """Return the push itself if it is not theirs, None if only theirs, or else the rest."""
-        if any(_NAMES_A_USER.search(name) and self._is(push.params[name]) for name in push.params):
+        if any(NAMES_A_USER.search(name) and self._is(push.params[name]) for name in push.params):
             return None
         users = [user for user in push.users if not self._is(user)]
         devices = [device for device in push.devices if not self._owns(device)]
@@ -87,8 +96,9 @@ class _Person:
         return cell is not None and user_name(str(cell)) == self._name
 
     def _owns(self, device: Device) -> bool:
-        user = user_name(device.user_id) or device.token
-        return self._is(user) or device.token.lower() in self._tokens
+        if user := user_name(device.user_id):
+            return self._is(user)
+        return self._is(device.token) or device.token.lower() in self._tokens
 
 
 def _without(person: _Person, entry: listed.Listed) -> bytes | None:

@@ -10,12 +10,14 @@ from msgspec.structs import replace
 from geventpush.audience.columns import KNOWN
 from geventpush.logs import log
 from geventpush.model.devices import Devices, Ending, Job, Page, picked
+from geventpush.model.erasure import ERASED
 from geventpush.model.outcome import Outcome
 from geventpush.model.pages import FedPage, Queued
 from geventpush.model.run import Plan
 from geventpush.model.slices import count_reasons
 from geventpush.pipeline.dedupe import dedupe
 from geventpush.pipeline.look_ups import LookUps
+from geventpush.pipeline.opt_outs import OPTED_OUT
 from geventpush.pipeline.stage import Ended, FeedContext, run_stages
 from geventpush.pipeline.validate import as_text, validate
 from geventpush.pipeline.waves import defer_to_local_time
@@ -93,7 +95,7 @@ def _group_rows(
 
 def _why_skipped(platform: str | None, fault: str | None) -> str:
     if fault:
-        return f"invalid: {fault}"
+        return OPTED_OUT if fault == ERASED else f"invalid: {fault}"
     if platform in installed():
         return "no such provider"
     return UNKNOWN_PLATFORM if platform else "invalid: no platform"

@@ -7,6 +7,7 @@ from geventpush.model.devices import Devices
 from geventpush.model.outcome import Outcome
 from geventpush.pipeline.caps import charge_caps
 from geventpush.pipeline.categories import await_category
+from geventpush.pipeline.erasure import skip_blanked
 from geventpush.pipeline.expire import expire_pushes
 from geventpush.pipeline.messages import check_messages
 from geventpush.pipeline.opt_outs import skip_opted_out
@@ -22,6 +23,7 @@ from geventpush.pipeline.stage import Deferred, Ended, SendContext, Split, run_s
 from geventpush.providers.base import Batch
 
 SEND_STAGES = [
+    skip_blanked,
     expire_pushes,
     check_messages,
     await_category,

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from geventpush.model.devices import Ending, UrgentMessage
+from geventpush.model.erasure import is_blank
 from geventpush.model.gorush import Failure, Feedback, GorushReport, Receipt
 from geventpush.model.outcome import Outcome
 from geventpush.model.pages import FedPage
@@ -60,20 +61,22 @@ def _report(
             accepted_by = ending.platform
             continue
         platform, devices, reason = ending.platform or "", ending.devices, ending.reason or ""
-        for token, number in zip(devices.tokens, devices.push_numbers, strict=True):
+        for at, (token, number) in enumerate(
+            zip(devices.tokens, devices.push_numbers, strict=True)
+        ):
             if meta := metas.get(number):
                 given = meta.spellings.get(token, token)
                 failures[number].append(
                     Failure(platform, given, ending.outcome, reason, meta.target, token in suspects)
                 )
                 report.tally[f"{platform}.error"] += 1
+                if meta.has_hook and not is_blank(devices, at):
+                    report.feedback.append(Feedback(failures[number][-1], meta.notif_id, meta.text))
     for number, meta in metas.items():
         if accepted := ended[number] - len(failures[number]):
             report.tally[f"{accepted_by}.success"] += accepted
         if meta.waiter and ended[number]:
             report.receipts.append(Receipt(meta.waiter, ended[number], failures[number]))
-        if meta.has_hook:
-            report.feedback += [Feedback(f, meta.notif_id, meta.text) for f in failures[number]]
     return report
 
 

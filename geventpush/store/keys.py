@@ -93,6 +93,8 @@ class RedisKeys:
 
         self.opt_outs = f"{prefix}:opt_outs"
         """Sorted set: a user's digest, then any category, by when the opt-out ends. Capped."""
+        self.erased = f"{prefix}:erased"
+        """Hash: the digests of erased users and their tokens. Until opt-in; each has an opt-out."""
 
         self.provider = f"{prefix}:provider:{provider}"
         """Hash: the rate, the ramp and any back-off. Expires a day after its last use."""

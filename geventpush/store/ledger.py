@@ -31,13 +31,14 @@ def entries(shard: Shard, run: str) -> Iterator[LedgerEntry]:
 
 
 def numbered_entries(shard: Shard, run: str, start: int) -> Iterator[tuple[int, LedgerEntry]]:
-    start, blobs = _read(shard, run, start)
+    start, blobs = read_packed(shard, run, start)
     while blobs:
         yield from enumerate(map(_decode, blobs), start)
-        start, blobs = _read(shard, run, start + len(blobs))
+        start, blobs = read_packed(shard, run, start + len(blobs))
 
 
-def _read(shard: Shard, run: str, start: int) -> tuple[int, list[bytes]]:
+def read_packed(shard: Shard, run: str, start: int) -> tuple[int, list[bytes]]:
+    """Read a few entries from that number on. Return the number of the first, and the entries."""
     if run != URGENT_RUN:  # No script is used, since long entries pass through Lua slowly.
         last = start + _ENTRIES_AT_ONCE - 1
         return start, shard.command("lrange", shard.keys_of(run).ledger, start, last)
@@ -55,7 +56,7 @@ def trim_urgent(shard: Shard, settings: SenderSettings) -> None:
         total, pending, trimmed = (int(count or 0) for count in counts)
         excess = total - pending - trimmed - settings.max_results * URGENT_SHARE_OF_RESULTS
         oldest_kept_ms = shard.now_ms() - settings.retention.ms
-        start, blobs = _read(shard, URGENT_RUN, 0)
+        start, blobs = read_packed(shard, URGENT_RUN, 0)
         dropped = devices = 0
         for entry in map(_decode, blobs):
             if entry.at_ms > oldest_kept_ms and devices >= excess:

@@ -122,7 +122,7 @@ class _Handler(pywsgi.WSGIHandler):
 
     def get_environ(self) -> Any:
         # With an `Upgrade` header, pywsgi would hand over the bare connection.
-        return {**super().get_environ(), "wsgi.input": self.wsgi_input}
+        return {**super().get_environ(), "wsgi.input": self.wsgi_input, "RAW_URI": self.path}
 
     def start_response(self, status: str, headers: Any, exc_info: Any = None) -> Any:
         body: Any = self.wsgi_input

@@ -72,6 +72,7 @@ class WebService:
 
     def process_request(self, request: falcon.Request, _: falcon.Response) -> None:
         access.admit(request, self._context.http)
+        users.keep_id_escaped(request)
 
     def process_response(
         self, request: falcon.Request, response: falcon.Response, *_: object

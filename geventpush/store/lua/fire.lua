@@ -12,6 +12,8 @@ if step == args.token then return 1 end
 if step ~= args.step or state ~= 'scheduled' or tonumber(revision) ~= args.fields.revision then return 0 end
 
 create_run()
+local erased_parts = redis.call('HGET', campaign, 'erased_parts')
+if erased_parts then run_set('erased_parts', erased_parts) end
 redis.call('HSET', campaign, 'step', args.token, 'last_run', args.run)
 for field, value in pairs(args.following) do redis.call('HSET', campaign, field, value) end
 redis.call('ZADD', key.feeds, args.following.feed_at, args.campaign)

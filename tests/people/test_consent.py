@@ -55,7 +55,9 @@ def test_http_and_the_client_do_the_same(site):
     assert api.ask("PUT", "/v1/users/43/opt-out").json()["until"] is None
     assert api.ask("PUT", "/v1/users/43/opt-out?category=x").json()["field"] == "category"
     assert api.ask("PUT", "/v1/users/43/opt-out?category=marketing", body).status_code == 400
+    assert api.ask("PUT", "/v1/users/gid:%2F%2Fzo%C3%AB%2541/opt-out").ok
     with Client(site.config) as client:
+        assert client.opt_in("gid://zoë%41")["lifted"] == 1
         assert client.opt_out(43, "44", until=timedelta(days=1))["shortened"] == 1
         assert client.opt_out(45, until=datetime(2030, 1, 1, tzinfo=UTC))["users"] == 1
         assert client.opt_in(42, 45)["remaining"] == [{"category": "news", "users": 1}]
