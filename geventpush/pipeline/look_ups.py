@@ -1,6 +1,6 @@
 """All that the stages ask of the world outside, so that they stay pure functions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 
 from geventpush.audience.recheck import Rechecker
@@ -82,7 +82,8 @@ class LiveLookUps(_StoredLookUps):
         self._recheckers = recheckers
         self._will_send = will_send
         self._version: bytes | None = None
-        self._repeats: list[Callable[[], bool]] = []
+        self._asked: list[tuple[Devices, str | None, int, list[int]]] = []
+        """Each question about opt-outs so far, with its answer."""
 
     def current_rows(self, query: Query, ids: Sequence[Cell]) -> list[tuple[Cell, object]]:
         if query.database not in self._recheckers:
@@ -93,11 +94,10 @@ class LiveLookUps(_StoredLookUps):
             raise CannotAnswerError("database", f"Rows cannot be rechecked. {error}") from None
 
     def opted_out(self, devices: Devices, category: str | None, at_ms: int) -> list[int]:
-        ask = super().opted_out
-        if not self._repeats:
+        if not self._asked:
             self._version = opt_outs.version(self._shard)
-        found = ask(devices, category, at_ms) if self._version else []
-        self._repeats.append(lambda: {*ask(devices, category, at_ms)} <= {*found})
+        found = super().opted_out(devices, category, at_ms) if self._version else []
+        self._asked.append((devices, category, at_ms, found))
         return found
 
     def capped(self, devices: Devices, category: Category, ids: bytes, at_ms: int) -> list[int]:
@@ -107,10 +107,11 @@ class LiveLookUps(_StoredLookUps):
 
     def still_hold(self) -> bool:
         """Whether no user whom `opted_out` has let pass has opted out since."""
-        if not self._repeats or (version := opt_outs.version(self._shard)) == self._version:
+        if not self._asked or (version := opt_outs.version(self._shard)) == self._version:
             return True
         self._version = version
-        return all(repeat() for repeat in self._repeats)
+        ask = super().opted_out
+        return all({*ask(*each[:3])} <= {*each[3]} for each in self._asked)
 
 
 class ReadOnlyLookUps(_StoredLookUps):

@@ -1,6 +1,7 @@
 """Opt-outs, as the daemon honours them."""
 
 import time
+import weakref
 
 from geventpush.model.devices import Devices
 from geventpush.model.users import digest_user
@@ -68,3 +69,12 @@ def test_only_an_opt_out_of_one_of_its_own_users_stops_a_slice(site):
     assert look_ups.still_hold()
     opt_out(site, 2, category="orders")
     assert not look_ups.still_hold()
+
+
+def test_a_slice_is_freed_without_the_garbage_collector(site):
+    """The daemon collects seldom, so a reference cycle here would double its memory."""
+    look_ups = LiveLookUps(Shard(site.link, "shop"), "sale")
+    look_ups.opted_out(Devices([1], user_ids=[1]), None, 0)
+    watcher = weakref.ref(look_ups)
+    del look_ups
+    assert watcher() is None
