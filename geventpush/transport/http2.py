@@ -157,6 +157,9 @@ class Connection:
         try:
             with suppress(OSError, ngh2.NGH2Error):
                 loop()
+        except ValueError:  # This is how ssl refuses a read from a socket that we have closed.
+            if not self.is_closed:
+                raise
         finally:
             self.close()
 
