@@ -24,6 +24,8 @@ from geventpush.model.users import user_name
 _STDIN = Path("/dev/stdin")
 _LIKE_A_HEADER = re.compile(r"(.*_)?((user|customer|account|u)?_?(ids?)?s?|e_?mail|name|token)")
 _SPREADSHEET_NUMBER = re.compile(r"\d[.,]\d+[Ee]\+\d+|\d[Ee]\+\d+|\d{1,3}([,' \xa0\u202f]\d{3})+")
+_NO_ID = re.compile(r"(?i)```.*|#[A-Z/0]+[!?]|#?n/a|nan|[\uff10-\uff19]+")
+"""A Markdown fence, a spreadsheet's error or gap, or digits of full width."""
 _ONE_ID = re.compile(r"([A-Za-z][\w-]*\|)*[^\s,;|]+|\{.*\}")
 """An id without quotes. `auth0|5f7c` is one id, and so is a browser's subscription."""
 _ADD_HEADER = "Give the column of ids the header `user_id`"
@@ -99,6 +101,11 @@ def _read_id(cell: str, number: int, path: Path) -> str:
         raise InputError(
             f"{path}, line {number}: {cell.strip()!r} looks like an id that a spreadsheet has"
             " changed. Export the ids again, with their column formatted as text."
+        )
+    if _NO_ID.fullmatch(cell.strip()):
+        raise InputError(
+            f"{path}, line {number}: {cell.strip()[:60]!r} does not look like a user id. Correct or"
+            " delete the line. If it is an id, give it on the command line."
         )
     return user_name(typed_label(cell))
 

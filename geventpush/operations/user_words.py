@@ -19,7 +19,7 @@ from geventpush.store.contents import Slot
 
 _SKIPS = {
     OPTED_OUT: "They had opted out.",
-    CAPPED: "They were capped: they had had all that the category allows.",
+    CAPPED: "They were capped: the category's cap was used up.",
     DUPLICATE: "Another row of the audience had the same token, and stood for this one.",
     RETIRED: "The token is dead: its provider had called it gone.",
     RECENTLY_REFUSED: "Its provider had recently refused the token.",
@@ -160,7 +160,8 @@ def _obstacles(report: UserReport) -> Iterator[str]:
     for app in report.erased_in:
         yield f"They were erased{in_app(app)}, so their results are blank."
     dead = {each.token for each in report.dead_tokens}
-    if report.devices == [] and not dead:
+    is_token = any(each.user_id is None for each in report.results)
+    if report.devices == [] and not (dead or is_token):
         yield "They have no device: the [users] query gives no row for them."
     elif report.devices and all(d.token in dead or not d.is_valid for d in report.devices):
         yield "They have no device that can be reached: every token is dead or invalid."

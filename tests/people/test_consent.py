@@ -103,6 +103,8 @@ def test_a_file_is_read_as_people_save_it(site, content):
         (b"name,user_id\nAda,42\nBo, Jr.,43\n", [], "line 3 has more cells"),
         (b"42\n1.23457E+11\n", [], "a spreadsheet has changed"),
         ("42\n".encode("utf-16"), [], "not UTF-8"),
+        (b"42\n#N/A\n", [], "line 2: '#N/A' does not look like a user id"),
+        ("42\n\uff14\uff13".encode(), [], "does not look like a user id"),
         (b"\n", [], "has no user ids"),
         (b"42", ["--category", "new"], "Did you mean `news`?"),
         (b"42", ["--until", "01/02/2030"], "no time or duration"),
