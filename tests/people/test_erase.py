@@ -1,6 +1,7 @@
 """After `users erase`, a scan of every Redis key finds nothing of the user."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 import pytest
@@ -221,3 +222,21 @@ def test_delayed_pushes_are_shown_and_erased(site, databases):
     api.post("/v1/pushes", {"users": [USER], "message": {"body": "Hello"}}, 202)
     site.wait_until(lambda status: status["skipped"], "@urgent")
     assert keys_with(site) == set()
+
+
+@pytest.mark.parametrize("source", ["list", "query"])
+def test_a_later_run_of_a_cron_campaign_ends_without_them(site, databases, source):
+    fill_table(database := databases("sqlite"), OTHERS)
+    site.configure(database.settings())
+    last = datetime.now(UTC) - timedelta(minutes=2)
+    daily = {"cron": f"{last.minute} {last.hour} * * *", "timezone": "UTC"}
+    query = {"sql": f"{SELECT_ALL} WHERE user_id <> :user", "params": {"user": USER}}
+    site.send(query if source == "query" else [*OTHERS, *THEIRS], schedule=daily)
+    site.cli("users", "erase", USER)
+    for field in ("cron_moment", "due_at", "feed_at"):
+        site.redis.client.hincrby("geventpush:{shop}:run:sale", field, -86_400_000)
+    site.redis.client.zadd("geventpush:{shop}:feeds", {"sale": 0})
+    site.start().wait_for("run.done")
+    outcomes = site.finish(f"sale@{last:%Y%m%dT%H%MZ}")
+    assert outcomes == ({"accepted": 40} if source == "query" else {"accepted": 40, "skipped": 4})
+    assert keys_with(site) == ({"run:sale"} if source == "query" else set())

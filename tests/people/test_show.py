@@ -6,6 +6,7 @@ import pytest
 
 from geventpush import Client
 from geventpush.operations import user_report
+from geventpush.sandbox.google import fcm_error
 from tests.support.audiences import SELECT_ALL, devices, fill_table, token_of
 from tests.support.waiting import eventually
 
@@ -92,6 +93,20 @@ def test_what_waits_is_explained(site, sandbox, table):
     assert "Whether `query` has them in the audience" in printed
     assert "Their devices." in printed
     assert "While their opt-out holds, it will be skipped." in printed
+
+
+def test_a_retry_and_a_hold_are_explained(site, sandbox):
+    site.configure(retry_delay="1h")
+    rows = list(devices(200, ["fcm"]))
+    failing = rows[0]["token"]
+    sandbox.script = lambda push: fcm_error(500, "INTERNAL") if push.token == failing else None
+    site.start()
+    site.send(rows, id="retried")
+    site.send([{**row, "token": "bad" + row["token"]} for row in rows], id="held")
+    site.wait_until(lambda status: status["accepted"] == 199, "retried")
+    site.wait_paused("held")
+    assert causes(site, 0) == {"retried": "retry", "held": "held"}
+    assert "It will be tried again at" in site.cli("users", "show", 0).out
 
 
 def test_a_row_without_a_user_id_is_found_by_its_token(site):
