@@ -129,7 +129,11 @@ def _read_all(
 
 def _admit(app: App, sound: list[_Entry], max_bytes: float) -> tuple[list[_Entry], list[Rejection]]:
     """Reject the pushes that an older daemon would misread, or that have no room to wait."""
-    found = [each.content for each in sound if isinstance(each.content, UrgentPush)]
+    found = [
+        push for _, push, _, _ in sound if isinstance(push, UrgentPush) and needs_of_push(push)
+    ]
+    if not found:
+        return sound, []
     too_old = None
     try:
         gate.admit_pushes(app.shard, found)

@@ -12,16 +12,19 @@ from geventpush.audience.segment import in_a_push
 from geventpush.audience.users import no_users_query
 from geventpush.errors import InputError, blaming
 from geventpush.model.categories import Categories, read_categories
-from geventpush.model.message import Message
+from geventpush.model.message import BUILT_IN_SECTIONS, Message
 from geventpush.model.push_languages import Translations
 from geventpush.model.run import Query
-from geventpush.model.urgent import UrgentPush
+from geventpush.model.urgent import UrgentPush, encode_message
 from geventpush.pipeline.feed import platform_name
 from geventpush.providers import TokenCleaners, installed, provider_type, working_types
 from geventpush.providers.base import Provider
 from geventpush.settings import Settings
 from geventpush.sql.connecting import dialect_of
 from geventpush.sql.text import as_subquery
+
+_SURELY_FITS_BYTES = 400
+"""A tenth of the built-in providers' smallest limit. Measuring would cost as much as parsing."""
 
 
 class PushChecker:
@@ -46,8 +49,11 @@ class PushChecker:
             self._check_params(push.segment, push)
         kinds = self._kinds_for(push, cleaners)
         for message in _versions(push.message):
+            is_short = len(encode_message(message)) <= _SURELY_FITS_BYTES and not message.sections
             for kind in kinds:
-                check_fit(message, kind)
+                check_fit(
+                    message, kind, with_size=not (is_short and kind.name in BUILT_IN_SECTIONS)
+                )
         return push
 
     def segment(self, name: str) -> Query:
@@ -88,11 +94,12 @@ class PushChecker:
         return [kind for kind in working_types() if kind.name in self._settings.apps[self._app]]
 
 
-def check_fit(message: Message, kind: type[Provider]) -> None:
+def check_fit(message: Message, kind: type[Provider], *, with_size: bool = True) -> None:
     with blaming("message"):
         kind.check_message(message)
-        measured, limit = kind.measure(message)
-        kind.check_size(len(measured), limit)
+        if with_size:
+            measured, limit = kind.measure(message)
+            kind.check_size(len(measured), limit)
 
 
 def _versions(message: Message) -> Iterable[Message]:

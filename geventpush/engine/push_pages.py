@@ -1,7 +1,7 @@
 """Turns urgent pushes whose devices are known into the jobs and endings of one page."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -91,18 +91,16 @@ def page_of(runtime: Runtime, app: App, due: Sequence[Addressed], now_ms: int) -
 
 def _by_language(
     message: Message, devices: Sequence[Device]
-) -> Iterator[tuple[Message, Sequence[Device]]]:
+) -> list[tuple[Message, Sequence[Device]]]:
     if not message.languages:
-        yield message, devices
-        return
+        return [(message, devices)]
     translations = Translations(message)
     groups: dict[str, list[Device]] = defaultdict(list)
     tags: dict[str, str] = {}
     for device in devices:
         # Rows that repeat a token stay together, or they would not be seen as duplicates.
         groups[tags.setdefault(device.token, translations.tag_for(device.language))].append(device)
-    for tag, group in groups.items():
-        yield translations.message(tag), group
+    return [(translations.message(tag), group) for tag, group in groups.items()]
 
 
 def _with_messages(queued: Queued, messages: dict[int, UrgentMessage]) -> Queued:

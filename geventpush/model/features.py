@@ -23,7 +23,8 @@ def needs_of(plan: Plan) -> list[str]:
 
 
 def needs_of_push(push: UrgentPush) -> set[str]:
-    return needs_of_message(push.message) | ({PEOPLE} if is_for_people(push) else set())
+    needs = needs_of_message(push.message)
+    return needs | {PEOPLE} if is_for_people(push) else needs
 
 
 def needs_of_message(message: Message) -> set[str]:

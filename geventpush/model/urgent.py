@@ -72,8 +72,9 @@ class UrgentPush(Struct, frozen=True, omit_defaults=True, kw_only=True):
             raise ValueError("give exactly one of `devices`, `users` and `segment`")
         if self.params and self.segment is None:
             raise ValueError("`params` goes with `segment`; remove it")
-        if not all(str(user).strip() for user in self.users):
-            raise ValueError("`users` has a blank id; remove it")
+        for user in self.users:
+            if not str(user).strip():
+                raise ValueError("`users` has a blank id; remove it")
         if self.key is not None:
             key_name(self.key, "key")
         if self.delay is not None and self.send_at is not None:

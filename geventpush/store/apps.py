@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from geventpush.store import daemons, progress, pushes, runs
+from geventpush.store import daemons, progress, pushes, runs, waiting
 from geventpush.store.link import Link
 from geventpush.store.shard import Shard
 
@@ -41,7 +41,7 @@ def describe_if_stranded(shard: Shard) -> str | None:
     unended = [s for s in progress.statuses(shard, runs.open_ids(shard)) if not s.is_over]
     campaigns = sum(s.is_live and not s.is_urgent for s in unended)
     urgent = pushes.length(shard, shard.keys.push_list)
-    urgent += shard.command("hlen", shard.keys.waiting)
+    urgent += waiting.count(shard)
     urgent += sum(status.pending for status in unended if status.is_urgent)
     if not (campaigns or urgent):
         return None

@@ -127,9 +127,9 @@ def commit(shard: Shard, taken: PushBatch, effects: Effects, retention_ms: int) 
     changes, records = pack_changes(effects.changes)
     args = {
         **rows.args,
+        **changes,
         "step": taken.step,
         "token": new_token(),
-        "changes": changes,
         "ids": effects.ids,
         "devices": effects.devices,
         "rejected": len(effects.rejections),
@@ -140,19 +140,21 @@ def commit(shard: Shard, taken: PushBatch, effects: Effects, retention_ms: int) 
     return bool(shard.script("commit_pushes", args, blobs=blobs, more_keys=rows.lanes))
 
 
-def pack_changes(
-    changes: Sequence[WaitingPush | Cancel],
-) -> tuple[list[dict[str, object]], list[bytes]]:
-    """Return the changes and their blobs, as `apply_changes` of lua/lib_waiting.lua takes them."""
-    packed: list[dict[str, object]] = []
-    records = []
+def pack_changes(changes: Sequence[WaitingPush | Cancel]) -> tuple[dict[str, object], list[bytes]]:
+    """Return their net effect as lua/lib_waiting.lua takes it: the last change of a key wins."""
+    plain: list[tuple[WaitingPush, str | None]] = []
+    last: dict[str, WaitingPush | Cancel] = {}
     for each in changes:
         if isinstance(each, Cancel):
-            packed.append({"digest": digest_key(each.cancel)})
+            last[digest_key(each.cancel)] = each
+        elif digest := each.key_digest:
+            last[digest] = each
         else:
-            packed.append({"id": each.id, "due": each.due_ms, "digest": each.key_digest or False})
-            records.append(msgspec.json.encode(each))
-    return packed, records
+            plain.append((each, None))
+    added = plain + [(each, key) for key, each in last.items() if isinstance(each, WaitingPush)]
+    packed = [(each.id, str(each.due_ms), digest or False) for each, digest in added]
+    records = [msgspec.json.encode(each) for each, _ in added]
+    return {"digests": list(last), "added": packed}, records
 
 
 def check_list(shard: Shard) -> None:

@@ -47,10 +47,14 @@ class Room(NamedTuple):
         )
 
 
+def count(shard: Shard) -> int:
+    return int(shard.command("hlen", shard.keys.waiting))
+
+
 def room(shard: Shard, max_bytes: float) -> Room:
     reads = [("hlen", shard.keys.waiting), ("hget", shard.keys.meta, "waiting_bytes")]
-    count, size = shard.pipeline(reads)
-    return Room(max(count / MAX_WAITING_PUSHES, int(size or 0) / max_bytes))
+    pushes, size = shard.pipeline(reads)
+    return Room(max(pushes / MAX_WAITING_PUSHES, int(size or 0) / max_bytes))
 
 
 def take_due(
@@ -84,7 +88,8 @@ def release(
     rows = pack_rows(shard, URGENT_RUN, page, now_ms, revision=1)
     args = {
         **rows.args,
-        "pushes": [(each.id, each.key_digest or False) for each in pushes],
+        "ids": [each.id for each in pushes],
+        "digests": [digest for each in pushes if (digest := each.key_digest)],
         "key_life_ms": KEY_LIFE_MS,
         "max_keys": MAX_RELEASED_KEYS,
         "rejected": len(rejections),
@@ -126,5 +131,5 @@ def scan(shard: Shard, is_wanted: Callable[[bytes], bool]) -> Iterator[WaitingPu
 def replace(shard: Shard, old: WaitingPush, new: UrgentPush | None) -> bool:
     """Remove a push, and let `new` wait in its place. Return False if it no longer waited."""
     changes, records = pack_changes([WaitingPush.new(new, old.due_ms, old.ends_ms)] if new else [])
-    args = {"id": old.id, "digest": old.key_digest, "changes": changes}
+    args = changes | {"id": old.id, "digests": [old.key_digest] if old.key_digest else []}
     return bool(shard.script("replace_waiting", args, blobs=records))

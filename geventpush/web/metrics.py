@@ -23,7 +23,7 @@ from geventpush.engine.runtime import App
 from geventpush.errors import UnreachableError
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import State
-from geventpush.store import gorush, pushes
+from geventpush.store import gorush, pushes, waiting
 from geventpush.transport.traffic import LATENCY_BOUNDS_S
 from geventpush.web.context import WebContext
 
@@ -45,6 +45,7 @@ _CATALOGUE = {
     "provider_connections_total": ("app provider", "Connections opened."),
     "certificate_expiry_timestamp_seconds": ("app provider", "When the client certificate ends."),
     "push_list_entries": ("app", "Urgent pushes that no daemon has taken yet."),
+    "pushes_waiting": ("app", "Urgent pushes that wait for their time or for a look-up."),
     "feedback_waiting": ("app", "Failures that the feedback hook has not taken yet."),
     "queue_devices": ("app provider kind", "Devices that are pending."),
     "queue_age_seconds": ("app provider kind", "How long the oldest has been due."),
@@ -107,6 +108,8 @@ class Metrics(Collector):
         shards = {(app.name,): self._context.shard(app.name) for app in apps}
         entries = {key: pushes.length(each, each.keys.push_list) for key, each in shards.items()}
         yield _family("push_list_entries", entries)
+        held = {key: waiting.count(each) for key, each in shards.items()}
+        yield _family("pushes_waiting", held)
         feedback = {key: gorush.count_feedback(each) for key, each in shards.items()}
         yield _family("feedback_waiting", feedback)
 
@@ -122,13 +125,13 @@ class Metrics(Collector):
         for run in (run for run in self._context.reporter.statuses if (run.app,) in stalled):
             states[run.app, run.state.value] += not run.is_urgent
             stalled[(run.app,)] += (run.app, run.id) in self._context.reporter.stalled
-            for name, waiting in run.lanes.items():
+            for name, lane in run.lanes.items():
                 queue = (run.app, name, "urgent" if run.is_urgent else "campaign")
-                depth[queue] += waiting.devices
+                depth[queue] += lane.devices
                 held[run.app, name] += name in run.holds
                 backed_off[run.app, name] |= name in run.outages
                 if run.state is State.SENDING and name not in run.holds:
-                    age[queue] = max(age[queue], waiting.overdue_ms)
+                    age[queue] = max(age[queue], lane.overdue_ms)
         yield _family("queue_devices", depth)
         yield _family("queue_age_seconds", {queue: ms / 1000 for queue, ms in age.items()})
         yield _family("lanes_held", held)

@@ -12,6 +12,7 @@ from geventpush.documents import convert
 from geventpush.errors import ConflictError
 from geventpush.model import sections
 from geventpush.model.campaign import Campaign
+from geventpush.model.urgent import CheckedPush, parse_push
 from geventpush.operations import planning, submit
 from geventpush.operations.workspace import Workspace
 from geventpush.settings import Settings
@@ -145,3 +146,29 @@ def test_a_plugins_section_is_never_sent_by_the_release(site, today, plugin):
         client.submit(campaign)
     site.sandbox.wait_for(2)
     assert stored_format(site) == b"2"
+
+
+def test_the_release_never_sends_a_push_without_its_category_or_its_time(site, today):
+    uses = [{"category": "news"}, {"delay": "1h"}, {"key": "k"}]
+    pushes = [push_to("0a1b2c3d", **use) for use in uses]
+    redis, push_list = site.redis.client, "geventpush:{shop}:push_list"
+
+    # The release alone takes these, as it might if it had missed the format.
+    old = site.start()
+    packed = [CheckedPush(parse_push(json.dumps(push).encode())).pack() for push in pushes]
+    redis.rpush(push_list, *packed, *map(json.dumps, pushes))
+    eventually(lambda: redis.llen(f"{push_list}:rejected") == 6)
+
+    site.version = today
+    api = site.serve(more="[categories.news]")
+    with Client(site.config) as client:
+        for push in pushes:
+            assert "`people`" in api.post("/v1/pushes", push, 409)["detail"]
+            with pytest.raises(ConflictError, match="`people`, which these daemons lack"):
+                client.push(**push)
+    old.signal(signal.SIGSTOP)  # so that today's daemon takes the next entries
+    redis.rpush(push_list, *map(json.dumps, pushes), json.dumps(push_to("0b1b2c3d")))
+    site.sandbox.wait_for(1)
+    old.signal(signal.SIGCONT)
+    assert redis.llen(f"{push_list}:rejected") == 9
+    assert (stored_format(site), list(site.sandbox.accepted)) == (b"1", ["0b1b2c3d"])

@@ -6,10 +6,9 @@
 -- Returns: 'cancelled', 'too_late' or 'not_found'.
 local answer = redis.call('GET', more_keys[1])
 if answer then return answer end
-if not (remove_by_key(args.digest) or args.was_listed) then
+if not (remove_by_keys({args.digest}) or args.was_listed) then
   return number(redis.call('ZSCORE', key.released_keys, args.digest)) > now and 'too_late' or 'not_found'
 end
-count_waiting_bytes()
 use_ids(args.ids)
 redis.call('ZREM', key.released_keys, args.digest)
 redis.call('SET', more_keys[1], 'cancelled', 'EX', 90)

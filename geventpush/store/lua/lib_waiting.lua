@@ -1,45 +1,68 @@
 -- The pushes that wait. Each is in the hash `waiting` and in one queue, whose number is the first digit of its id.
--- A `digest` is that of a push's key, or false if it has none.
+-- A `digest` is that of a push's key. Lists are as long as a batch at most, so `unpack` can take them.
 local QUEUES = {
   key.due_devices, key.due_users, key.due_segment, key.due_devices_keyed, key.due_users_keyed, key.due_segment_keyed,
 }
-local function queue_of(id) return QUEUES[tonumber(string.sub(id, 1, 1))] end
 
-local added_bytes = 0
--- A script that adds or removes pushes calls this once, at its end.
-local function count_waiting_bytes()
-  if added_bytes ~= 0 and redis.call('HINCRBY', key.meta, 'waiting_bytes', added_bytes) <= 0 then
+local function call_with(command, name, list)
+  return #list > 0 and redis.call(command, name, unpack(list)) or {}
+end
+
+local function append(list, first, second)
+  list[#list + 1] = first
+  list[#list + 1] = second
+end
+
+-- Returns the list that `lists` has for the queue of this id.
+local function list_for(lists, id)
+  local queue = QUEUES[tonumber(string.sub(id, 1, 1))]
+  lists[queue] = lists[queue] or {}
+  return lists[queue]
+end
+
+local function add_bytes(amount)
+  if amount ~= 0 and redis.call('HINCRBY', key.meta, 'waiting_bytes', amount) <= 0 then
     redis.call('HDEL', key.meta, 'waiting_bytes')
   end
 end
 
-local function remove_waiting(id, digest)
-  added_bytes = added_bytes - redis.call('HSTRLEN', key.waiting, id)
-  redis.call('HDEL', key.waiting, id)
-  redis.call('ZREM', queue_of(id), id)
-  if digest then redis.call('HDEL', key.waiting_keys, digest) end
+-- Removes pushes, and frees their keys.
+local function remove_waiting(ids, digests)
+  local bytes, lists = 0, {}
+  for _, id in ipairs(ids) do
+    bytes = bytes - redis.call('HSTRLEN', key.waiting, id)
+    append(list_for(lists, id), id)
+  end
+  for queue, members in pairs(lists) do call_with('ZREM', queue, members) end
+  call_with('HDEL', key.waiting, ids)
+  call_with('HDEL', key.waiting_keys, digests)
+  add_bytes(bytes)
 end
 
--- Removes the push that waits under a key. Returns whether there was one.
-local function remove_by_key(digest)
-  local id = redis.call('HGET', key.waiting_keys, digest)
-  if id then remove_waiting(id, digest) end
-  return id ~= false
+-- Removes the pushes that wait under these keys. Returns whether there were any.
+local function remove_by_keys(digests)
+  local ids = {}
+  for _, id in ipairs(call_with('HMGET', key.waiting_keys, digests)) do append(ids, id or nil) end
+  if #ids > 0 then remove_waiting(ids, digests) end
+  return #ids > 0
 end
 
--- Applies changes in order. Each removes what waits under its digest, and one with an id then adds the next blob.
-local function apply_changes(changes)
-  for _, change in ipairs(changes) do
-    if change.digest then remove_by_key(change.digest) end
-    if change.id then
-      local record = next_blob()
-      added_bytes = added_bytes + #record
-      redis.call('HSET', key.waiting, change.id, record)
-      redis.call('ZADD', queue_of(change.id), change.due, change.id)
-      if change.digest then
-        redis.call('HSET', key.waiting_keys, change.digest, change.id)
-        redis.call('ZREM', key.released_keys, change.digest)
-      end
+-- Stores pushes, each given as {id, due, digest or false}, whose keys are free. Takes a blob for each.
+local function add_waiting(pushes)
+  local bytes, records, lists, keyed, digests = 0, {}, {}, {}, {}
+  for _, push in ipairs(pushes) do
+    local id, due, digest, record = push[1], push[2], push[3], next_blob()
+    bytes = bytes + #record
+    append(records, id, record)
+    append(list_for(lists, id), due, id)
+    if digest then
+      append(keyed, digest, id)
+      append(digests, digest)
     end
   end
+  for queue, members in pairs(lists) do call_with('ZADD', queue, members) end
+  call_with('HSET', key.waiting, records)
+  call_with('HSET', key.waiting_keys, keyed)
+  call_with('ZREM', key.released_keys, digests)
+  add_bytes(bytes)
 end

@@ -22,17 +22,18 @@ local function applied_until()
 end
 
 local function take(queue, until_ms, most, into)
-  local bytes = 0
+  local bytes, leased, lease_ends = 0, {}, string.format('%d', now + args.lease_ms)
   for _, id in ipairs(redis.call('ZRANGE', queue, '-inf', until_ms, 'BYSCORE', 'LIMIT', 0, most)) do
     if bytes >= args.most_bytes then break end
     local record = redis.call('HGET', key.waiting, id)
     if record then
-      redis.call('ZADD', queue, now + args.lease_ms, id)
+      append(leased, lease_ends, id)
       into[#into + 1], bytes = record, bytes + #record
     else
       redis.call('ZREM', queue, id)
     end
   end
+  call_with('ZADD', queue, leased)
 end
 
 local reply, keyed_until = {now}, applied_until()
