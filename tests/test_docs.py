@@ -86,6 +86,7 @@ def test_settings_decode(page, text, tmp_path, sandbox, monkeypatch):
         "platforms": settings.platforms,
         "sender": settings.sender,
         "categories": read_categories(settings),
+        "users": settings.users.sql,
         "backoffice": settings.backoffice,
         "databases": list(map(settings.database, settings.databases)),
         "segments": list(map(settings.segment, settings.segments)),

@@ -149,3 +149,14 @@ def test_no_script_runs_on_a_slot_in_motion_and_wrong_settings_name_their_remedy
         output = site.cli("status")
         assert (output.code, words in output.err) == (code, True), output.err
         assert "SECRET" not in output.err
+
+
+def test_each_apps_waiting_pushes_stay_on_its_shard(site, sandbox, cluster):
+    api = serve(site, sandbox)
+    for number, app in enumerate(APPS):
+        api.post("/v1/pushes", push_to(f"0{number}" * 32, key="a", delay="100ms"), 202, app=app)
+        api.post("/v1/pushes", push_to("0f" * 32, key="b", delay="1h"), 202, app=app)
+        assert api.get("/v1/pushes/b", app=app)["key"] == "b"
+        assert api.post("/v1/pushes", {"cancel": "b"}, 202, app=app) == {"result": "cancelled"}
+    sandbox.wait_for(3)
+    assert sandbox.accepted == {f"0{number}" * 32: 1 for number in range(3)}
