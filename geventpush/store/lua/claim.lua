@@ -45,14 +45,12 @@ local lease = {
   offset = tonumber(offset), count = math.min(whole, args.most or whole), crashes = tonumber(crashes), claimed_at = now,
   fed = run.fed ~= nil, round = number(run.round), forced = run[lane('forced')] ~= nil, revision = number(run.revision),
 }
--- The devices of one wave all expire together, so that time names the wave.
-local wave_began = 'began:' .. ends
 
 -- Returns the outcome, and perhaps the reason, of a slice that must end without being sent.
 local function drain()
   if run.state == 'cancelled' then return 'cancelled' end
   if run.superseded then return 'expired', 'Superseded' end
-  if run.grace and not run[wave_began] and now > lease.ends - run.expires_after + run.grace then return 'expired', 'MissedGrace' end
+  if run.grace and not run[wave_began(lease)] and now > lease.ends - run.expires_after + run.grace then return 'expired', 'MissedGrace' end
   if now >= lease.ends then return 'expired' end
   if lease.crashes > 0 and run.skips_doubt then return 'unknown' end
   if lease.crashes >= args.park_after then return 'failed' end
@@ -85,7 +83,7 @@ if not (lease.drain or lease.is_screening) then
     charge_urgent(shared, lease)
   end
   if lease.is_canary then run_add('canary_out', lease.count) end
-  if run.grace then run_set(wave_began, 1) end
+  if run.grace then run_set(wave_began(lease), 1) end
   if lease.provider_failures > 0 then
     redis.call('HSET', key.provider, 'probe', args.token)
   else

@@ -17,3 +17,6 @@ local function end_lease()
   redis.call('ZREM', key.lease_ends, args.token)
   return cjson.decode(record)
 end
+
+-- The run's flag that the lease's wave has begun. A wave's devices all expire together, so that time names it.
+local function wave_began(lease) return string.format('began:%d', lease.ends) end

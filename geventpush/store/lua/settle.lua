@@ -70,7 +70,11 @@ if args.moved then
   note_move(lane('moved_at'), now, run)
 end
 if args.waits_for then run_set(lane('waits_for'), args.waits_for, lane('waits_until'), now + longest_delay + NEXT_TRY_MS) end
-if args.deferred_until then note_move('deferred_until', math.min(args.deferred_until, lease.ends), run) end
+if args.deferred_until then
+  note_move('deferred_until', math.min(args.deferred_until, lease.ends), run)
+  -- The wave was on time, even if it was only screened. Its grace must not end the devices that wait.
+  if run.grace then run_set(wave_began(lease), 1) end
+end
 if args.rest then run_set('rests_until', now + args.rest.delay_ms, 'rests_for', args.rest.subject, 'rest_reason', args.rest.reason) end
 record_proving(run, lease)
 record_backoff(lease)
