@@ -16,28 +16,39 @@ from geventpush.model.devices import Cell, Devices, are_all, split_digests
 _SEED = 0x7573657273
 """Part of the stored format: with another seed, every opt-out would be lost."""
 UUID = re.compile(r"[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}")
+_UUID_LENGTH = 36
+_BARE_UUID = re.compile(r"[0-9A-Fa-f]{32}")
 
 
 def user_name(cell: Cell) -> str:
     """The one spelling of a user id, so that 42 and "42" are one user. Empty if there is none."""
     text = "" if cell is None else str(cell).strip()
-    return text.lower() if len(text) == 36 and UUID.fullmatch(text) else text
+    return text.lower() if len(text) == _UUID_LENGTH and UUID.fullmatch(text) else text
 
 
 def digest_user(user: Cell) -> bytes:
-    return xxh3_64_digest(user_name(user).encode(errors="replace"), _SEED)
+    return xxh3_64_digest(_digested(user), _SEED)
+
+
+def _digested(cell: Cell) -> bytes:
+    """What a user's digest is made of. A UUID loses its hyphens, which a binary column lacks."""
+    text = "" if cell is None else str(cell).strip()
+    if len(text) in (32, _UUID_LENGTH) and _BARE_UUID.fullmatch(bare := text.replace("-", "")):
+        text = bare.lower()
+    return text.encode(errors="replace")
 
 
 def digest_users(devices: Devices) -> bytes:
     """The packed digest of each device's user. A device without a `user_id` goes by its token."""
     names: Iterable[bytes]
     if not devices.user_ids:
-        names = map(str.encode, devices.tokens)
+        may_be_uuids = min(map(len, devices.tokens), default=0) <= _UUID_LENGTH
+        names = map(_digested if may_be_uuids else str.encode, devices.tokens)
     elif are_all(devices.user_ids, list[int]):
         names = map(b"%d".__mod__, devices.user_ids)
     else:
-        rows = zip(map(user_name, devices.user_ids), devices.tokens, strict=True)
-        names = ((name or token).encode(errors="replace") for name, token in rows)
+        rows = zip(map(_digested, devices.user_ids), devices.tokens, strict=True)
+        names = (name or _digested(token) for name, token in rows)
     return b"".join(map(xxh3_64_digest, names, repeat(_SEED)))
 
 

@@ -78,3 +78,18 @@ def test_a_slice_is_freed_without_the_garbage_collector(site):
     watcher = weakref.ref(look_ups)
     del look_ups
     assert watcher() is None
+
+
+def test_a_uuid_is_one_user_however_a_table_spells_it(site, sandbox):
+    site.configure(apps=sandbox.settings(providers=["webhook"]))
+    bare = UUID.replace("-", "")  # A binary column reads so, in lower case.
+    rows = sandbox.devices(4, ["webhook"])
+    users = [bare, bare.lower(), 1, None]
+    named = [row | {"user_id": user} for row, user in zip(rows, users, strict=True)]
+    nameless = [rows[0] | {"token": UUID}]
+    assert site.cli("users", "opt-out", UUID).code == 0
+    site.start()
+    site.send(named)
+    assert site.finish() == {"accepted": 2, "skipped": 2}
+    site.send(nameless, id="tokens")
+    assert site.finish("tokens") == {"skipped": 1}
