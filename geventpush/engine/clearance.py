@@ -38,7 +38,11 @@ class Clearance:
 
     def limit_to(self, seconds: float) -> None:
         """Let it last no longer than this from its beginning, however often it is confirmed."""
-        self._deadline = self._began + seconds
+        self._deadline = min(self._deadline, self._began + seconds)
+
+    def limit_to_another(self, seconds: float) -> None:
+        """Like `limit_to`, but counted from now."""
+        self._deadline = min(self._deadline, time.monotonic() + seconds)
 
     def is_valid(self) -> bool:
         return time.monotonic() < min(self._until, self._deadline)

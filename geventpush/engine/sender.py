@@ -31,6 +31,7 @@ from geventpush.model.run import RETRY_MARK, Plan
 from geventpush.model.slices import Lease, Requeue, Rest, Settlement
 from geventpush.pipeline.erasure import blank_settlement
 from geventpush.pipeline.look_ups import CannotAnswerError, LiveLookUps
+from geventpush.pipeline.recheck import seconds_to_next_recheck
 from geventpush.pipeline.send import Prepared, prepare
 from geventpush.pipeline.stage import SendContext
 from geventpush.providers.base import Provider
@@ -138,6 +139,7 @@ def _prepare_and_send(
             return prepared, dict.fromkeys(range(len(prepared.devices)), UNSENT)
         if prepared.until_ms:
             clearance.limit_to((prepared.until_ms - lease.claimed_at) / 1000)
+        clearance.limit_to_another(seconds_to_next_recheck(context))
         return prepared, provider.send(
             prepared.batch, lambda: permit.is_valid() and clearance.is_valid()
         )
