@@ -1,6 +1,5 @@
 """A page of rows after the pipeline: what the feeder and the intake hand to the store."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -26,11 +25,7 @@ class FedPage:
     """The token digests of the jobs' devices, by which later pages find duplicates."""
     revived: bytes = b""
     """The digests of dead tokens that a row has registered again."""
-    unread_zones: Counter[str] = field(default_factory=Counter)
-    """The `timezone` cells that are empty or no zone, with how many devices have each."""
+    fallback_zone: int = 0
+    """How many devices of a local-time campaign have no valid `timezone`."""
     pushes: dict[int, UrgentMessage] = field(default_factory=dict)
     """The messages of urgent devices, by `Devices.push_numbers`."""
-
-    @property
-    def fallback_zone(self) -> int:
-        return self.unread_zones.total()

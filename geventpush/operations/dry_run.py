@@ -1,5 +1,6 @@
 """`--dry-run`: reads and renders every row as a daemon would, and writes nothing anywhere."""
 
+import math
 import statistics
 import time
 from collections import Counter, defaultdict
@@ -24,7 +25,7 @@ from geventpush.model.run import Plan
 from geventpush.model.timestamps import iso
 from geventpush.model.users import UserCount
 from geventpush.operations import planning
-from geventpush.operations.forecast import Forecast, forecast
+from geventpush.operations.forecast import Forecast, Wave, forecast
 from geventpush.operations.planning import Planned
 from geventpush.operations.warnings import Survey, message_warnings, warnings_about
 from geventpush.operations.workspace import Workspace
@@ -130,6 +131,7 @@ class _DryRunner:
         self._look_ups = ReadOnlyLookUps(self._shard, _RUN)
         self._largest: Counter[str] = Counter()
         """The size of each provider's largest personal payload."""
+        self._waves: dict[tuple[int, int], Wave] = {}
         self._reading_s = 0.0
 
     def run(self) -> DryRun:
@@ -144,7 +146,7 @@ class _DryRunner:
             plan = replace(plan, timing=upcoming[0])
         elif plan.timing and plan.timing.last_ms < self._now_ms and not is_taken:
             raise planning.already_past(plan.timing)
-        survey, cleaners = Survey(plan), self._planned.cleaners
+        survey, cleaners = Survey(plan, self._planned.quiet_zone), self._planned.cleaners
         for page in self._pages():
             fed_page = feed_page(page, plan, cleaners, self._look_ups, self._now_ms, PAGE_ROWS)
             survey.add(page, fed_page)
@@ -154,7 +156,7 @@ class _DryRunner:
         result.unknown_platforms = survey.unknown_platforms
         result.unknown_zones = survey.unknown_zones
         result.forecast = forecast(
-            self._settings, result.app, plan, result.waves, self._reading_s, self._now_ms
+            self._settings, result.app, plan, self._waves.values(), self._reading_s, self._now_ms
         )
         result.warnings += [
             *survey.warnings(),
@@ -176,17 +178,23 @@ class _DryRunner:
             if timing and at_ms + timing.grace_ms < self._now_ms:
                 result.expired[_PAST_GRACE] += len(queued.job.devices)
             else:
-                self._count_job(queued._replace(ends_ms=at_ms + plan.expires_after_ms), plan, at_ms)
+                timed = queued._replace(due_ms=at_ms, ends_ms=at_ms + plan.expires_after_ms)
+                self._count_job(timed, plan, at_ms)
 
     def _count_job(self, queued: Queued, plan: Plan, at_ms: int) -> None:
         """Run the send's stages as of `at_ms`, and again for deferred devices as of their time."""
         # Named like a cron campaign's occurrence, so that its caps get the same slack.
         run = f"{self._result.id}{_RUN}"
-        prepared = prepare(self._planned.send_context(run, plan, queued, self._look_ups, at_ms))
+        as_of_ms = max(at_ms, self._now_ms)  # A wave that is late goes now.
+        prepared = prepare(self._planned.send_context(run, plan, queued, self._look_ups, as_of_ms))
         for each in prepared.ended:
             self._count_unsent(*each)
         if prepared.devices:
             self._count_sent(queued.provider, at_ms, prepared)
+            times = at_ms, queued.due_ms or at_ms
+            wave = self._waves.setdefault(times, Wave(*times))
+            wave.devices[queued.provider] += len(prepared.devices)
+            wave.until_ms = min(wave.until_ms, prepared.until_ms or math.inf)
         for until_ms, devices, reason in prepared.deferred:
             if until_ms < (queued.ends_ms or 0):
                 self._result.deferred[reason or ""] += len(devices)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import tzinfo
 from itertools import chain, islice
 from pathlib import Path
 
@@ -44,6 +45,15 @@ class Planned:
     """The first page or two of the audience, which were read for the checks."""
     rows: Iterator[Page]
     """All pages of a file or a list, `first` included. A query has none."""
+    provider_rate: float
+    """The lowest `rate` that the settings give one of the app's providers, or infinity."""
+
+    @property
+    def quiet_zone(self) -> tzinfo | None:
+        """The zone of the quiet hours for rows without one. None if no quiet hours apply."""
+        category = self.categories.get(self.plan.category or "")
+        applies = category and category.quiet_hours and not self.plan.message.silent
+        return category.zone if category and applies else None
 
     def send_context(
         self, run: str, plan: Plan, queued: Queued, look_ups: LookUps, at_ms: int
@@ -77,7 +87,14 @@ def plan_campaign(settings: Settings, campaign: Campaign, folder: Path) -> Plann
         plan = replace(plan, columns=list(dict.fromkeys([*first[0].columns, "platform"])))
         _check_columns(used, plan.columns)
     cleaners = token_cleaners(settings, app, plan.providers)
-    return Planned(campaign, app, plan, cleaners, categories, first, rows)
+    rates = [
+        provider_type(name).option(settings, app, "rate")
+        for name in plan.providers
+        if "rate" in settings.raw("apps", app, name)
+    ]
+    return Planned(
+        campaign, app, plan, cleaners, categories, first, rows, min(rates, default=math.inf)
+    )
 
 
 def check_message(plan: Plan) -> None:

@@ -4,6 +4,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from datetime import tzinfo
 
 import msgspec
 from xxhash import xxh3_64_digest
@@ -15,11 +16,13 @@ from geventpush.model.personal import columns_used, personal_message
 from geventpush.model.run import Plan
 from geventpush.model.slices import count_reasons
 from geventpush.model.timestamps import read_moment
+from geventpush.model.zones import device_zone
 from geventpush.operations.planning import Planned
 from geventpush.pipeline.dedupe import RECENTLY_REFUSED, RETIRED
 from geventpush.pipeline.feed import UNKNOWN_PLATFORM, feed_page
 from geventpush.pipeline.look_ups import LookUps
 from geventpush.pipeline.send import screen
+from geventpush.pipeline.validate import as_text
 from geventpush.providers import provider_type
 from geventpush.providers.misplaced import MisplacedTokens
 
@@ -34,7 +37,7 @@ _POINT_OR_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 def warnings_at_first(planned: Planned) -> list[str]:
     """The warnings that `send` prints, which has read only the first rows."""
-    plan, survey = planned.plan, Survey(planned.plan)
+    plan, survey = planned.plan, Survey(planned.plan, planned.quiet_zone)
     reasons, providers = Counter[str](), set[str]()
     look_ups, now_ms = LookUps(), round(time.time() * 1000)
     for page in planned.first:
@@ -65,13 +68,11 @@ def warnings_about(planned: Planned) -> list[str]:
         warnings.append("The audience has no `language` column, so all get the default text.")
     if plan.timing and plan.timing.local and "timezone" not in plan.columns:
         warnings.append(f"The audience has no `timezone` column, so all go by {plan.timing.zone}.")
-    category = planned.categories.get(plan.category or "")
-    has_quiet_hours = bool(category and category.quiet_hours and not plan.message.silent)
-    if category and has_quiet_hours and "timezone" not in plan.columns:
+    if planned.quiet_zone and "timezone" not in plan.columns:
         warnings.append(
-            f"The audience has no `timezone` column, so quiet hours go by {category.zone}."
+            f"The audience has no `timezone` column, so quiet hours go by {planned.quiet_zone}."
         )
-    if cause := _why_rows_wait(planned, has_quiet_hours):
+    if cause := _why_rows_wait(planned):
         warnings.append(
             f"Rows are read early and may wait long, {cause}. Whoever leaves the audience meanwhile"
             ' is still sent to. To ask the query again, set `recheck_after = "1m"` under [sender].'
@@ -92,7 +93,7 @@ def warnings_about(planned: Planned) -> list[str]:
     return warnings
 
 
-def _why_rows_wait(planned: Planned, has_quiet_hours: bool) -> str | None:
+def _why_rows_wait(planned: Planned) -> str | None:
     """Why a query's rows may be stale when they are sent, unless they are rechecked."""
     plan, rows = planned.plan, sum(map(len, planned.first))
     if not plan.query or plan.recheck or planned.campaign.audience.recheck_after is not None:
@@ -102,8 +103,9 @@ def _why_rows_wait(planned: Planned, has_quiet_hours: bool) -> str | None:
     causes = {
         "since the canary pauses the run": plan.canary,
         "until their local time": plan.timing and plan.timing.local,
-        "through quiet hours": has_quiet_hours,
+        "through quiet hours": planned.quiet_zone,
         "at this `rate`": plan.rate and rows / plan.rate > _LONG_WAIT_S,
+        "at the provider's `rate`": rows / planned.provider_rate > _LONG_WAIT_S,
     }
     return next((cause for cause, applies in causes.items() if applies), None)
 
@@ -119,11 +121,12 @@ def message_warnings(plan: Plan, providers: Iterable[str]) -> list[str]:
 class Survey:
     """Looks through an audience's pages for values that were not understood, and for waste."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, quiet_zone: tzinfo | None) -> None:
         self.rows = 0
         self.unknown_platforms: Counter[str] = Counter()
         self.unknown_zones: Counter[str] = Counter()
         self._plan = plan
+        self._fallback_zone = plan.timing.zone if plan.timing and plan.timing.local else quiet_zone
         self._used = {*KNOWN, "language", "timezone", *columns_used(plan.message)}
         self._unused_bytes: Counter[str] = Counter()
         self._misplaced = MisplacedTokens()
@@ -134,8 +137,10 @@ class Survey:
         self.rows += len(page)
         for name in page.columns.keys() - self._used:
             self._unused_bytes[name] += len(msgspec.msgpack.encode(page.columns[name]))
-        for zone, count in fed_page.unread_zones.items():
-            _count(self.unknown_zones, zone, count)
+        for queued in fed_page.jobs if self._fallback_zone else ():
+            for cell, count in Counter(queued.job.devices.others.get("timezone", ())).items():
+                if device_zone(cell) is None:
+                    _count(self.unknown_zones, as_text(cell).strip(), count)
         for ending in fed_page.endings:
             if ending.reason == UNKNOWN_PLATFORM:
                 _count(self.unknown_platforms, ending.platform or "", len(ending.devices))
@@ -153,9 +158,9 @@ class Survey:
                 f"Unknown platforms: {_listed(self.unknown_platforms)}. Name the provider of each"
                 f' under [platforms] in the settings, such as "{first}" = "fcm".'
             )
-        if self.unknown_zones and self._plan.timing:
+        if self.unknown_zones:
             yield (
-                f"Unknown or ambiguous time zones, which go by {self._plan.timing.zone}:"
+                f"Unknown or ambiguous time zones, which go by {self._fallback_zone}:"
                 f' {_listed(self.unknown_zones)}. Write them like "Asia/Shanghai" or "+08:00".'
             )
         if self._shared_id is not None:

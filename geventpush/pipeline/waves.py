@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from geventpush.model.devices import Devices
 from geventpush.model.zones import device_zone
 from geventpush.pipeline.stage import Deferred, FeedContext, Split
-from geventpush.pipeline.validate import as_text
 
 
 def defer_to_local_time(devices: Devices, context: FeedContext) -> Split:
@@ -18,7 +17,7 @@ def defer_to_local_time(devices: Devices, context: FeedContext) -> Split:
         zone = device_zone(cell)
         instants[cell] = timing.instant_in(zone or timing.zone)
         if zone is None:
-            context.page.unread_zones[as_text(cell).strip()] += count
+            context.page.fallback_zone += count
     waves: dict[int, list[int]] = defaultdict(list)
     for position, cell in enumerate(cells):
         waves[instants[cell]].append(position)

@@ -130,3 +130,37 @@ def test_a_test_obeys_quiet_hours_unless_its_user_is_a_tester(site, sandbox, rel
     assert not sandbox.pushes
     site.configure(f'{NIGHT}[users]\ntesters = ["42"]')
     assert site.try_send(rows, "--to-user", 42).code == 0
+
+
+def test_grace_does_not_end_a_wave_that_was_screened_and_sleeps(site, relay):
+    site.redis.go_to("2031-01-10T21:59Z")
+    site.start()
+    rows = relay(*["Europe/Berlin", "Europe/London"] * 150)
+    site.send(rows, schedule={"at": "2031-01-10T23:00:00", "local": True, "timezone": "UTC"})
+    for wave, next_due in [("2031-01-10T22:00Z", "23:00"), ("2031-01-10T23:00Z", "07:")]:
+        site.redis.go_to(wave)
+        site.wait_until(lambda now, due=next_due: f"T{due}" in (now["waiting_until"] or ""))
+        site.wait_until(lambda _: not site.redis.client.hlen("geventpush:{shop}:leases"))
+    site.redis.go_to("2031-01-11T08:31Z")
+    assert site.finish() == {"accepted": 300}
+
+
+def test_the_dry_run_allows_for_quiet_hours_in_its_forecast(site, relay):
+    site.redis.go_to("2031-01-10T21:30Z")
+    rows = relay(*[None] * 300)
+
+    def dry_run(rows=rows, **campaign):
+        return site.try_send(rows, "--dry-run", "--json", **campaign).json
+
+    def at(time, **more):
+        return {"at": f"2031-01-{time}:00", "timezone": "UTC", **more}
+
+    assert not dry_run(rate="1/min", schedule=at("10T23:00"))["warnings"]
+    (warning,) = dry_run(rate="1/min", expires_after="12h")["warnings"]
+    assert "would expire unsent" in warning
+    (warning,) = dry_run(rate="1/min", schedule=at("11T20:00"))["warnings"]
+    assert "quiet hours begin before all are sent" in warning
+    late = dry_run(relay("Europe/Berlin", "America/Lima"), schedule=at("10T21:30", local=True))
+    assert late["deferred"] == 1
+    (warning,) = dry_run(relay("PST", "PST", "UTC", None))["warnings"]
+    assert "time zones, which go by Europe/Berlin: 'PST' (2)." in warning

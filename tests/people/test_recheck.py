@@ -82,6 +82,19 @@ def test_slices_wait_while_the_database_is_away_and_others_go_on(site, sandbox, 
     assert sandbox.accepted == once_each([*rows[:1500], *others])
 
 
+def test_rows_that_go_stale_in_a_slow_slice_are_rechecked(site, sandbox, databases):
+    sandbox.limit_streams(1)
+    sandbox.latency_s = 0.1
+    fill_table(database := databases("sqlite"), devices(100, ["apns"]))
+    apps = sandbox.settings(providers=["apns"]) + "\nmax_connections = 1"
+    site.configure(database.settings(), recheck_after="2s", apps=apps)
+    site.start()
+    site.send(AUDIENCE)
+    sandbox.wait_for(1)
+    database.execute("DELETE FROM devices")
+    assert site.finish()["skipped"] > 50
+
+
 def test_a_retry_rechecks_too(site, sandbox, databases):
     fill_table(database := databases("sqlite"), rows := list(devices(4, ["apns"])))
     site.configure(database.settings(), recheck_after="1h")
@@ -96,7 +109,9 @@ def test_a_retry_rechecks_too(site, sandbox, databases):
     assert site.finish("sale@retry1") == {"accepted": 1, "skipped": 1}
 
 
-def test_fresh_rows_cost_no_query_and_send_warns_where_rows_would_go_stale(site, databases):
+def test_fresh_rows_cost_no_query_and_send_warns_where_rows_would_go_stale(
+    site, sandbox, databases
+):
     fill_table(database := databases("sqlite"), devices(4, ["apns"]))
     site.configure(database.settings())
     warning = "Whoever leaves the audience meanwhile is still sent to"
@@ -107,6 +122,9 @@ def test_fresh_rows_cost_no_query_and_send_warns_where_rows_would_go_stale(site,
 
     assert (warns(), warns(rate="100/s"), warns(rate="1/min"), warns(canary=1)) == (0, 0, 1, 1)
     assert not warns(AUDIENCE | {"recheck_after": "never"}, canary=1)
+    apps = sandbox.settings(providers=["apns"]) + '\nrate = "1/min"'
+    site.configure(database.settings(), apps=apps)
+    assert warns()
     site.configure(database.settings(), recheck_after="1h")
     assert not warns(canary=1)
     paused_at_canary(site)

@@ -77,7 +77,7 @@ def test_a_local_time_defers_each_zone_to_its_own_instant():
     fed = feed(timing=timing, token=APPLE, platform=["apns"] * 4, timezone=zones)
     hours = {tuple(each.job.devices.ids): (each.due_ms - timing.at_ms) / 3.6e6 for each in fed.jobs}
     assert hours == {(0, 1): -9, (2,): -1, (3,): 0}
-    assert fed.unread_zones == {"Mars": 1}
+    assert fed.fallback_zone == 1
 
 
 def test_a_new_stage_is_one_function_and_every_caller_obeys_it(site, sandbox, monkeypatch):
