@@ -28,4 +28,10 @@ def test_schemathesis_finds_no_500_and_no_answer_outside_the_document(site):
     assert site.status()["state"] == "cancelled"  # so it did get in
 
     audience = api.get("/v1/openapi.json")["components"]["schemas"]["Audience"]
-    assert set(audience["properties"]) == {"segment", "params", "devices", "platform"}
+    assert set(audience["properties"]) == {
+        "segment",
+        "params",
+        "devices",
+        "platform",
+        "recheck_after",
+    }

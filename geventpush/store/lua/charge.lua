@@ -1,8 +1,10 @@
 #!lua flags=allow-oom
--- Checks users against a category's caps and charges those who have room; see store/caps.py.
--- Given: caps, longest and life (in milliseconds), and `at` to check only, as of that time.
--- Blobs: user digests, then one charge id for all or one for each. more_keys[1]: the charges.
--- Returns the positions of the users who have no room. It runs when Redis is full, as settling does.
+-- Checks users against a category's caps, and charges those who have room; see store/caps.py.
+-- It runs when Redis is full, since a slice must be able to settle then.
+-- Given:   caps, each with most, window and slack; longest, the longest window; life, the key's expiry;
+--          at, to check as of that time and charge nobody; and as more_keys[1], the category's charges.
+-- Blobs:   user digests, then one charge id for all or one for each.
+-- Returns: the positions of the users who have no room.
 local CHARGE_BYTES, ID_BYTES, CAMPAIGN_BYTES, LEAD_MS = 12, 6, 3, 250
 local digests, ids, capped = next_blob(), next_blob(), {}
 local asked_at = args.at or now

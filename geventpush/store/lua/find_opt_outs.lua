@@ -1,8 +1,10 @@
 #!lua flags=no-writes
--- Given: at (a time), category (optional), and a blob of user digests.
--- Returns the positions of the users who are then opted out of everything, or of that category.
+-- Finds the users who are opted out of everything, or of one category.
+-- Given:   at, the time to go by; category, if there is one.
+-- Blobs:   user digests.
+-- Returns: their positions.
 local function ends_of(users, category)
-  if not (category and redis.call('HEXISTS', key.meta, 'opt_outs_of:' .. category) == 1) then return {} end
+  if not (category and redis.call('HEXISTS', key.meta, category .. '.has_opt_outs') == 1) then return {} end
   for i = 1, category == '' and 0 or #users do users[i] = users[i] .. category end
   return redis.call('ZMSCORE', key.opt_outs, unpack(users))
 end

@@ -1,8 +1,8 @@
 #!lua flags=allow-oom
 -- Looks at the next thousand users of a category, and drops those whose charges have all aged out.
--- Given: category, and longest (its longest window, in milliseconds). more_keys[1]: the charges.
--- Returns 1 if the pass goes on, and nothing once it has come round.
-local CHARGE_BYTES, field = 12, 'charges_cursor:' .. args.category
+-- Given:   category; longest, its longest window; and as more_keys[1], its charges.
+-- Returns: 1 if the pass goes on, or nothing once it has come round.
+local CHARGE_BYTES, field = 12, args.category .. '.charges_cursor'
 local cursor, found = unpack(redis.call('HSCAN', more_keys[1], redis.call('HGET', key.meta, field) or 0, 'COUNT', 1000))
 local aged = {}
 for at = 1, #found, 2 do
