@@ -56,6 +56,14 @@ class PushChecker:
                 )
         return push
 
+    def warnings(self, push: UrgentPush) -> list[str]:
+        """Name the providers whose devices will get nothing, if the look-up finds any."""
+        return [
+            f"Any `{kind.name}` devices will get nothing: {reason.removesuffix('.')}."
+            for kind in (() if push.devices else self._kinds)
+            if (reason := kind.skip_reason(push.message) or _lacks_text(push.message, kind))
+        ]
+
     def segment(self, name: str) -> Query:
         """Return the segment's database and SQL, without parameters."""
         return self._segment(name)[0]
@@ -63,7 +71,10 @@ class PushChecker:
     def _kinds_for(self, push: UrgentPush, cleaners: TokenCleaners | None) -> list[type[Provider]]:
         """The providers that must be able to send it: its devices', or else all of the app's."""
         if not push.devices:
-            return [kind for kind in self._kinds if not kind.skip_reason(push.message)]
+            kinds = [kind for kind in self._kinds if not kind.skip_reason(push.message)]
+            # One provider's need of both a title and a body must not refuse a push whose users
+            # may have no such device. Any that they have fail alone.
+            return [kind for kind in kinds if not _lacks_text(push.message, kind)] or kinds
         names = {platform_name(device.platform, cleaners) for device in push.devices}
         return [provider_type(name) for name in names if name in installed()]
 
@@ -100,6 +111,16 @@ def check_fit(message: Message, kind: type[Provider], *, with_size: bool = True)
         if with_size:
             measured, limit = kind.measure(message)
             kind.check_size(len(measured), limit)
+
+
+def _lacks_text(message: Message, kind: type[Provider]) -> str | None:
+    """Return the provider's complaint, if it needs a title or a body that the message lacks."""
+    try:
+        if not (message.title and message.body):
+            check_fit(message, kind, with_size=False)
+    except InputError as error:
+        return str(error) if error.field in ("message.title", "message.body") else None
+    return None
 
 
 def _versions(message: Message) -> Iterable[Message]:

@@ -32,7 +32,9 @@ from geventpush.store import waiting
 from geventpush.store.pushes import Rejection
 
 POLL_S = 0.1
-_APPS_A_ROUND = 20
+_APPS_A_ROUND = 3
+_APPS_A_ROUND_IN_A_CLUSTER = 20
+"""A Cluster cannot be asked which apps have work, so its idle apps are visited in turn."""
 _BATCH = {Recipients.DEVICES: 500, Recipients.USERS: 500, Recipients.SEGMENT: 50}
 _TURNS = 2
 """How many look-ups of one app's users, or of one segment, a daemon runs at once."""
@@ -49,7 +51,8 @@ class Releaser:
     def __init__(self, runtime: Runtime, on_queued: Callable[[], None]) -> None:
         self._runtime = runtime
         self._on_queued = on_queued
-        self._apps = AppLoop(runtime, "release", _APPS_A_ROUND, work_keys=waiting.QUEUES)
+        per_round = _APPS_A_ROUND_IN_A_CLUSTER if runtime.link.is_sharded else _APPS_A_ROUND
+        self._apps = AppLoop(runtime, "release", per_round, work_keys=waiting.QUEUES)
         self._greenlets = Group()
         self._wakeup = Event()
         self._woken: set[str] = set()
@@ -140,7 +143,7 @@ class Releaser:
         self, app: App, pushes: Sequence[WaitingPush], delay_ms: int, trouble: str | None
     ) -> None:
         if trouble:
-            trouble = f"Pushes that are due wait for their devices to be looked up. {trouble}"
+            trouble = f"Due pushes wait for their devices. {trouble}"
             alert("push.waiting", app=app.name, reason=trouble)
         waiting.postpone(app.shard, pushes, delay_ms, trouble)
 

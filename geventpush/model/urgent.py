@@ -163,7 +163,7 @@ def is_for_people(push: UrgentPush) -> bool:
 
 def key_name(key: object, field: str) -> str:
     """Return a key's one spelling, in which 42 and "42" are equal. Raises ValueError."""
-    text = str(key).strip()
+    text = "" if key is None else str(key).strip()
     if not (0 < len(text) <= MAX_KEY_LENGTH and text.isprintable()):
         raise ValueError(f"`{field}` must be 1 to {MAX_KEY_LENGTH} printable characters")
     return text

@@ -53,7 +53,7 @@ class RedisKeys:
         self.due_users_keyed = f"{prefix}:waiting:users:keyed"
         self.due_segment_keyed = f"{prefix}:waiting:segment:keyed"
         self.waiting_trouble = f"{prefix}:waiting:trouble"
-        """String: why pushes that are due cannot be looked up. Expires in a few seconds."""
+        """String: the id of a due push, and why it cannot be looked up. Expires in seconds."""
         self.released_keys = f"{prefix}:released_keys"
         """Sorted set: the digests of the keys of pushes that no longer wait, by when they are
         forgotten (7 days). Capped."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import CronStatus, LaneStatus, RunStatus, State
-from geventpush.store import daemons, gate
+from geventpush.store import daemons, gate, waiting
 from geventpush.store.shard import Shard
 
 _RUNS_AT_ONCE = 200
@@ -47,11 +47,8 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
     outages = {"database": fields["feed_trouble"]} if "feed_trouble" in fields else {}
     if number("pending") and now_ms < number("rests_until") + _REST_SHOWN_MS:
         outages[fields["rests_for"]] = fields["rest_reason"]
-    waiting_pushes = 0
-    if "is_urgent" in fields:
-        reads = [("hlen", shard.keys.waiting), ("get", shard.keys.waiting_trouble)]
-        waiting_pushes, stuck = shard.pipeline(reads)
-        outages |= {"database": stuck.decode()} if stuck and waiting_pushes else {}
+    waiting_pushes, stuck = waiting.summary(shard) if "is_urgent" in fields else (0, None)
+    outages |= {"database": stuck} if stuck else {}
     moves, dues, lanes = [], [], {}
     for name in fields["providers"].split(","):
         if number(f"{name}.pending"):

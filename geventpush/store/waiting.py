@@ -51,6 +51,14 @@ def count(shard: Shard) -> int:
     return int(shard.command("hlen", shard.keys.waiting))
 
 
+def summary(shard: Shard) -> tuple[int, str | None]:
+    """Return how many pushes wait, and why some that are due cannot be looked up, if so."""
+    keys = shard.keys
+    pushes, trouble = shard.pipeline([("hlen", keys.waiting), ("get", keys.waiting_trouble)])
+    id, _, reason = (trouble or b"").decode().partition(" ")
+    return pushes, reason if trouble and shard.command("hexists", keys.waiting, id) else None
+
+
 def room(shard: Shard, max_bytes: float) -> Room:
     reads = [("hlen", shard.keys.waiting), ("hget", shard.keys.meta, "waiting_bytes")]
     pushes, size = shard.pipeline(reads)

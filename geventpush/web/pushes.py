@@ -68,6 +68,7 @@ def push(call: Call[AppQuery]) -> Stored | Cancelled:
         return Cancelled(keyed_pushes.cancel(shard, checked.cancel))
     check_sendable(checked.message, [type(provider) for provider in app.providers.values()])
     warnings = list(islice(_skip_warnings(checked, app), _MOST_WARNINGS))
+    warnings += app.push_checker.warnings(checked)
     entry = CheckedPush(checked).pack()
     if checked.waits:
         room = _room(shard, context.runtime.sender.max_queued, int(time.monotonic()))

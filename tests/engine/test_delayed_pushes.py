@@ -251,3 +251,11 @@ def test_what_waits_for_a_user_is_shown_and_erased(site, sandbox, databases):
     assert ended(site, 2) == {"accepted": 2}
     assert texts(sandbox) == sorted([(token(10), "shared"), (token(11), "shared")])
     assert site.status("@urgent")["waiting_pushes"] == 2
+
+
+def test_it_is_found_among_many_idle_apps(site, sandbox):
+    apps = "".join(sandbox.settings(app, ["apns"]) for app in ("a", "b", "c", "d", "shop"))
+    site.configure(apps=apps)
+    site.start()
+    rpush(site, to_device(1, delay="1s"), to_device(2, delay="1s", key="k"))
+    assert ended(site, 2) == {"accepted": 2}

@@ -157,6 +157,15 @@ def test_languages_are_chosen_by_device_and_stay_text(site, sandbox, sqlite):
     }
 
 
+def test_a_missing_title_fails_only_the_devices_whose_provider_needs_one(site, sandbox, sqlite):
+    sqlite.execute("UPDATE people SET platform = 'huawei' WHERE id = 11")
+    apps = sandbox.settings(providers=("apns", "huawei"))
+    api = site.serve(more=sqlite.settings() + PEOPLE, apps=apps)
+    (warning,) = api.post("/v1/pushes", to_users(1), 202)["warnings"]
+    assert warning.startswith("Any `huawei` devices will get nothing: Huawei needs a")
+    assert ended(site, 2) == {"accepted": 1, "failed": 1}
+
+
 def test_a_category_binds_a_push_and_none_binds_nothing(site, sandbox, sqlite):
     site.configure(f'{sqlite.settings()}{PEOPLE}cap = "1/1h"\ndefault = true')
     site.start()

@@ -6,4 +6,6 @@
 local lists = {}
 for _, id in ipairs(args.ids) do append(list_for(lists, id), now + args.delay_ms, id) end
 for queue, members in pairs(lists) do redis.call('ZADD', queue, 'XX', unpack(members)) end
-if args.trouble then redis.call('SET', key.waiting_trouble, args.trouble, 'PX', args.trouble_ms) end
+if args.trouble and args.ids[1] then
+  redis.call('SET', key.waiting_trouble, args.ids[1] .. ' ' .. args.trouble, 'PX', args.trouble_ms)
+end
