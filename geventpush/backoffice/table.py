@@ -124,6 +124,9 @@ class CampaignTable:
         assignments = ", ".join(f"{quote(self._dialect, name)} = {slot}" for name in changes)
         condition = f"id = {slot} AND state = {slot} AND COALESCE(synced_state, '') = {slot}"
         values = [*changes.values(), row["id"], row["state"], row["synced_state"] or ""]
+        if "taken" in changes:  # Staff may have put `state` back since another daemon's write.
+            condition += f" AND COALESCE(taken, '') = {slot}"
+            values.append(row["taken"] or "")
         statement = f"UPDATE {self._quoted} SET {assignments} WHERE {condition}"
         if not self._execute(statement, values, may_write=True).matched:
             return False

@@ -58,6 +58,7 @@ def test_staff_pause_edit_resume_and_cancel(site, sandbox, office):
     assert "canary" in office.wait(1, state="paused", accepted=2)["reason"]
     office.set(1, state="ready", params='{"most": 5}')
     assert "changes `audience`" in office.wait(1, state="paused")["error"]
+    office.wait(1, reason="Paused by a person.")
     office.set(1, state="ready", params='{"most": 300}', title="Mended")
     sandbox.wait_for(4)
     office.wait(1, state="sending", error=None)

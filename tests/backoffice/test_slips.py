@@ -1,9 +1,12 @@
 """What staff do by mistake, or on second thoughts."""
 
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from geventpush.backoffice.poller import open_table
+from geventpush.settings import Settings
 from tests.support.audiences import SELECT_ALL
 from tests.support.office import Office
 from tests.support.proxy import Proxy
@@ -101,3 +104,13 @@ def test_a_cron_whose_run_waits_at_its_canary_can_be_paused(site, small_office):
     small_office.set(1, state="paused")
     small_office.wait(1, synced_state="paused")
     assert site.status("backoffice-1")["state"] == "paused"
+
+
+def test_a_slow_daemon_does_not_refuse_a_row_again_that_staff_have_mended(site, office):
+    office.add(1)
+    with closing((table := open_table(Settings(site.config))).database):
+        (quick,), (slow,) = table.watched(), table.watched()
+        assert table.update(quick, {"state": "paused", "taken": "the faulty cells"})
+        office.set(1, state="ready")
+        assert not table.update(slow, {"state": "paused", "taken": "the faulty cells"})
+    assert office.row(1)["state"] == "ready"

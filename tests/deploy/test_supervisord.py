@@ -93,6 +93,8 @@ def test_one_daemon_a_core_shares_the_port_and_one_may_leave(site, sandbox):
         subprocess.run(
             ["sh", "-c", restarts], cwd=supervisor.folder, env=supervisor.env, check=False
         )
+        for name in ("geventpush-1", "geventpush-2"):
+            eventually(lambda name=name: supervisor.events(name).count("daemon.started") == 2)
         eventually(lambda: len(shared.get("/v1/daemons")["items"]) == 2)
         site.wait_until(lambda status: status["accepted"] == 90, "@urgent")
     assert sandbox.accepted == dict.fromkeys(tokens, 1)
