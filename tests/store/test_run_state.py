@@ -52,7 +52,7 @@ def test_only_transition_writes_the_state():
 def test_the_fields_of_a_run():
     code = "\n".join(CODE.values())
     used = {f"PROVIDER.{field}" for field in re.findall(r"\blane\('(\w+)'", code)}
-    used |= {*re.findall(r"(?<![.'])\brun\.(\w+)", code), *re.findall(r"'(\w+:)' \.\.", code)}
+    used |= {*re.findall(r"(?<![.'])\brun\.(\w+)", code), *re.findall(r"'(\w+:)(?:'|%d')", code)}
     words = {word for row in transitions() for word in row[:2]}
     for call in re.findall(USES_THE_HASH, re.sub(r"\blane\(.*?\)", "", code)):
         used |= set(re.findall(r"'([a-z_]+)'", call)) - words
