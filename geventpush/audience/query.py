@@ -13,6 +13,7 @@ from geventpush.clock import clock
 from geventpush.errors import InputError
 from geventpush.model.devices import CELL_BYTES, Cell, Page, are_all
 from geventpush.model.run import Query
+from geventpush.model.users import spellings_of_user
 from geventpush.sql.database import Columns, Database
 from geventpush.sql.parameters import check_parameters
 from geventpush.sql.text import as_subquery, escape_percent, placeholder, quote
@@ -116,8 +117,10 @@ class SqlAudience:
     def of_user(self, user: str) -> Page:
         column = self._columns[self.names.index("user_id")]
         text = "CHAR" if self.database.dialect == "mysql" else "TEXT"
-        condition = f"IS NOT NULL AND CAST({column} AS {text}) = {self._slot}"
-        return self._page(self._select(condition, [user], "", _MOST_ROWS_OF_A_USER))
+        spellings = spellings_of_user(user)
+        slots = ", ".join([self._slot] * len(spellings))
+        condition = f"IS NOT NULL AND CAST({column} AS {text}) IN ({slots})"
+        return self._page(self._select(condition, spellings, "", _MOST_ROWS_OF_A_USER))
 
     def tokens_of(self, ids: Sequence[Cell]) -> list[tuple[Cell, object]]:
         """Return the id and the token cell of each row that the query now gives for these ids."""

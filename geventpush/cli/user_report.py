@@ -46,6 +46,9 @@ def show_user(report: UserReport) -> None:
     )
     _section("Waiting", (line(w.app, w.run, _row(w.id), w.platform, w.why) for w in report.waiting))
     _section(
+        "Rejected pushes", (line(r.app, utc_of_iso(r.time), r.reason) for r in report.rejected)
+    )
+    _section(
         "Results, latest first",
         (
             line(r.app, utc_of_iso(r.time), r.run, _row(r.id), r.platform, f"{r.outcome}: {r.why}")

@@ -4,6 +4,7 @@ Redis knows users only by a 64-bit digest, so an opt-out can outlive the erasure
 """
 
 import re
+import uuid
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import repeat
@@ -24,6 +25,14 @@ def user_name(cell: Cell) -> str:
     """The one spelling of a user id, so that 42 and "42" are one user. Empty if there is none."""
     text = "" if cell is None else str(cell).strip()
     return text.lower() if len(text) == _UUID_LENGTH and UUID.fullmatch(text) else text
+
+
+def spellings_of_user(name: str) -> list[str]:
+    """Every way in which a table may write that user's id. Only a UUID has several."""
+    if not _BARE_UUID.fullmatch(bare := _digested(name).decode()):
+        return [name]
+    hyphenated = str(uuid.UUID(bare))
+    return list(dict.fromkeys([name, hyphenated, hyphenated.upper(), bare, bare.upper()]))
 
 
 def digest_user(user: Cell) -> bytes:

@@ -78,6 +78,10 @@ _NEVER_REACHED = [
         "Until 24 hours after the push.",
     ),
     OutOfReach(
+        "The `id`, `key` and text of an urgent push that is also for others.",
+        "Until it has gone, and for its `id` until their results are past `retention`.",
+    ),
+    OutOfReach(
         "Anything about them that you wrote in a campaign's id, text or SQL.",
         "Until the run is past `retention`, and for its id a year longer.",
     ),
@@ -129,7 +133,7 @@ class _Eraser:
             if self._workspace.has_daemon(shard.app):
                 time.sleep(max(self._marked_at + SETTLE_S - time.monotonic(), 0))
             self._done.removed.pushes += user_pushes.erase_user(
-                shard, self._person.name, self._person.tokens, self._note_push
+                shard, self._person, self._note_push
             )
             self._scrub_dead_tokens()
             for status in progress.statuses(shard, runs.all_ids(shard)):
@@ -152,7 +156,6 @@ class _Eraser:
             self._marked, self._marked_at = self._known(), time.monotonic()
 
     def _note_push(self, push: UrgentPush, rest: UrgentPush | None) -> None:
-        self._person.among_devices(push.devices)
         self._mark()
         if rest is None and push.id is not None:
             self._push_ids.add(str(push.id))

@@ -1,5 +1,6 @@
 """Recognises one user's rows, in every form in which they are stored."""
 
+import json
 import re
 from collections.abc import Sequence
 from contextlib import closing
@@ -12,15 +13,15 @@ from geventpush.errors import GeventpushError
 from geventpush.model.cooperative import give_way
 from geventpush.model.devices import PUSH_COLUMN, Cell, Devices, Page, are_all, picked
 from geventpush.model.urgent import Device
-from geventpush.model.users import UUID, digest_user, user_name
+from geventpush.model.users import digest_user, spellings_of_user, user_name
 from geventpush.operations.user_names import token_spellings
-from geventpush.operations.user_pushes import NAMES_A_USER
 from geventpush.pipeline.feed import feed_page
 from geventpush.pipeline.look_ups import LookUps
 from geventpush.providers import token_cleaners, working_types
 from geventpush.settings import Settings
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_NAMES_A_USER = re.compile(r"(?i)user|customer|member|account|person|^uid$")
 _SHORTEST_UNCHECKED_TOKEN = 32
 """A shorter cell that no provider has checked may be a word like "undefined", which many share."""
 
@@ -47,7 +48,9 @@ class Person:
             self.token_digests.add(digest)
             self.tokens.add(token)
         self._number = int(name) if _INTEGER.fullmatch(name) and abs(int(name)) < 2**63 else None
-        self._is_uuid = bool(UUID.fullmatch(name))
+        self._spellings = spellings_of_user(name)
+        # JSON may escape a quote or a slash, and write any other letter by its number.
+        self._words = {_plain(form) for each in self._spellings for form in (each, _escaped(each))}
 
     def read_devices(self) -> list[Row] | GeventpushError | None:
         """Ask the settings' [users] query. None if there is none, and its error if it fails."""
@@ -55,18 +58,28 @@ class Person:
             if read_users_query(self._settings) is None:
                 return None
             with closing(open_users(self._settings)) as users:
-                return self.rows_in(users.read(self._app, [self.name]))
+                return self.rows_in(users.read(self._app, self._spellings))
         except GeventpushError as error:
             return error
 
     def may_be_in(self, packed: bytes) -> bool:
         """A quick test of a packed job or ledger entry, which spares decoding most of them."""
         give_way()
+        text = packed.lower() if len(self._spellings) > 1 else packed  # A UUID may be in any case.
         return (
-            self.name.encode(errors="replace") in (packed.lower() if self._is_uuid else packed)
+            any(each.encode(errors="replace") in text for each in self._spellings)
             or (self._number is not None and msgspec.msgpack.encode(self._number) in packed)
             or any(digest in packed for digest in self.token_digests)
             or any(token.encode(errors="replace") in packed for token in self.tokens)
+        )
+
+    def is_mentioned_in(self, entry: bytes) -> bool:
+        """Whether their id or a token stands in a push's JSON as a whole word, sound or not."""
+        give_way()
+        text = _plain(entry.decode(errors="replace"))
+        return any(
+            word in text and re.search(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", text)
+            for word in (*self._words, *map(_plain, self.tokens))
         )
 
     def positions_in(self, devices: Devices) -> list[int]:
@@ -125,7 +138,7 @@ class Person:
         return [row.position for row in self.rows_in(page)]
 
     def is_named_by(self, cell: object) -> bool:
-        return isinstance(cell, str | int) and user_name(cell) == self.name
+        return isinstance(cell, str | int) and digest_user(cell) == self.digest
 
     def params_about(self, params: dict[str, Any]) -> list[str]:
         """The names of a query's parameters that hold the user's id or one of their tokens.
@@ -135,7 +148,7 @@ class Person:
         return [
             name
             for name, value in params.items()
-            if (self.is_named_by(value) and (self._number is None or NAMES_A_USER.search(name)))
+            if (self.is_named_by(value) and (self._number is None or _NAMES_A_USER.search(name)))
             or (isinstance(value, str) and value != self.name and value in self.tokens)
         ]
 
@@ -143,8 +156,17 @@ class Person:
         if are_all(cells, list[int | None]):
             is_there = self._number is not None and self._number in cells
         else:
-            is_there = self.name.lower() in "\n".join(map(str, cells)).lower()
+            text = "\n".join(map(str, cells)).lower()
+            is_there = any(each.lower() in text for each in self._spellings)
         return [at for at, cell in enumerate(cells) if self.is_named_by(cell)] if is_there else []
+
+
+def _escaped(text: str) -> str:
+    return json.dumps(text)[1:-1]
+
+
+def _plain(text: str) -> str:
+    return text.replace("\\", "").lower()
 
 
 def _nameless(user_ids: list[Cell], count: int) -> Sequence[int]:

@@ -58,6 +58,14 @@ class WaitingPush(Struct):
     why: str
 
 
+class RejectedPush(Struct):
+    """An urgent push that names the user, and was set aside unsent."""
+
+    app: str
+    time: str
+    reason: str
+
+
 class UserResult(DeviceResult):
     """A result, with its meaning in plain words."""
 
@@ -84,6 +92,7 @@ class UserReport(Struct):
     opt_outs: list[OptOutInForce] = []
     caps: list[CapUse] = []
     waiting: list[WaitingPush] = []
+    rejected: list[RejectedPush] = []
     results: list[UserResult] = []
     not_in_audience: list[Missed] = []
     unseen: list[str] = []

@@ -58,12 +58,14 @@ def report_on_user(workspace: Workspace, app: str | None, given: object) -> User
     _search_runs(searches, workspace.all_runs(app), report)
     for search in searches.values():
         search.read_dead_tokens()
+        search.read_rejected_pushes()
+    report.rejected.sort(key=lambda push: push.time, reverse=True)
     report.results.sort(key=lambda result: result.time, reverse=True)
     if len(report.results) > MAX_LISTED:
         report.unseen.append(
             f"Only their latest {MAX_LISTED} results are listed. `results --user` prints them all."
         )
-    for listed in (report.results, report.waiting, report.not_in_audience):
+    for listed in (report.results, report.waiting, report.rejected, report.not_in_audience):
         del listed[MAX_LISTED:]
     report.unseen = list(dict.fromkeys(report.unseen))
     report.summary = user_words.summarise(report)
@@ -144,9 +146,12 @@ class _Search:
                     DeadDevice(self._app, dead.platform, dead.token, dead.reason, since, until)
                 )
 
+    def read_rejected_pushes(self) -> None:
+        self._report.rejected += user_pushes.rejected_for(self._shard, self._person)
+
     def read_waiting_pushes(self) -> None:
         shard, person = self._shard, self._person
-        for push in user_pushes.waiting_for(shard, person.name, person.tokens):
+        for push in user_pushes.waiting_for(shard, person):
             urgent = progress.status_of(shard, URGENT_RUN)
             wait = user_words.why_unreleased(
                 push, urgent, shard.now_ms(), has_daemon=self._has_daemon

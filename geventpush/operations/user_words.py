@@ -15,6 +15,7 @@ from geventpush.pipeline.caps import CAPPED
 from geventpush.pipeline.dedupe import DUPLICATE, RECENTLY_REFUSED, RETIRED
 from geventpush.pipeline.opt_outs import OPTED_OUT
 from geventpush.pipeline.quiet_hours import QUIET_HOURS
+from geventpush.pipeline.recheck import LEFT_AUDIENCE
 from geventpush.store.contents import Slot
 
 _SKIPS = {
@@ -23,7 +24,7 @@ _SKIPS = {
     DUPLICATE: "Another row of the audience had the same token, and stood for this one.",
     RETIRED: "The token is dead: its provider had called it gone.",
     RECENTLY_REFUSED: "Its provider had recently refused the token.",
-    "left audience": "They had left the audience by the time that it was due.",
+    LEFT_AUDIENCE: "They had left the audience by the time that it was due.",
     "no devices": "They had no device.",
     "no such provider": "The app has no provider for the device's platform.",
 }
@@ -139,10 +140,13 @@ def summarise(report: UserReport) -> list[str]:
     """The short answer: what stops pushes to the user now, what waits, and what happened last."""
     lines = list(_obstacles(report))
     lines += dict.fromkeys(f"`{each.run}` is pending. {each.why}" for each in report.waiting[:3])
+    for push in report.rejected[:1]:
+        if not report.results or push.time > report.results[0].time:
+            lines.append(f"The latest urgent push that names them was rejected. {push.reason}")
     if report.results:
         last = report.results[0]
         lines.append(f"Their latest result is from `{last.run}`. {last.why}")
-    elif not (report.waiting or report.erased_in):
+    elif not (report.waiting or report.rejected or report.erased_in):
         runs = len(report.not_in_audience)
         lines.append(
             "They are not in the audience of any run that was searched, and no urgent push for"

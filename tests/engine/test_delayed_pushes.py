@@ -13,6 +13,9 @@ from gevent.pool import Pool
 from geventpush import Client, UnreachableError
 from geventpush.model.urgent import DROPPED
 from geventpush.operations import keyed_pushes, user_pushes
+from geventpush.operations.person import Person
+from geventpush.operations.results import digests_of
+from geventpush.settings import Settings
 from geventpush.store import listed, pushes
 from geventpush.store.shard import Shard, _load_script
 from tests.support.proxy import Proxy
@@ -234,18 +237,21 @@ def test_what_waits_for_a_user_is_shown_and_erased(site, sandbox, databases):
     api.daemon.kill()
     rpush(site, *theirs, to_device(user, mistake=1))
 
-    found = user_pushes.waiting_for(shard, str(user), [token(9)])
+    person, other = (Person(Settings(site.config), "shop", name) for name in (str(user), "1"))
+    person.tokens.add(token(9))
+    person.token_digests.update(digests_of(token(9)))
+    found = user_pushes.waiting_for(shard, person)
     assert [each["segment"] for each in found].count("unpaid") == 2
     assert len(found) == 10
-    assert user_pushes.erase_user(shard, user, [token(9)]) == 11
-    assert user_pushes.waiting_for(shard, user, [token(9)]) == []
+    assert user_pushes.erase_user(shard, person, lambda *_: None) == 11
+    assert user_pushes.waiting_for(shard, person) == []
     assert keyed_pushes.cancel(shard, f"cart-{user}") == "not_found"
     redis = site.redis.client
     stored = repr([redis.hgetall(WAITING), redis.lrange(LIST, 0, -1), rejected(site)])
     assert stored.count(str(user)) == 1, "only in the text of another user's push"
     assert token(9) not in stored
     assert token(user) not in stored
-    assert [each["users"] for each in user_pushes.waiting_for(shard, 1)] == [[1], [1]]
+    assert [each["users"] for each in user_pushes.waiting_for(shard, other)] == [[1], [1]]
 
     site.start()
     assert ended(site, 2) == {"accepted": 2}

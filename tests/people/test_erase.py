@@ -12,6 +12,7 @@ from geventpush.store import contents, ledger, runs
 from geventpush.store.shard import Shard
 from tests.support.api import push_to
 from tests.support.audiences import SELECT_ALL, devices, fill_table, token_of
+from tests.support.pushing import PEOPLE, ended, fill_people, rpush, to_segment, to_users
 from tests.support.waiting import eventually
 
 USER = 770_077_001
@@ -222,6 +223,39 @@ def test_delayed_pushes_are_shown_and_erased(site, databases):
     api.post("/v1/pushes", {"users": [USER], "message": {"body": "Hello"}}, 202)
     site.wait_until(lambda status: status["skipped"], "@urgent")
     assert keys_with(site) == set()
+
+
+@pytest.mark.parametrize(
+    ("typed", "stored"),
+    [
+        ("3f2b8c1e-7a4d-4e9b-9c55-0d1e2f3a4b5c", "3F2B8C1E7A4D4E9B9C550D1E2F3A4B5C"),
+        ('Zo\u00cb/"x"@example.com', 'Zo\u00cb/"x"@example.com'),
+    ],
+)
+def test_ids_and_tokens_are_found_in_any_spelling(site, sandbox, databases, typed, stored):
+    fill_people(database := databases("sqlite"))
+    segment = '[segments.of]\nsql = "SELECT * FROM people WHERE user_id = :buyer"\n'
+    apps = sandbox.settings(providers=["apns", "webpush"])
+    site.configure(database.settings() + PEOPLE + segment, apps=apps)
+    site.start()
+    browser = json.loads(sandbox.token(9004, "webpush"))
+    tokens = {"apns": f"<{TOKENS[0][:32]} {TOKENS[0][32:]}>", "webpush": json.dumps(browser)}
+    site.send({"platform": name, "token": tokens[name], "user_id": stored} for name in tokens)
+    assert site.finish() == {"accepted": 2}  # So only the digests of their tokens are known.
+    theirs = [to_users(stored), to_segment("of", params={"buyer": stored})] + [
+        {"devices": [{"platform": name, "token": token}], "message": {"body": "Hi"}}
+        for name, token in (tokens | {"webpush": browser}).items()
+    ]
+    rpush(site, *(push | more for push in theirs for more in ({"delay": "1h"}, {"mistake": 1})))
+    rpush(site, to_users(1, delay="1h"), to_users(1, mistake=1), to_users(stored))
+    assert ended(site, 1) == {"skipped": 1}
+
+    report = site.cli("users", "show", typed, "--json").json
+    assert (len(report["results"]), len(report["rejected"])) == (3, 4)
+    assert site.cli("users", "erase", typed, "--json").json["removed"]["pushes"] == 4
+    assert keys_with(site, [stored[-12:], TOKENS[0][32:], browser["endpoint"][-20:]]) == set()
+    assert site.status("@urgent")["waiting_pushes"] == 1
+    assert "names them was rejected. " in site.cli("users", "show", 1).out
 
 
 @pytest.mark.parametrize("source", ["list", "query"])
