@@ -13,7 +13,7 @@ import gevent
 
 from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.guard import surviving
-from geventpush.engine.push_pages import Addressed, cleaners_of_all_daemons, page_of
+from geventpush.engine.push_pages import Addressed, cleaners_of_all_daemons, page_of, report_page
 from geventpush.engine.releaser import Releaser
 from geventpush.engine.runtime import App, Runtime
 from geventpush.errors import ConflictError, InputError
@@ -22,14 +22,12 @@ from geventpush.model.devices import GorushMeta
 from geventpush.model.features import needs_of_push
 from geventpush.model.urgent import (
     DROPPED,
-    URGENT_RUN,
     Cancel,
     UrgentPush,
     parse_entry,
     unpack_checked,
 )
 from geventpush.model.waiting import WaitingPush
-from geventpush.pipeline.feed import log_skipped
 from geventpush.providers import TokenCleaners
 from geventpush.store import gate, pushes, waiting
 from geventpush.store.pushes import PushBatch, Rejection
@@ -93,15 +91,10 @@ class Intake:
         effects = pushes.Effects(page, batch.changes, batch.ids, rejections, batch.devices)
         if not pushes.commit(app.shard, taken, effects, sender.retention.ms):
             return
-        app.meters.count_endings(page.endings)
         self._on_queued()
         if batch.changes:
             self._releaser.wake(app)
-        log_skipped(app.name, URGENT_RUN, page.endings)
-        for rejection in rejections[:_LOGGED]:
-            log.warning(
-                "push.rejected", app=app.name, reason=rejection.reason, in_batch=len(rejections)
-            )
+        report_page(app, page, rejections)
         if repeats := batch.repeats:
             log.info(
                 "push.repeated", app=app.name, pushes=len(repeats), first_ids=repeats[:_LOGGED]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from geventpush.engine.runtime import App, Runtime
+from geventpush.logs import log
 from geventpush.model.devices import (
     PUSH_COLUMN,
     Cell,
@@ -22,11 +23,13 @@ from geventpush.model.pages import FedPage, Queued
 from geventpush.model.push_languages import Translations
 from geventpush.model.urgent import URGENT_RUN, Device, UrgentPush, encode_message
 from geventpush.pipeline.erasure import blank_page
-from geventpush.pipeline.feed import feed_page
+from geventpush.pipeline.feed import feed_page, log_skipped
 from geventpush.pipeline.look_ups import LiveLookUps
 from geventpush.providers import TokenCleaners, token_cleaners
+from geventpush.store.pushes import Rejection
 
 _COLUMNS = ("id", "user_id", "token", "platform", "registered_at", PUSH_COLUMN, "timezone")
+_REJECTIONS_LOGGED = 10
 
 
 class Unreached(NamedTuple):
@@ -87,6 +90,14 @@ def page_of(runtime: Runtime, app: App, due: Sequence[Addressed], now_ms: int) -
     page.endings += _endings_of_unreached(due)
     blank_page(app.shard, URGENT_RUN, page)
     return page
+
+
+def report_page(app: App, page: FedPage, rejections: Sequence[Rejection]) -> None:
+    """Count and log what ended unsent, once the page is stored."""
+    app.meters.count_endings(page.endings)
+    log_skipped(app.name, URGENT_RUN, page.endings)
+    for each in rejections[:_REJECTIONS_LOGGED]:
+        log.warning("push.rejected", app=app.name, reason=each.reason, in_batch=len(rejections))
 
 
 def _by_language(

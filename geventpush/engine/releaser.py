@@ -22,12 +22,10 @@ from geventpush.engine import addressing
 from geventpush.engine.addressing import Found, Stuck
 from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.guard import surviving
-from geventpush.engine.push_pages import page_of
+from geventpush.engine.push_pages import page_of, report_page
 from geventpush.engine.runtime import App, Runtime
-from geventpush.logs import alert, log
-from geventpush.model.urgent import URGENT_RUN
+from geventpush.logs import alert
 from geventpush.model.waiting import Recipients, WaitingPush
-from geventpush.pipeline.feed import log_skipped
 from geventpush.store import waiting
 from geventpush.store.pushes import Rejection
 
@@ -44,7 +42,6 @@ _RETRY_MS = 1000
 _REST_S = 0.5
 """A look-up that failed keeps its turn this much longer, to spare the database."""
 _DEVICES_A_PAGE = 5000
-_LOGGED = 10
 
 
 class Releaser:
@@ -169,13 +166,8 @@ class Releaser:
         pushes = [each.waiting for each in found]
         if gone := waiting.release(app.shard, pushes, page, rejections, now_ms, retention_ms):
             return gone
-        app.meters.count_endings(page.endings)
         self._on_queued()
-        log_skipped(app.name, URGENT_RUN, page.endings)
-        for rejection in rejections[:_LOGGED]:
-            log.warning(
-                "push.rejected", app=app.name, reason=rejection.reason, in_batch=len(rejections)
-            )
+        report_page(app, page, rejections)
         return set()
 
 

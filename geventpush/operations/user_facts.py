@@ -46,7 +46,7 @@ class CapUse(Struct):
     room_at: str | None
 
 
-class WaitingPush(Struct):
+class Pending(Struct):
     """Something that has no outcome yet. `cause` is for programs, and `why` for people."""
 
     app: str
@@ -91,7 +91,7 @@ class UserReport(Struct):
     dead_tokens: list[DeadDevice] = []
     opt_outs: list[OptOutInForce] = []
     caps: list[CapUse] = []
-    waiting: list[WaitingPush] = []
+    waiting: list[Pending] = []
     rejected: list[RejectedPush] = []
     results: list[UserResult] = []
     not_in_audience: list[Missed] = []

@@ -54,8 +54,8 @@ def erase_user(
     """
 
     def is_wanted(entry: bytes) -> bool:
-        # A listed token may be one that is known only by its digest, or in another spelling.
-        return b'"token"' in entry or person.is_mentioned_in(entry)
+        # A token may be known only by its digest, and an escape may hide anything.
+        return b'"token"' in entry or b"\\" in entry or person.is_mentioned_in(entry)
 
     erased = 0
     for entry in listed.entries(shard):

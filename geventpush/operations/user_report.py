@@ -23,10 +23,10 @@ from geventpush.operations.user_facts import (
     DeadDevice,
     Missed,
     OptOutInForce,
+    Pending,
     UserDevice,
     UserReport,
     UserResult,
-    WaitingPush,
 )
 from geventpush.operations.user_names import digests_of_user, read_user
 from geventpush.operations.workspace import Workspace
@@ -253,7 +253,7 @@ class _Search:
     ) -> None:
         until = iso(wait.until_ms) if wait.until_ms else None
         self._report.waiting.append(
-            WaitingPush(self._app, run, row, platform, wait.cause, until, wait.why)
+            Pending(self._app, run, row, platform, wait.cause, until, wait.why)
         )
 
     def _read_ledger(self, status: RunStatus) -> None:
