@@ -8,6 +8,7 @@ devices. It never fails the query, and never matches another user's rows.
 """
 
 import re
+import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -16,7 +17,7 @@ from typing import Any, NamedTuple
 from geventpush.audience.columns import KNOWN, locate, normal_name, plain_column
 from geventpush.errors import InputError
 from geventpush.model.devices import Cell, Page
-from geventpush.model.users import UUID, user_name
+from geventpush.model.users import UUID, digest_user, spellings_of_user, user_name
 from geventpush.settings import Settings
 from geventpush.sql.connecting import dialect_of, open_database
 from geventpush.sql.database import Database
@@ -57,6 +58,7 @@ class _Shape(NamedTuple):
     """The quoted spelling of each of COLUMNS that the query has."""
     id_pattern: re.Pattern[str] | None
     """What an id must look like, if PostgreSQL compares it with an integer or a UUID."""
+    is_binary: bool = False
 
 
 def read_users_query(settings: Settings) -> UsersQuery | None:
@@ -112,10 +114,11 @@ class UserDevices:
     def read(self, app: str, users: Iterable[Cell]) -> Page:
         """Return these users' devices, with those of COLUMNS that the query has, and always `id`.
 
-        `user_name` of each row's `user_id` is that of one of `users`.
+        Each row's `user_id` is one of `users`, perhaps in another spelling of a UUID.
         """
         shape = self._shape = self._shape or self._learn_shape(app)
-        names = [name for name in dict.fromkeys(map(user_name, users)) if _can_match(name, shape)]
+        names = list({digest_user(user): user_name(user) for user in users}.values())
+        names = [name for name in names if _can_match(name, shape)]
         rows: list[_Row] = []
         try:
             for start in range(0, len(names), _USERS_A_QUERY):
@@ -147,11 +150,16 @@ class UserDevices:
     def _read_despite_odd_ids(self, app: str, shape: _Shape, users: list[str]) -> list[_Row]:
         """MySQL refuses a whole query for one id that the column's character set cannot hold."""
         try:
-            return self._read(app, shape, users)
+            rows = self._read(app, shape, users)
         except InputError:
             if self._learn_shape(app) != shape or shape.id_pattern:
                 raise
-        return self._read(app, shape, self._accepted(app, users))
+            rows = self._read(app, shape, self._accepted(app, users))
+        # A column's type is not told, so UUIDs that match no text are tried again as binary.
+        uuids = [] if rows or shape.id_pattern else list(filter(_is_uuid, users))
+        with suppress(InputError):
+            rows += self._read(app, shape._replace(is_binary=True), uuids)
+        return rows
 
     def _accepted(self, app: str, users: list[str]) -> list[str]:
         if self._accepts(app, users):
@@ -170,17 +178,19 @@ class UserDevices:
             half = len(users) // 2
             return self._read(app, shape, users[:half]) + self._read(app, shape, users[half:])
         plain = dict(zip(shape.columns, map(plain_column, shape.columns, columns), strict=True))
-        found: dict[str, list[_Row]] = defaultdict(list)
+        found: dict[bytes, list[_Row]] = defaultdict(list)
         for user, row in zip(plain["user_id"], zip(*plain.values(), strict=True), strict=True):
-            found[user_name(user)].append(row)
+            found[digest_user(user)].append(row)
         # Only exact matches count, since MySQL reads "abc" as 0 and "42abc" as 42.
-        return [row for user in users for row in _newest(found.get(user, []))]
+        return [row for user in users for row in _newest(found.get(digest_user(user), []))]
 
     def _listed(self, users: Sequence[str], shape: _Shape) -> object:
         """The value of `:user_ids`."""
         if shape.id_pattern is _INTEGER:  # As text, a large one would overflow a 32-bit column.
             return Expression(f"({', '.join(users)})")
-        values: list[object] = [*users, *(user.upper() for user in users if UUID.fullmatch(user))]
+        if shape.is_binary:
+            return ValueList([uuid.UUID(user).bytes for user in users])
+        values: list[object] = [each for user in users for each in spellings_of_user(user)]
         if self.database.dialect == "sqlite":  # In a column without a type, 42 is not "42".
             numbers = map(int, filter(_INTEGER.fullmatch, users))
             values += [number for number in numbers if abs(number) < 2**63]
@@ -205,9 +215,13 @@ class UserDevices:
         return f"FROM {source.text} {order} LIMIT {placeholder(dialect)}", (*source.values, limit)
 
 
+def _is_uuid(name: str) -> bool:
+    return len(spellings_of_user(name)) > 1
+
+
 def _can_match(name: str, shape: _Shape) -> bool:
     if shape.id_pattern:
-        return bool(shape.id_pattern.fullmatch(name))
+        return _is_uuid(name) if shape.id_pattern is UUID else bool(_INTEGER.fullmatch(name))
     return bool(name) and "\0" not in name and name.encode(errors="replace").decode() == name
 
 

@@ -11,7 +11,7 @@ from geventpush.errors import InputError, UnreachableError
 from geventpush.model.devices import Cell, Page
 from geventpush.model.outcome import Outcome
 from geventpush.model.urgent import Device
-from geventpush.model.users import user_name
+from geventpush.model.users import digest_user
 from geventpush.model.waiting import WaitingPush
 from geventpush.pipeline.look_ups import lacking
 from geventpush.sql.database import Database
@@ -68,18 +68,18 @@ def _look_up_users(
     wanted = list(map(_users_of, due))
     outage = runtime.database_outage(app.users.database.name)
     try:
-        page = app.users.read(app.name, [name for users in wanted for name in users])
+        page = app.users.read(app.name, [user for users in wanted for user in users.values()])
     except UnreachableError as error:
         outage.begin(error)
         yield Stuck(due, error)
         return
     outage.end()
-    devices: dict[str, list[Device]] = defaultdict(list)
+    devices: dict[bytes, list[Device]] = defaultdict(list)
     for device in _devices_in(page):
-        devices[user_name(device.user_id)].append(device)
+        devices[digest_user(device.user_id)].append(device)
     for push, users in zip(due, wanted, strict=True):
-        without = [user for name, user in users.items() if name not in devices]
-        own = [device for name in users for device in devices.get(name, ())]
+        without = [user for digest, user in users.items() if digest not in devices]
+        own = [device for digest in users for device in devices.get(digest, ())]
         yield Found(push, own, Unreached(Outcome.SKIPPED, NO_DEVICES, without) if without else None)
 
 
@@ -121,9 +121,9 @@ def _ask_segment(
     return [Found(push, devices, nobody) for push in alike]
 
 
-def _users_of(push: WaitingPush) -> dict[str, Cell]:
-    """The push's users by `user_name`, each once. A segment stands as one user, None."""
-    return {user_name(user): user for user in push.push.users} or {"": None}
+def _users_of(push: WaitingPush) -> dict[bytes, Cell]:
+    """The push's users by their digests, each once. A segment stands as one user, None."""
+    return {digest_user(user): user for user in push.push.users} or {b"": None}
 
 
 def _devices_in(page: Page) -> list[Device]:

@@ -58,7 +58,7 @@ class Person:
             if read_users_query(self._settings) is None:
                 return None
             with closing(open_users(self._settings)) as users:
-                return self.rows_in(users.read(self._app, self._spellings))
+                return self.rows_in(users.read(self._app, [self.name]))
         except GeventpushError as error:
             return error
 

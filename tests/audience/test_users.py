@@ -76,6 +76,21 @@ def test_a_uuid_column(databases, reader):
     assert ids(reader(database), *ODD, 42, UUID.upper()) == [1]
 
 
+@pytest.mark.parametrize("kind", ["without hyphens", "binary"])
+def test_a_uuid_in_another_form(database, reader, kind):
+    bare = UUID.replace("-", "")
+    if kind == "without hyphens":
+        table_with(database, "CHAR(32)", "0" * 32, bare)
+    elif database.dialect == "postgresql":
+        table_with(database, "BYTEA", "\\x00", f"\\x{bare}")
+    else:
+        table_with(database, "BINARY(16)", "other")
+        database.execute(f"INSERT INTO devices VALUES (2, 't', 'ios', X'{bare}')")
+    users = reader(database)
+    assert ids(users, UUID.upper(), bare, "ann") == [2]
+    assert ids(users, "f" * 32) == []
+
+
 def test_the_app_and_further_columns(database, reader):
     fill_table(database, devices(10))
     sql = (
