@@ -26,6 +26,7 @@ from geventpush.engine.push_pages import page_of, report_page
 from geventpush.engine.runtime import App, Runtime
 from geventpush.logs import alert
 from geventpush.model.waiting import Recipients, WaitingPush
+from geventpush.pipeline.quiet_hours import first_morning
 from geventpush.store import waiting
 from geventpush.store.pushes import Rejection
 
@@ -150,7 +151,7 @@ class Releaser:
         return [push for push in due if push.ends_ms > now_ms]
 
     def _release(self, app: App, found: list[Found]) -> None:
-        for part in _in_pages(found):
+        for part in _in_pages([each for each in found if not _sleeps_on(app, each)]):
             while part and (gone := self._try_release(app, part)):
                 part[:] = [each for each in part if each.waiting.id not in gone]
 
@@ -169,6 +170,23 @@ class Releaser:
         self._on_queued()
         report_page(app, page, rejections)
         return set()
+
+
+def _sleeps_on(app: App, found: Found) -> bool:
+    """Let a push wait on until morning if all of its devices are in quiet hours.
+
+    The stages would defer it too, but as jobs, which no cancel reaches and no segment can undo.
+    """
+    old, push = found.waiting, found.waiting.push
+    category = app.categories.get(push.category or "")
+    if not (category and category.quiet_hours and found.devices) or push.message.silent:
+        return False
+    if push.key is None and push.segment is None:
+        return False
+    zones = {device.timezone for device in found.devices}
+    if due_ms := first_morning(category, zones, _now_ms(), old.ends_ms):
+        waiting.replace(app.shard, old, WaitingPush.new(push, due_ms, old.ends_ms, deferred=True))
+    return bool(due_ms)
 
 
 def _in_pages(found: list[Found]) -> Iterator[list[Found]]:

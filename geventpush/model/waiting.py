@@ -30,11 +30,13 @@ class WaitingPush(Struct, frozen=True, array_like=True):
     push: UrgentPush
     due_ms: int
     ends_ms: int
+    deferred: bool = False
+    """Whether it came due in its devices' quiet hours, and `due_ms` is now their morning."""
 
     @classmethod
-    def new(cls, push: UrgentPush, due_ms: int, ends_ms: int) -> Self:
+    def new(cls, push: UrgentPush, due_ms: int, ends_ms: int, *, deferred: bool = False) -> Self:
         queue = Recipients.of(push) + (0 if push.key is None else len(Recipients))
-        return cls(f"{queue}{secrets.token_hex(8)}", push, due_ms, ends_ms)
+        return cls(f"{queue}{secrets.token_hex(8)}", push, due_ms, ends_ms, deferred)
 
     @property
     def key_digest(self) -> str | None:

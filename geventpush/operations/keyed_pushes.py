@@ -22,6 +22,7 @@ class ShownPush(TypedDict):
     key: str | None
     id: int | str | None
     due_at: str
+    deferred: bool
     expires_at: str
     devices: list[dict[str, Any]] | None
     users: list[int | str] | None
@@ -66,6 +67,7 @@ def shown(found: WaitingPush) -> ShownPush:
         key=None if push.key is None else key_name(push.key, "key"),
         id=push.id,
         due_at=iso(min(found.due_ms, latest_ms)),
+        deferred=found.deferred,
         expires_at=iso(min(found.ends_ms, latest_ms)),
         devices=msgspec.to_builtins(push.devices) or None,
         users=push.users or None,

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from geventpush.model.cooperative import give_way
 from geventpush.model.urgent import DROPPED, CheckedPush, UrgentPush, unpack_checked
+from geventpush.model.waiting import WaitingPush
 from geventpush.operations.keyed_pushes import ShownPush, as_if_taken, shown
 from geventpush.operations.person import Person
 from geventpush.operations.results import digests_of
@@ -66,7 +67,9 @@ def erase_user(
     for each in waiting.scan(shard, is_wanted):
         if (rest := _push_without(person, each.push)) is not each.push:
             on_found(each.push, rest)
-            erased += waiting.replace(shard, each, rest)
+            times, deferred = (each.due_ms, each.ends_ms), each.deferred
+            new = WaitingPush.new(rest, *times, deferred=deferred) if rest else None
+            erased += waiting.replace(shard, each, new)
     for record in _rejected(shard):
         if _has_a_trace(person, msgspec.json.decode(record)["entry"].encode()):
             shard.command("lrem", shard.keys.rejected, 0, record)

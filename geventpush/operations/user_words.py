@@ -60,6 +60,9 @@ def why_unreleased(
     """Explain an urgent push that is not a job yet."""
     if (due_ms := epoch_ms(datetime.fromisoformat(push["due_at"]))) > now_ms:
         key = f", under the key `{push['key']}`" if push["key"] else ""
+        if push["deferred"]:
+            why = f"A push is deferred for their quiet hours, until {utc(due_ms)}{key}."
+            return Wait(QUIET_HOURS, why, due_ms)
         return Wait("scheduled", f"A push is scheduled for {utc(due_ms)}{key}.", due_ms)
     if not has_daemon:
         return _NO_DAEMON

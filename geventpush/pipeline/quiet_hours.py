@@ -2,8 +2,9 @@
 
 import dataclasses
 import math
+import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from msgspec.structs import replace
@@ -55,6 +56,19 @@ def quiet_from(devices: Devices, context: SendContext) -> list[int] | None:
     return starts
 
 
+def first_morning(
+    category: Category, zones: Iterable[object], now_ms: int, ends_ms: int
+) -> int | None:
+    """When to release devices with these `timezone` cells, if none can be sent to before.
+
+    None if one is awake now, or if they would all expire first.
+    """
+    opens_ms, closes_ms = min(_next_window(category, cell, now_ms) for cell in zones)
+    if not now_ms < opens_ms < ends_ms:
+        return None
+    return _release_ms(opens_ms, min(closes_ms, ends_ms), random.random())
+
+
 def with_short_ttls(batch: Batch, starts: Sequence[int], now_ms: int) -> Batch:
     """Cut each ttl to end as quiet hours begin, so a phone that was off gets nothing in them."""
 
@@ -92,14 +106,19 @@ def _ends_ms(devices: Devices, context: SendContext) -> float:
 
 
 def _spread(devices: Devices, opens_ms: int, closes_ms: float) -> Iterator[Deferred]:
-    """Release the devices in a few parts, in the first half of the window at most.
+    """Release the devices in a few parts.
 
     A part's time comes from a token's digest, so that the slices of a run differ, and a dry run
     foretells it.
     """
-    span_ms = max(min(RELEASE_MS, (closes_ms - opens_ms) / 2), 0)
     parts = min(_MOST_PARTS, math.ceil(len(devices) / _DEVICES_A_PART))
     for n in range(parts):
         part = devices.cut(len(devices) * n // parts, len(devices) * (n + 1) // parts)
         share = (n + part.digest(0)[0] / 256) / parts
-        yield Deferred(opens_ms + int(span_ms * share) // 60_000 * 60_000, part, QUIET_HOURS)
+        yield Deferred(_release_ms(opens_ms, closes_ms, share), part, QUIET_HOURS)
+
+
+def _release_ms(opens_ms: int, closes_ms: float, share: float) -> int:
+    """The whole minute at that share of the release, which takes half of the window at most."""
+    span_ms = max(min(RELEASE_MS, (closes_ms - opens_ms) / 2), 0)
+    return opens_ms + int(span_ms * share) // 60_000 * 60_000

@@ -136,8 +136,8 @@ def scan(shard: Shard, is_wanted: Callable[[bytes], bool]) -> Iterator[WaitingPu
                 yield _decode(record)
 
 
-def replace(shard: Shard, old: WaitingPush, new: UrgentPush | None) -> bool:
+def replace(shard: Shard, old: WaitingPush, new: WaitingPush | None) -> bool:
     """Remove a push, and let `new` wait in its place. Return False if it no longer waited."""
-    changes, records = pack_changes([WaitingPush.new(new, old.due_ms, old.ends_ms)] if new else [])
+    changes, records = pack_changes([new] if new else [])
     args = changes | {"id": old.id, "digests": [old.key_digest] if old.key_digest else []}
     return bool(shard.script("replace_waiting", args, blobs=records))

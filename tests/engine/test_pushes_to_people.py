@@ -8,6 +8,7 @@ import pytest
 
 from geventpush import Client, InputError
 from geventpush.audience.segment import MAX_SEGMENT_DEVICES
+from geventpush.store.keys import RedisKeys
 from tests.support.proxy import Proxy
 from tests.support.pushing import (
     LIST,
@@ -187,6 +188,29 @@ def test_quiet_hours_go_by_the_devices_zone_and_the_push_outlasts_them(site, san
     status = site.wait_until(lambda s: s["accepted"] == 2 and s["waiting_until"], "@urgent")
     assert set(sandbox.accepted) == {token(10), token(7)}
     assert datetime.fromisoformat(status["waiting_until"]) > now + timedelta(hours=4)
+
+
+def test_a_reminder_that_sleeps_can_be_cancelled_and_asks_its_segment_again(site, sandbox, sqlite):
+    now = datetime.now(UTC)
+    night = f"{now - timedelta(hours=1):%H:%M}-{now + timedelta(hours=5):%H:%M}"
+    site.configure(f'{sqlite.settings()}{PEOPLE}quiet_hours = "{night}"')
+    daemon = site.start()
+    with Client(site.config) as client:
+        for key, user in {"cancelled": 1, "paid": 1, "unpaid": 2}.items():
+            rpush(site, to_segment("unpaid", params={"user": user}, key=key, category="news"))
+            shown = eventually(lambda key=key: (p := client.get_push(key))["deferred"] and p)
+            assert datetime.fromisoformat(shown["due_at"]) > now + timedelta(hours=4)
+        assert {each["cause"] for each in client.user(2)["waiting"]} == {"quiet hours"}
+        assert client.cancel_push("cancelled") == "cancelled"
+
+    sqlite.execute("DELETE FROM people WHERE user_id = 1")
+    site.configure(f"{sqlite.settings()}{PEOPLE}")
+    daemon.signal(signal.SIGHUP)
+    daemon.wait_for("settings.reloaded")
+    morning = RedisKeys("shop").due_segment_keyed
+    site.redis.client.zadd(morning, dict.fromkeys(site.redis.client.zrange(morning, 0, -1), 0))
+    assert ended(site, 3) == {"accepted": 2, "skipped": 1}
+    assert set(sandbox.accepted) == {token(20), token(21)}
 
 
 BAD = [
