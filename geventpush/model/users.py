@@ -8,7 +8,9 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import repeat
+from typing import Annotated, Any
 
+from msgspec import Meta
 from xxhash import xxh3_64_digest
 
 from geventpush.model.cooperative import give_way
@@ -18,6 +20,10 @@ _SEED = 0x7573657273
 """Part of the stored format: with another seed, every opt-out would be lost."""
 UUID = re.compile(r"[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}")
 _UUID_LENGTH = 36
+_FLAGS = 2**25
+_SMALL_NUMBERS = list[Annotated[int, Meta(ge=0, lt=_FLAGS)]]
+_LARGE_NUMBERS = list[Annotated[int, Meta(ge=_FLAGS)]]
+_DIGITS = re.compile(r"0|[1-9][0-9]{0,8}")
 _BARE_UUID = re.compile(r"[0-9A-Fa-f]{32}")
 
 
@@ -62,27 +68,38 @@ def digest_users(devices: Devices) -> bytes:
 
 
 class UserCount:
-    """Counts distinct users exactly, in about 8 bytes for each device that it is given."""
+    """Counts distinct users exactly.
+
+    A small whole number, which is the usual id, sets a flag at that position. Any other user takes
+    ten times as long, and 8 bytes for each device.
+    """
 
     def __init__(self) -> None:
+        self._flags = bytearray()
         self._buckets: dict[int, bytearray] = defaultdict(bytearray)
 
     def add(self, devices: Devices) -> None:
         """Count their users. The ledger keeps few tokens, so a token's digest stands in for it."""
-        if not devices.digests:  # These rows have no valid token.
-            digests = [digest_user(user) for user in devices.user_ids if user_name(user)]
-        elif not devices.user_ids:
-            digests = split_digests(devices.digests)
-        elif are_all(devices.user_ids, list[int]):
-            digests = split_digests(digest_users(devices))
-        else:
-            rows = enumerate(devices.user_ids)
-            digests = [digest_user(u) if user_name(u) else devices.digest(at) for at, u in rows]
+        numbers: list[Any] = devices.user_ids
+        digests = [] if numbers else split_digests(devices.digests)
+        if numbers and are_all(numbers, _LARGE_NUMBERS):
+            numbers, digests = [], split_digests(digest_users(devices))
+        elif not are_all(numbers, _SMALL_NUMBERS):
+            numbers = []
+            for at, name in enumerate(map(user_name, devices.user_ids)):
+                if _DIGITS.fullmatch(name) and int(name) < _FLAGS:
+                    numbers.append(int(name))
+                elif digest := digest_user(name) if name else devices.digest(at):
+                    digests.append(digest)
+        self._flags += bytes(max(max(numbers, default=0) + 1 - len(self._flags), 0))
+        flags = self._flags
+        for number in numbers:
+            flags[number] = 1
         for digest in digests:
             self._buckets[digest[0]] += digest
 
     def __int__(self) -> int:
-        count = 0
+        count = self._flags.count(1)
         for bucket in self._buckets.values():
             count += len(set(memoryview(bucket).cast("Q")))
             give_way()

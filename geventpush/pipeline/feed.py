@@ -86,11 +86,13 @@ def _group_rows(
     cells = page.columns.get("platform") or [None] * len(page)
     if cells and cells.count(cells[0]) == len(cells) and not page.faults:
         return {(platform_name(cells[0], cleaners) or default, None): range(len(cells))}
-    sound = {cell: (platform_name(cell, cleaners) or default, None) for cell in set(cells)}
+    names = {cell: platform_name(cell, cleaners) or default for cell in dict.fromkeys(cells)}
     groups: dict[tuple[str | None, str | None], list[int]] = defaultdict(list)
+    sound = {cell: groups[name, None] for cell, name in names.items()}
+    faults = page.faults
     for at, cell in enumerate(cells):
-        groups[(sound[cell][0], page.faults[at]) if at in page.faults else sound[cell]].append(at)
-    return groups
+        (groups[names[cell], faults[at]] if at in faults else sound[cell]).append(at)
+    return {key: positions for key, positions in groups.items() if positions}
 
 
 def _why_skipped(platform: str | None, fault: str | None) -> str:

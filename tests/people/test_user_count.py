@@ -1,0 +1,17 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from geventpush.model.devices import Devices
+from geventpush.model.users import UserCount, user_name
+
+USERS = st.sampled_from([0, 7, "7", " 7", "07", -7, "-7", 2**25, str(2**25), 2**25 - 1, "ann", ""])
+
+
+@given(st.lists(st.lists(USERS | st.none(), min_size=1, max_size=4), max_size=5))
+def test_users_are_counted_once_whatever_their_type_and_company(slices):
+    count, expected = UserCount(), set()
+    for users in slices:
+        digests = [b"token %02d" % at for at in range(len(users))]
+        count.add(Devices(users, users, b"".join(digests)))
+        expected |= {user_name(user) or token for user, token in zip(users, digests, strict=True)}
+    assert int(count) == len(expected)
