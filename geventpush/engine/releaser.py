@@ -30,7 +30,7 @@ from geventpush.pipeline.quiet_hours import first_morning
 from geventpush.store import waiting
 from geventpush.store.pushes import Rejection
 
-POLL_S = 0.1
+POLL_S = 0.2
 _APPS_A_ROUND = 3
 _APPS_A_ROUND_IN_A_CLUSTER = 20
 """A Cluster cannot be asked which apps have work, so its idle apps are visited in turn."""

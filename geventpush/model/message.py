@@ -1,6 +1,7 @@
 """The message of a campaign or an urgent push, before a provider puts it into its own format."""
 
 import re
+from operator import attrgetter
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -14,6 +15,7 @@ MAX_LANGUAGES = 200
 BUILT_IN_SECTIONS = ("apns", "fcm", "webpush", "huawei", "webhook")
 """The sections that stored messages and their fingerprints have at the top level. None is added."""
 
+_built_in_sections = attrgetter(*BUILT_IN_SECTIONS)
 _LANGUAGE = re.compile(r"[a-z]{2,8}(-[a-z0-9]{1,8})*")
 
 
@@ -77,6 +79,8 @@ class Message(Struct, frozen=True, omit_defaults=True):
     @property
     def sections(self) -> dict[str, Table]:
         """The sections that are not empty, by the name of their provider."""
+        if not (self.plugin_sections or any(_built_in_sections(self))):
+            return {}  # This is asked several times for each urgent push.
         names = (*BUILT_IN_SECTIONS, *self.plugin_sections)
         return {name: section for name in names if (section := self.section(name))}
 

@@ -13,6 +13,8 @@ from geventpush.pipeline.stage import Ended, SendContext, Split
 from geventpush.providers.base import Envelope
 from geventpush.providers.http2_provider import Http2Provider
 
+_PLAIN_TTL_S = 2**32
+
 _Fault = tuple[Outcome, str]
 
 
@@ -56,6 +58,9 @@ def _check_push(number: int, push: UrgentMessage, context: SendContext) -> _Faul
 
 def _try_building(envelope: Envelope, context: SendContext) -> None:
     """Build a request and drop it, since an error inside `send` would end the whole slice."""
+    message, is_built_in = envelope.message, issubclass(context.kind, Http2Provider)
+    if is_built_in and not message.sections and (message.ttl or 0) < _PLAIN_TTL_S:
+        return  # Nothing else in a message can fail there, and trying costs a tenth of a push.
     try:
         context.kind.payload(envelope)
         if isinstance(context.provider, Http2Provider):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -20,12 +21,18 @@ def with_work(shards: Sequence[Shard], work_keys: Sequence[str]) -> set[str]:
 
     Raises InputError if Redis is sharded, since one script cannot then look at several apps.
     """
-    keys = [getattr(shard.keys, name) for shard in shards for name in work_keys]
+    keys = _keys_of(tuple(shards), tuple(work_keys))
     return {
         shards[(start + at) // len(work_keys)].app
         for start in range(0, len(keys), _KEYS_AT_ONCE)
         for at in shards[0].script("find_work", {}, more_keys=keys[start : start + _KEYS_AT_ONCE])
     }
+
+
+@lru_cache(16)
+def _keys_of(shards: tuple[Shard, ...], names: tuple[str, ...]) -> list[bytes]:
+    """They are kept encoded, since an idle daemon would spend much of its time on making them."""
+    return [getattr(shard.keys, name).encode() for shard in shards for name in names]
 
 
 def unconfigured(link: Link, known: Collection[str]) -> list[Shard]:

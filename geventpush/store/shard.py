@@ -70,7 +70,7 @@ class Shard:
         args: dict[str, Any],
         *,
         blobs: Sequence[bytes | str] = (),
-        more_keys: Sequence[str] = (),
+        more_keys: Sequence[str | bytes] = (),
     ) -> Any:
         """Run lua/NAME.lua on the keys of `args["run"]` and `args["provider"]`, if it has them."""
         script = _load_script(name)
