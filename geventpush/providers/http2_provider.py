@@ -1,9 +1,7 @@
 """The base of providers that take one HTTP/2 request for each device: APNs and FCM."""
 
 from abc import abstractmethod
-from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import partial
 
 from geventpush.model.devices import picked
 from geventpush.model.outcome import Action, Verdict, Verdicts
@@ -52,7 +50,9 @@ class Http2Provider(Provider):
             builders = batch.for_each(lambda envelope: self.request_builder(envelope, bearer))
             if len(batch.envelopes) == 1:
                 return lambda chosen: builders[0](picked(tokens, chosen), picked(payloads, chosen))
-            return partial(_build_in_groups, builders, tokens, payloads)
+            return lambda chosen: [
+                request for at in chosen for request in builders[at]([tokens[at]], [payloads[at]])
+            ]
 
         # An upper bound, for flow control.
         body_bytes = max(map(len, payloads)) + max(map(len, tokens)) + _WRAPPING_BYTES
@@ -76,17 +76,3 @@ class Http2Provider(Provider):
         super().close()
         for pool in self._pools:
             pool.close()
-
-
-def _build_in_groups(
-    builders: list[RequestBuilder], tokens: list[str], payloads: list[bytes], chosen: list[int]
-) -> Iterable[tuple[Headers, bytes]]:
-    """Build the chosen devices' requests, with one call for all that share an envelope."""
-    groups: dict[RequestBuilder, list[int]] = defaultdict(list)
-    for at in chosen:
-        groups[builders[at]].append(at)
-    requests: dict[int, tuple[Headers, bytes]] = {}
-    for build, alike in groups.items():
-        built = build(picked(tokens, alike), picked(payloads, alike))
-        requests.update(zip(alike, built, strict=True))
-    return map(requests.__getitem__, chosen)
