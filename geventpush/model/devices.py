@@ -180,6 +180,10 @@ class Job(Struct, omit_defaults=True):
     """When their rows were read, if their run rechecks its audience."""
     pushes: dict[int, UrgentMessage] = {}
     """The messages of urgent devices, by `Devices.push_numbers`."""
+    variant: str | None = None
+    """Their arm, if their run is an experiment."""
+    after_test: bool = False
+    """Whether they are outside the test, and get its winner."""
 
     def with_devices(self, devices: Devices, **history: Any) -> "Job":
         """A job for some of these devices, which carries only their own urgent messages."""
@@ -195,6 +199,9 @@ class Ending(Struct, omit_defaults=True):
     devices: Devices
     reason: str | None = None
     attempts: int = 0
+    variant: str | None = None
+    """As in `Job`, like the next."""
+    after_test: bool = False
 
 
 class LedgerEntry(Struct, omit_defaults=True):

@@ -33,6 +33,7 @@ class DeviceResult(Struct):
     revision: int
     time: str
     token: str | None
+    variant: str | None
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ def results_in(entry: LedgerEntry, app: str, run: str, where: Filter) -> Iterato
                 entry.revision,
                 time,
                 devices.tokens[at] if devices.tokens and not is_erased else None,
+                ending.variant,
             )
 
 
