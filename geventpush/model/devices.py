@@ -6,8 +6,8 @@ but none may be renamed or change its meaning.
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import repeat, zip_longest
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress, repeat, zip_longest
 from typing import Any, Literal
 
 from msgspec import Struct, ValidationError, convert, msgpack
@@ -104,19 +104,24 @@ class Devices(Struct, omit_defaults=True):
         )
 
     def pick(self, positions: Sequence[int]) -> "Devices":
-        return Devices(
-            picked(self.ids, positions),
-            picked(self.user_ids, positions),
-            array("Q", picked(array("Q", self.digests).tolist(), positions)).tobytes(),
-            picked(self.tokens, positions),
-            picked(self.registered_at, positions),
-            {name: picked(cells, positions) for name, cells in self.others.items()},
-            picked(self.spellings, positions),
-        )
+        return self._select(lambda cells: picked(cells, positions))
 
     def without(self, positions: Iterable[int]) -> "Devices":
-        dropped = set(positions)
-        return self.pick([n for n in range(len(self)) if n not in dropped]) if dropped else self
+        is_kept = [True] * len(self)
+        for position in positions:
+            is_kept[position] = False
+        return self if all(is_kept) else self._select(lambda cells: list(compress(cells, is_kept)))
+
+    def _select(self, choose: Callable[[Sequence[Any]], list[Any]]) -> "Devices":
+        return Devices(
+            choose(self.ids),
+            choose(self.user_ids),
+            array("Q", choose(array("Q", self.digests))).tobytes(),
+            choose(self.tokens),
+            choose(self.registered_at),
+            {name: choose(cells) for name, cells in self.others.items()},
+            choose(self.spellings),
+        )
 
     def without_tokens(self) -> "Devices":
         return Devices(self.ids, self.user_ids, self.digests)
@@ -247,7 +252,7 @@ def are_all(column: Sequence[Any], shape: object) -> bool:
     return True
 
 
-def picked(column: list[Any], positions: Sequence[int]) -> list[Any]:
+def picked(column: Sequence[Any], positions: Sequence[int]) -> list[Any]:
     return [column[position] for position in positions] if column else []
 
 

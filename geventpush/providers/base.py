@@ -99,9 +99,9 @@ class ProviderContext:
     traffic: Traffic = field(default_factory=Traffic)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Envelope:
-    """A message, with what its run or urgent push adds to it."""
+    """A message, with what its run or urgent push adds to it. Equal only to itself."""
 
     message: Message
     collapse_id: str
@@ -129,10 +129,8 @@ class Batch:
         """What `make` gives for each device's envelope. Devices that share one share the result."""
         if len(self.envelopes) == 1:
             return [make(self.envelopes[0])] * len(self.tokens)
-        identities = list(map(id, self.envelopes))
-        distinct = dict(zip(identities, self.envelopes, strict=True))
-        made = {identity: make(envelope) for identity, envelope in distinct.items()}
-        return list(map(made.__getitem__, identities))
+        made = {envelope: make(envelope) for envelope in set(self.envelopes)}
+        return list(map(made.__getitem__, self.envelopes))
 
 
 class Provider(ABC):

@@ -1,9 +1,8 @@
 """The base of providers that take one HTTP/2 request for each device: APNs and FCM."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
-from geventpush.model.devices import picked
 from geventpush.model.outcome import Action, Verdict, Verdicts
 from geventpush.providers.base import Batch, Envelope, HostedOptions, Provider, ProviderContext
 from geventpush.providers.credential import VerdictError
@@ -16,8 +15,8 @@ from geventpush.transport.tls import Endpoint
 _WRAPPING_BYTES = 32
 """The most that a request's body holds besides the payload and the token."""
 
-RequestBuilder = Callable[[list[str], list[bytes]], Iterable[tuple[Headers, bytes]]]
-"""A function from tokens and their payloads to the headers and the body of each request."""
+RequestBuilder = Callable[[str, bytes], tuple[Headers, bytes]]
+"""A function from a token and its payload to the headers and the body of their request."""
 
 
 class Http2Provider(Provider):
@@ -48,11 +47,7 @@ class Http2Provider(Provider):
 
         def builder(bearer: str | None) -> BuildRequests:
             builders = batch.for_each(lambda envelope: self.request_builder(envelope, bearer))
-            if len(batch.envelopes) == 1:
-                return lambda chosen: builders[0](picked(tokens, chosen), picked(payloads, chosen))
-            return lambda chosen: [
-                request for at in chosen for request in builders[at]([tokens[at]], [payloads[at]])
-            ]
+            return lambda chosen: [builders[at](tokens[at], payloads[at]) for at in chosen]
 
         # An upper bound, for flow control.
         body_bytes = max(map(len, payloads)) + max(map(len, tokens)) + _WRAPPING_BYTES

@@ -199,11 +199,7 @@ class Apns(Http2Provider):
             **({"authorization": f"bearer {bearer}"} if bearer else {}),
         }
         fixed = tuple((name.encode(), value.encode()) for name, value in fields.items())
-        return lambda tokens, bodies: zip(
-            [((b":path", b"/3/device/" + token.encode()),) + fixed for token in tokens],  # noqa: RUF005 (faster)
-            bodies,
-            strict=True,
-        )
+        return lambda token, body: (((b":path", b"/3/device/" + token.encode()),) + fixed, body)  # noqa: RUF005 (faster)
 
     def judge(self, reply: Reply) -> Verdict:
         verdict = replies.judge(reply)

@@ -125,7 +125,4 @@ class Fcm(Http2Provider):
         )
         start = b'{"message":{"%b":' % envelope.target.encode()
         name = msgspec.json.encode if envelope.target == "token" else _encode_target_name
-        return lambda tokens, bodies: [
-            (headers, b"".join((start, name(token), b",", body[1:], b"}")))
-            for token, body in zip(tokens, bodies, strict=True)
-        ]
+        return lambda token, body: (headers, b"".join((start, name(token), b",", body[1:], b"}")))

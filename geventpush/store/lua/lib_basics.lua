@@ -30,11 +30,8 @@ local function number(text) return tonumber(text or 0) end
 -- Calls use(digests, position of the first) on a packed string of 8-byte digests, in lists short enough for unpack.
 local function in_batches(packed, use)
   for start = 1, #packed, 8000 do
-    local batch, size = {}, 0
-    for at = start, math.min(start + 7999, #packed), 8 do
-      size = size + 1
-      batch[size] = string.sub(packed, at, at + 7)
-    end
+    local batch = {struct.unpack(string.rep('c8', math.min(1000, (#packed - start + 1) / 8)), packed, start)}
+    batch[#batch] = nil -- struct.unpack ends with where it stopped.
     use(batch, (start - 1) / 8)
   end
 end
