@@ -79,6 +79,7 @@ class Campaign(Struct, frozen=True):
     canary: Annotated[int, Meta(ge=1, le=10**9)] | None = None
     schedule: Schedule | None = None
     category: str | None = None
+    track: bool = False
 
     def __post_init__(self) -> None:
         if not NAME.fullmatch(self.id):
@@ -98,6 +99,7 @@ class Campaign(Struct, frozen=True):
             "schedule": self.schedule and self.schedule.timing(),
             "canary": self.canary,
             "category": self.category and self.category.strip().lower(),
+            "track": self.track,
             "on_doubt": self.on_doubt is OnDoubt.SKIP,
             "expires_after": self.expires_after != _DEFAULT_EXPIRY and self.expires_after.ms,
         }
@@ -169,7 +171,7 @@ def parse_changes(raw: Table, source: object) -> Changes:
 
 def _prepared(raw: Table, source: object) -> Table:
     for section in ("message", "audience", "schedule"):
-        for key in (*_CAMPAIGN_WIDE_KEYS, "rate", "category"):
+        for key in (*_CAMPAIGN_WIDE_KEYS, "rate", "category", "track"):
             if isinstance(raw.get(section), dict) and key in raw[section]:
                 raise _misplaced((section, key), source)
     raw = dict(with_normal_message(raw, source))

@@ -10,7 +10,8 @@ from geventpush.model.urgent import UrgentPush, is_for_people
 
 PEOPLE = "people"
 """Opt-outs, categories, rechecks, and pushes by user or for later."""
-FEATURES = ("sections", PEOPLE)
+TRACKING = "tracking"
+FEATURES = ("sections", PEOPLE, TRACKING)
 """What this release honours. `sections` is a plug-in's own section of a message."""
 
 
@@ -19,6 +20,8 @@ def needs_of(plan: Plan) -> list[str]:
     needs = set(plan.needs) | needs_of_message(plan.message)
     if plan.category or plan.recheck:
         needs.add(PEOPLE)
+    if plan.track:
+        needs.add(TRACKING)
     return sorted(needs)
 
 

@@ -55,6 +55,8 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     """Its caps and quiet hours are those of the sending daemon's settings, so they can change."""
     recheck: Recheck | None = None
     """It has a copy of `query`, since the run that `retry` starts reads no query of its own."""
+    track: bool = False
+    """Whether each payload carries a reference, by which its app can report events."""
     needs: list[str] = []
     """The features that a daemon must have to run it. `store.gate.admit` fills this in."""
 

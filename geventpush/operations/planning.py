@@ -150,6 +150,7 @@ def _make_plan(settings: Settings, app: str, campaign: Campaign, categories: Cat
         default_platform=platform,
         timing=campaign.schedule.timing() if campaign.schedule else None,
         canary=campaign.canary,
+        track=campaign.track,
         fixed_parts=campaign.fixed_parts(),
         category=categories.default if named is None else categories.choose(named),
         recheck=_recheck_of(settings, campaign.audience, query) if query else None,

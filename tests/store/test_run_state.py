@@ -6,6 +6,7 @@ import pytest
 
 from geventpush.documents import convert
 from geventpush.model.campaign import OnDoubt
+from geventpush.model.events import EventKind
 from geventpush.model.message import Message
 from geventpush.model.outcome import Outcome
 from geventpush.model.run import Plan
@@ -59,7 +60,7 @@ def test_the_fields_of_a_run():
     timing = convert({"cron": "0 9 * * *", "timezone": "UTC"}, Schedule, "the test").timing()
     timing = next(timing.upcoming(0))
     plan = Plan(Message(title="Hi"), "", [], 1, on_doubt=OnDoubt.SKIP, timing=timing, canary=1)
-    used |= {*runs.new_fields(plan, 0), *runs.cron_fields(timing), *Outcome}
+    used |= {*runs.new_fields(plan, 0), *runs.cron_fields(timing), *Outcome, *EventKind}
 
     documented = [re.sub(":.*", ":", name) for row in table("The run's fields") for name in row[0]]
     assert sorted(documented) == sorted(used)

@@ -5,7 +5,8 @@
 local YEAR_MS = 365 * 86400000
 if redis.call('ZREM', key.ended_runs, args.run) == 0 then return 0 end
 redis.call('HINCRBY', key.meta, 'kept_devices', string.format('%d', -number(run_get('total'))))
-redis.call('UNLINK', key.run, key.ledger, key.timeline, key.staged, key.unfiled)
+redis.call('UNLINK', key.run, key.ledger, key.timeline, key.staged, key.unfiled, key.events, key.events_seen)
+redis.call('ZREM', key.runs_with_events, args.run)
 if redis.call('HEXISTS', key.fingerprints, args.run) == 1 then
   redis.call('ZADD', key.fingerprint_ends, now + YEAR_MS, args.run)
 end
