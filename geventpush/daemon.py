@@ -46,8 +46,8 @@ _DAY_S = 86400
 _IDLE_APPS_PER_ROUND = 20
 _LOADED_ON_FIRST_USE = ("geventpush.model.languages", "encodings.idna")
 _PORT_IS_OPEN = (
-    "The settings have no `http.api_keys` any more, so whoever reaches the port can send and read."
-    " If that is a mistake, put them back and reload."
+    "The settings have no `http.api_keys` or `http.keys` any more, so whoever reaches the port can"
+    " send and read. If that is a mistake, put them back and reload."
 )
 
 
@@ -242,13 +242,19 @@ class Daemon:
                 Shard(runtime.link, app).check_format()
             backoffice = Poller(runtime.link, settings)
             runtime.load(settings)
+            if self._web:
+                self._web.reload()
             self._backoffice, stale = backoffice, self._backoffice
             stale.close()
         except GeventpushError as error:
             log.error("settings.rejected", reason=f"{error} The old settings stay in force.")
         else:
             log.info("settings.reloaded", apps=list(runtime.apps))
-            if old.http and old.http.api_keys and settings.http and not settings.http.api_keys:
+            if (
+                old.http
+                and settings.http
+                and old.http.asks_who_calls > settings.http.asks_who_calls
+            ):
                 log.warning("http.open", reason=_PORT_IS_OPEN)
             self._schedule_housekeeping()
 

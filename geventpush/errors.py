@@ -33,6 +33,10 @@ class ConflictError(InputError):
     """The request is valid, but conflicts with what is stored."""
 
 
+class ForbiddenError(InputError):
+    """The caller's role or apps do not allow it."""
+
+
 class UnreachableError(GeventpushError):
     """A dependency does not answer; the same call may work later."""
 

@@ -68,8 +68,9 @@ def _check_sections(settings: Settings) -> Iterator[Finding]:
 def _check_http(settings: Settings) -> Iterator[Finding]:
     if not (http := settings.http):
         return
-    if http.api_keys:
-        yield Finding("http", "ok", f"{http.address.url} asks for one of `api_keys`")
+    if http.asks_who_calls:
+        given = [f"`{key}`" for key in ("api_keys", "keys", "proxy_auth") if getattr(http, key)]
+        yield Finding("http", "ok", f"{http.address.url} asks for one of {', '.join(given)}")
     elif http.address.is_loopback:
         yield Finding("http", "ok", f"{http.address.url} is open to all users of this host")
     else:

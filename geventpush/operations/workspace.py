@@ -1,6 +1,8 @@
 """What every operation works with: the settings, Redis, and the look-up of runs by id."""
 
-from dataclasses import dataclass
+import os
+import pwd
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -17,10 +19,24 @@ from geventpush.store.shard import Shard
 _MOST_SUGGESTED = 10
 
 
+def system_user() -> str:
+    """Name the user who runs this process and, under sudo, the one who called it."""
+    try:
+        name = pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:  # A container's user may have no name.
+        name = f"uid {os.geteuid()}"
+    caller = os.environ.get("SUDO_USER", name)
+    return f"{caller[:100]} as {name}" if caller != name and caller.isprintable() else name
+
+
 @dataclass(frozen=True, slots=True)
 class Workspace:
     settings: Settings
     link: Link
+    who: str = field(default_factory=system_user)
+    """Who acts: the name of a key, of a person, or of the system's user."""
+    via: str = "command"
+    """The way in: `command`, `http`, `client` or `backoffice`."""
 
     def shard(self, app: str | None) -> Shard:
         shard = Shard(self.link, self.settings.choose_app(app))

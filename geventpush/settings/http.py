@@ -7,9 +7,16 @@ from typing import Annotated, NamedTuple, Self
 from msgspec import Meta, Struct, field
 
 from geventpush.errors import InputError
+from geventpush.settings.team import (
+    MAX_KEYS,
+    Grant,
+    KeySettings,
+    ProxyAuthSettings,
+    Role,
+    check_key,
+)
 from geventpush.units import Duration
 
-MIN_KEY_LENGTH = 16
 MAX_SYNC_TIMEOUT_S = 100
 """A request must stop waiting before Redis drops its receipts, after 120 s."""
 
@@ -80,6 +87,8 @@ class GorushSettings(Struct, frozen=True):
 class HttpSettings(Struct, frozen=True):
     listen: str | int = "127.0.0.1:8088"
     api_keys: list[str] = []
+    keys: Annotated[dict[str, KeySettings], Meta(max_length=MAX_KEYS)] = {}
+    proxy_auth: ProxyAuthSettings | None = None
     allow_anyone_without_a_key: bool = False
     allowed_hosts: list[str] = []
     max_connections: Annotated[int, Meta(ge=1, le=10_000)] = 256
@@ -87,20 +96,36 @@ class HttpSettings(Struct, frozen=True):
     gorush: GorushSettings = field(default_factory=GorushSettings)
 
     def __post_init__(self) -> None:
-        if not (self.address.is_loopback or self.api_keys or self.allow_anyone_without_a_key):
+        if not (self.address.is_loopback or self.asks_who_calls or self.allow_anyone_without_a_key):
             raise ValueError(
                 "`listen` is beyond loopback, so anyone who reaches the port could send to your"
                 " users. Add `api_keys`, or set `allow_anyone_without_a_key = true`"
             )
-        if not all(
-            re.fullmatch(f"[!-~]{{{MIN_KEY_LENGTH},}}", key.strip()) for key in self.api_keys
-        ):
-            raise ValueError(
-                f"`api_keys` must each have {MIN_KEY_LENGTH} or more ASCII characters, and no"
-                " space. Make one with `openssl rand -hex 24`"
-            )
+        for key in self.api_keys:
+            check_key(key, "`api_keys` must each")
+        owners = dict.fromkeys(map(str.strip, self.api_keys), "api_keys")
+        for name, each in self.keys.items():
+            if not re.fullmatch(r"\w[\w.@+ -]{0,99}", name):
+                raise ValueError("a key's name may have up to 100 letters, digits, spaces and .@+-")
+            if (owner := owners.setdefault(each.key.strip(), f"keys.{name}")) != f"keys.{name}":
+                raise ValueError(f"`keys.{name}` has the same key as `{owner}`. Give each its own")
         if not all(re.fullmatch(r"[\w.-]+", host) for host in self.allowed_hosts):
             raise ValueError('`allowed_hosts` must be bare names, like ["push.example.com"]')
+
+    @property
+    def asks_who_calls(self) -> bool:
+        return bool(self.api_keys or self.keys or self.proxy_auth)
+
+    @property
+    def all_keys(self) -> dict[str, KeySettings]:
+        """Every key by its name. Those of `api_keys` are admins, named by their place."""
+        listed = enumerate(self.api_keys)
+        admins = {f"api_keys[{at}]": KeySettings(key=key, role=Role.ADMIN) for at, key in listed}
+        return admins | self.keys
+
+    @property
+    def grants(self) -> list[Grant]:
+        return [*self.keys.values(), *(self.proxy_auth.people.values() if self.proxy_auth else ())]
 
     @property
     def address(self) -> Address:

@@ -5,14 +5,16 @@ that lacks the providers' secrets.
 """
 
 import os
+from collections.abc import Collection
+from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from msgspec.structs import replace
 
 from geventpush.documents import convert, read_document, suggest
-from geventpush.errors import InputError
+from geventpush.errors import ForbiddenError, InputError
 from geventpush.redaction import is_file_name, looks_secret, shown_path
 from geventpush.settings.checks import check_layout
 from geventpush.settings.http import HttpSettings
@@ -49,6 +51,14 @@ class Settings:
         """The names of each app's providers."""
         self.databases = list(self.raw("databases"))
         self.segments = list(self.raw("segments"))
+        self._is_limited = False
+
+    def limited_to(self, apps: Collection[str]) -> Self:
+        """Return a copy that has only these apps, and raises ForbiddenError for any other."""
+        limited = copy(self)
+        limited.apps = {app: providers for app, providers in self.apps.items() if app in apps}
+        limited._is_limited = True
+        return limited
 
     @cached_property
     def data_dir(self) -> Path:
@@ -89,6 +99,8 @@ class Settings:
         http = self.section(HttpSettings, "http")
         if http.gorush.app is not None:
             self.choose_app(http.gorush.app)
+        for app in (app for grant in http.grants for app in grant.apps or ()):
+            self.choose_app(app)
         return http
 
     def database(self, name: str) -> DatabaseSettings:
@@ -99,6 +111,8 @@ class Settings:
         return self.section(SegmentSettings, "segments", name)
 
     def choose_app(self, name: str | None) -> str:
+        if self._is_limited and name is not None and name not in self.apps:
+            raise ForbiddenError(f"You may use only these apps: {', '.join(self.apps)}.", "app")
         return self._choose("app", name, list(self.apps))
 
     def choose_database(self, name: str | None) -> str:

@@ -10,7 +10,7 @@ from geventpush.redaction import NOT_SHOWN, is_file_name, looks_secret, register
 _VARIABLE = re.compile(
     r"\$\{(?P<name>[A-Za-z_][A-Za-z0-9_]*)(?:\}|:-(?:(?P<default>(?:[^{}]|\{[^{}]*\})*+)\})?)"
 )
-_SECRET_KEY = re.compile(r"(?:password|secret|api_keys)$")
+_SECRET_KEY = re.compile(r"(?:password|secret|api_keys|^http\.keys\..*\.key)$")
 
 
 class Expander:

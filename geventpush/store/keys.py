@@ -138,6 +138,10 @@ class RedisKeys:
         """String: marks a client's push as stored. Expires soon after its last possible retry."""
         return f"{self._prefix}:pushed:{token}"
 
+    def sessions(self, key_name: str) -> str:
+        """Sorted set: the sessions opened with an HTTP key, by their end. Capped, and expires."""
+        return f"{self._prefix}:sessions:{key_name}"
+
     def credential(self, name: str) -> str:
         """String: a signed token that all daemons use. Expires after an hour."""
         return f"{self._prefix}:credential:{name}"

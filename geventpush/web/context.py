@@ -1,7 +1,9 @@
 """What the HTTP routes share: the daemon's parts, their own link to Redis, and their limits."""
 
 from collections.abc import Iterator, Sized
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from copy import copy
+from typing import Self
 
 from gevent.lock import Semaphore
 
@@ -10,11 +12,15 @@ from geventpush.engine.reporter import Reporter
 from geventpush.engine.runtime import Runtime
 from geventpush.errors import UnreachableError
 from geventpush.operations.workspace import Workspace
+from geventpush.settings import Settings
 from geventpush.settings.http import HttpSettings
+from geventpush.store.sessions import Sessions
 from geventpush.store.shard import Shard
 from geventpush.web.bodies import BodyReader
+from geventpush.web.callers import ANYONE, Caller, Directory
 from geventpush.web.pacing import Pacer
 from geventpush.web.push_batcher import PushBatcher
+from geventpush.web.sign_in_limit import FailedSignIns
 
 MAX_SUBMISSIONS = 4
 MAX_SEARCHES = 2
@@ -35,6 +41,9 @@ class WebContext:
         self.bodies = BodyReader()
         self.batcher = PushBatcher(self.pace.take_turn)
         self.is_open = False
+        self.directory = Directory(runtime.settings)
+        self.failed_sign_ins = FailedSignIns()
+        self.caller = ANYONE
         # The routes have their own link. In an outage it gives up, while the senders' link waits.
         self.link = runtime.link.another(connections=_REDIS_CONNECTIONS)
         self.link.after_call = self.pace.take_turn
@@ -42,9 +51,31 @@ class WebContext:
         self._submissions = Semaphore(MAX_SUBMISSIONS)
         self._searches = Semaphore(MAX_SEARCHES)
 
+    def for_caller(self, caller: Caller) -> Self:
+        """Return the context of one request. Its settings and shards are only the caller's apps."""
+        own = copy(self)
+        own.caller = caller
+        return own
+
+    def reload(self) -> None:
+        """Take the daemon's new settings, and end the sessions of keys that are no longer there."""
+        old, self.directory = self.directory, Directory(self.runtime.settings)
+        for name, key in old.keys.items() - self.directory.keys.items():
+            # They are refused anyway. Deleting them keeps them ended if the key comes back.
+            with suppress(UnreachableError):
+                Sessions(self.link, name, key).close_all()
+
+    @property
+    def settings(self) -> Settings:
+        return self.directory.settings_of(self.caller)
+
     @property
     def http(self) -> HttpSettings:
-        return self.runtime.settings.http or HttpSettings()
+        return self.directory.http
+
+    def sessions(self, key_name: str) -> Sessions:
+        self._need_redis(*self.runtime.apps)
+        return Sessions(self.link, key_name, self.directory.keys[key_name])
 
     def has_redis(self, app: str) -> bool:
         """Whether the app's Redis answers. It goes by the heartbeat, so it makes no call."""
@@ -52,15 +83,15 @@ class WebContext:
         return self.is_open and self.heartbeat.has_heard(app) and not (outage and outage.is_down)
 
     def workspace(self) -> Workspace:
-        self._need_redis(*self.runtime.apps)
-        return Workspace(self.runtime.settings, self.link)
+        self._need_redis(*self.settings.apps)
+        return Workspace(self.settings, self.link, self.caller.name, "http")
 
     def shard(self, app: str | None) -> Shard:
         """Return the app's shard.
 
         The stored format is not checked again: the daemon has done so.
         """
-        name = self.runtime.settings.choose_app(app)
+        name = self.settings.choose_app(app)
         self._need_redis(name)
         if name not in self._shards:
             self._shards[name] = Shard(self.link, name)

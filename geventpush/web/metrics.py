@@ -4,7 +4,7 @@ Counters are this daemon's own. Gauges of the queue are the same on every daemon
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import accumulate
 from typing import Any
@@ -66,6 +66,14 @@ def _family(name: str, samples: Mapping[Any, float]) -> Metric:
     return family
 
 
+class _Collected(Collector):
+    def __init__(self, metrics: Iterable[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> Iterable[Metric]:
+        return self._metrics
+
+
 class Metrics(Collector):
     def __init__(self, context: WebContext) -> None:
         self.requests: Counter[tuple[str, ...]] = Counter()
@@ -75,12 +83,19 @@ class Metrics(Collector):
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
 
-    def render(self) -> bytes:
-        return generate_latest(self._registry)
+    def render(self, only: Collection[str] | None) -> bytes:
+        """Return all metrics, or with `only` just those that belong to these apps."""
+        if only is None:
+            return generate_latest(self._registry)
+        apps = [app for app in self._context.runtime.apps.values() if app.name in only]
+        return generate_latest(_Collected(self._of_apps(apps)))
 
     def collect(self) -> Iterable[Metric]:
         apps = list(self._context.runtime.apps.values())
         yield from self._of_daemon()
+        yield from self._of_apps(apps)
+
+    def _of_apps(self, apps: list[App]) -> Iterator[Metric]:
         yield from _of_sending(apps)
         # While an app's Redis is down, the metrics of its queue are left out, so that none is
         # stale.

@@ -15,7 +15,7 @@ from geventpush.documents import Table
 from geventpush.model.campaign import NamedAudience
 from geventpush.providers import working_types
 from geventpush.units import Duration, DurationOrNever, Rate
-from geventpush.web import problems
+from geventpush.web import access, problems, roles
 from geventpush.web.routing import Route
 
 _REFERENCE = "#/components/schemas/{name}"
@@ -30,12 +30,12 @@ _USER_ID = {"description": "A `user_id`, or the token of a row that has none.", 
 _REFUSALS = {
     400: "Something must change; `field` says what.",
     401: "No key, or a wrong one.",
-    403: "From a page of another site, or under a host name that is not allowed.",
+    403: "The caller's role or apps, the calling page's site or the host name is not allowed.",
     404: "There is no such campaign, or no push waits under the key.",
     408: "The request came too slowly.",
     409: "The id has other content, the run is in no state for this, or a daemon is too old.",
     413: "The body is over a limit.",
-    429: "The backlog is past `http.max_backlog`, and nothing is stored.",
+    429: "The backlog is past `http.max_backlog`, or too many sign-ins failed. Nothing is stored.",
     431: "The path and the headers are over a limit.",
     503: "Redis or the database does not answer, or the daemon is crowded.",
 }
@@ -60,13 +60,14 @@ def document(routes: Sequence[Route]) -> Table:
     return {
         "openapi": "3.1.0",
         "info": {"title": "geventpush", "version": __version__},
-        "security": [{"bearer": []}, {"basic": []}],
+        "security": [{"bearer": []}, {"basic": []}, {"session": []}],
         "paths": paths,
         "components": {
             "schemas": outputs | inputs | _schemas([problems.Problem])[1],
             "responses": {_name(status): _refusal(status) for status in _REFUSALS},
             "securitySchemes": {
-                name: {"type": "http", "scheme": name} for name in ("bearer", "basic")
+                **{name: {"type": "http", "scheme": name} for name in ("bearer", "basic")},
+                "session": {"type": "apiKey", "in": "cookie", "name": access.COOKIE},
             },
         },
     }
@@ -117,10 +118,14 @@ def _operation(route: Route, body: Table, reply: Table, query: Table) -> Table:
     for code in _REFUSALS:
         if _can_end_in(route, code):
             responses[str(code)] = {"$ref": f"#/components/responses/{_name(code)}"}
-    operation = {
+    allowed = roles.roles_of(route.method, route.path)
+    is_public = allowed is roles.PUBLIC
+    who = "It needs no key." if is_public else f"It needs the role {roles.in_words(allowed)}."
+    operation: Table = {
         "operationId": route.handler.__name__,
         "summary": summary.rstrip("."),
-        **({"description": rest} if rest else {}),
+        "description": f"{rest} {who}".lstrip(),
+        **({"security": []} if is_public else {"x-roles": sorted(allowed)}),
         "parameters": parameters,
         "responses": responses,
     }
@@ -137,7 +142,7 @@ def _can_end_in(route: Route, status: int) -> bool:
         409: route.method != "GET"
         and any(part in route.path for part in ("/campaigns", "/pushes", "/users")),
         413: route.body is not None,
-        429: route.path.endswith("/pushes"),
+        429: route.path.endswith(("/pushes", "/session")) and route.method == "POST",
     }.get(status, True)
 
 

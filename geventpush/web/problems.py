@@ -8,6 +8,7 @@ import msgspec
 from geventpush.errors import (
     BacklogError,
     ConflictError,
+    ForbiddenError,
     GeventpushError,
     InputError,
     NotFoundError,
@@ -19,6 +20,7 @@ MEDIA_TYPE = "application/problem+json"
 RETRY_AFTER_S = 2
 _MAX_DETAIL = 2000
 _STATUSES = {
+    ForbiddenError: 403,
     NotFoundError: 404,
     ConflictError: 409,
     InputError: 400,
@@ -48,8 +50,9 @@ class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
 class RefusalError(Exception):
     """An error that only HTTP has, such as a wrong key, a large body or a slow client."""
 
-    def __init__(self, status: int, detail: str) -> None:
+    def __init__(self, status: int, detail: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(detail)
+        self.headers = headers
         self.problem = problem(status, detail)
 
 

@@ -12,6 +12,7 @@ import msgspec
 from geventpush.documents import Table, convert, parse_document
 from geventpush.errors import InputError
 from geventpush.web.bodies import MAX_BODY_BYTES
+from geventpush.web.callers import Caller
 from geventpush.web.context import WebContext
 
 Q = TypeVar("Q")
@@ -28,7 +29,12 @@ class Call(Generic[Q]):
     query: Q
     id: str
     body: bytes
+    request: falcon.Request
     response: falcon.Response
+
+    @property
+    def caller(self) -> Caller:
+        return self.context.caller
 
     def parse(self, read: Callable[[Table], T]) -> T:
         """Parse the body as JSON and pass it to `read`, on a thread if it is large."""
@@ -62,18 +68,23 @@ class Route:
         """The path as Falcon takes it. A push's key arrives as `id`, and may have slashes."""
         return self.path.replace("{key}", "{id:path}")
 
-    def serve(
-        self, context: WebContext, request: falcon.Request, response: falcon.Response, id: str = ""
-    ) -> None:
+    def serve(self, request: falcon.Request, response: falcon.Response, id: str = "") -> None:
+        context = context_of(request)
         query = convert(dict(request.params), self.query, "the query")
         response.status = self.statuses[0]
         body = context.bodies.read(request, self.body.max_bytes) if self.body else nullcontext(b"")
         with body as content:
-            reply = self.handler(Call(context, query, id, content, response))
+            reply = self.handler(Call(context, query, id, content, request, response))
         response.data = msgspec.json.encode(reply)
 
 
 Responder = Callable[..., None]
+
+
+def context_of(request: falcon.Request) -> WebContext:
+    """Return the context that the service made for the request's caller."""
+    context: WebContext = request.context.web
+    return context
 
 
 def add_routes(app: Any, responders: Iterable[tuple[str, str, Responder]]) -> None:

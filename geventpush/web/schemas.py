@@ -16,6 +16,10 @@ T = TypeVar("T")
 _Text = Annotated[str, Meta(max_length=4096)]
 
 
+class NoQuery(Struct, frozen=True):
+    """The query of a route that takes no parameter."""
+
+
 class AppQuery(Struct, frozen=True):
     app: Annotated[str, Meta(description="Needed where several apps could be meant.")] | None = None
 

@@ -10,15 +10,15 @@ import gevent
 import msgspec
 
 from geventpush import open_files
-from geventpush.web import access, api, metrics, openapi, problems, pushes, users
+from geventpush.web import access, api, metrics, openapi, problems, pushes, roles, sessions, users
 from geventpush.web.context import WebContext
 from geventpush.web.gorush import gateway
 from geventpush.web.gorush.feedback import FeedbackHook
 from geventpush.web.problems import RefusalError
-from geventpush.web.routing import Responder, add_routes
+from geventpush.web.routing import Responder, add_routes, context_of
 from geventpush.web.server import HttpServer
 
-ROUTES = [*api.ROUTES, *pushes.ROUTES, *users.ROUTES]
+ROUTES = [*api.ROUTES, *pushes.ROUTES, *users.ROUTES, *sessions.ROUTES]
 _FINISH_S = 3
 _MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 _CONTENT_SECURITY_POLICY = (
@@ -64,6 +64,9 @@ class WebService:
             server.start()
         self._hook.start()
 
+    def reload(self) -> None:
+        self._context.reload()
+
     def stop(self) -> None:
         self._gateway.stop_waiting()
         gevent.joinall([gevent.spawn(server.finish, _FINISH_S) for server in self._servers])
@@ -71,8 +74,18 @@ class WebService:
         self._context.link.close()
 
     def process_request(self, request: falcon.Request, _: falcon.Response) -> None:
-        access.admit(request, self._context.http)
         users.keep_id_escaped(request)
+        request.context.web = self._context.for_caller(access.identify(request, self._context))
+
+    def process_resource(
+        self, request: falcon.Request, _: falcon.Response, resource: object, __: object
+    ) -> None:
+        context = context_of(request)
+        if hasattr(resource, f"on_{request.method.lower()}"):  # Any other method gets 405.
+            allowed = roles.roles_of(request.method, request.uri_template or "")
+            access.check_role(context.caller, allowed)
+        if context.caller.apps and (app := request.get_param("app")):
+            context.settings.choose_app(app)
 
     def process_response(
         self, request: falcon.Request, response: falcon.Response, *_: object
@@ -85,7 +98,7 @@ class WebService:
 
     def _responders(self) -> Iterator[tuple[str, str, Responder]]:
         for route in ROUTES:
-            yield route.method, route.template, partial(route.serve, self._context)
+            yield route.method, route.template, route.serve
         yield from self._gateway.responders()
         yield "GET", "/healthz", self._check_health
         yield "GET", "/readyz", partial(self._check_redis, any)
@@ -110,8 +123,9 @@ class WebService:
         if self._context.reporter.stalled:
             raise RefusalError(503, "Work has stalled. Look for `stall` in the log.")
 
-    def _show_metrics(self, _: falcon.Request, response: falcon.Response) -> None:
-        response.data, response.content_type = self._metrics.render(), metrics.MEDIA_TYPE
+    def _show_metrics(self, request: falcon.Request, response: falcon.Response) -> None:
+        response.data = self._metrics.render(context_of(request).caller.apps)
+        response.content_type = metrics.MEDIA_TYPE
 
     def _answer_error(
         self, request: falcon.Request, response: falcon.Response, error: Exception, _: object
@@ -119,8 +133,10 @@ class WebService:
         problem = problems.explain(error, request, self._context.runtime.settings.path)
         response.status = problem.status
         response.set_headers(problem.headers)
-        if isinstance(error, falcon.HTTPError):
+        if isinstance(error, falcon.HTTPError | RefusalError):
             response.set_headers(error.headers or {})
+        if problem.status == 401 and access.is_from_page(request):
+            response.set_header("WWW-Authenticate", 'Bearer realm="geventpush"')
         if gateway.owns(request.path):
             response.data = gateway.error_body(problem)
         else:

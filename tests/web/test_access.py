@@ -8,19 +8,24 @@ import pytest
 from geventpush.errors import InputError
 from geventpush.settings import Settings
 from geventpush.settings.http import Address
+from geventpush.web.roles import roles_of
 from geventpush.web.service import ROUTES
 from tests.support.api import KEY, push_to
 from tests.support.daemons import GEVENTPUSH
 
-GUARDED = [(route.method, route.path.replace("{id}", "sale")) for route in ROUTES]
+GUARDED = [
+    (route.method, route.path.replace("{id}", "sale"))
+    for route in ROUTES
+    if route.path != "/v1/session" and roles_of(route.method, route.path)
+]
 GUARDED += [("POST", "/api/push"), ("GET", "/api/stat/app"), ("GET", "/version")]
-GUARDED += [("GET", "/metrics"), ("GET", "/v1/openapi.json"), ("GET", "/console/main.js")]
+GUARDED += [("GET", "/metrics"), ("GET", "/v1/openapi.json")]
 
 
 def test_everything_but_health_needs_a_key_and_a_reload_changes_it(site):
     api, other = site.serve(key=KEY), "another-key-of-the-tests"
     del api.session.headers["Authorization"]
-    for method, path in [*GUARDED, ("GET", "/"), ("GET", "/nowhere")]:
+    for method, path in [*GUARDED, ("GET", "/nowhere")]:
         reply = api.ask(method, path)
         assert (reply.status_code, reply.headers["www-authenticate"][:5]) == (401, "Basic"), path
     assert api.get("/healthz") == api.get("/readyz") == {"status": "ok"}

@@ -57,13 +57,16 @@ def browser(chromium):
     assert not [line for line in chromium.get_log("browser") if line["source"] == "javascript"]
 
 
-def with_password(api):
-    return api.url.replace("//", f"//anyone:{KEY}@")
+def sign_in(browser, api):
+    browser.open(api.url)
+    script = 'return fetch("v1/session", {method: "POST", body: JSON.stringify(arguments[0])})'
+    browser.driver.execute_script(script + ".then(reply => reply.ok)", {"key": KEY})
+    browser.driver.refresh()
 
 
 def test_a_campaign_is_watched_and_controlled_by_keyboard(site, browser):
     api = site.serve(key=KEY)
-    browser.open(with_password(api))
+    sign_in(browser, api)
     eventually(lambda: browser.driver.find_element("id", "no-runs").is_displayed())
     browser.wait_for("#daemons", api.daemon.wait_for("daemon.started")["daemon"])
     rows = list(devices(5000))
@@ -130,7 +133,7 @@ def test_html_stays_text_and_a_hold_is_explained_at_phone_width(site, sandbox, b
 def test_a_page_of_another_site_can_neither_send_nor_control(site, sandbox, browser, key):
     api = site.serve(key=key)
     site.send(devices(1), schedule={"cron": "0 9 1 1 *", "timezone": "UTC"})
-    browser.open(with_password(api))
+    sign_in(browser, api)
     browser.wait_for("#runs", "sale")
 
     def blank(_, start_response):

@@ -11,7 +11,6 @@ import msgspec
 
 from geventpush import __version__
 from geventpush.documents import Table
-from geventpush.engine.runtime import App
 from geventpush.errors import UnreachableError
 from geventpush.model.gorush import Feedback, GorushReport
 from geventpush.store import gorush
@@ -21,7 +20,7 @@ from geventpush.web.gorush.items import read_items
 from geventpush.web.gorush.sync_mode import ReceiptWatcher
 from geventpush.web.gorush.translate import Delivery, translate_item
 from geventpush.web.problems import Problem, RefusalError
-from geventpush.web.routing import Responder
+from geventpush.web.routing import Responder, context_of
 
 MAX_TOKENS = 100_000
 MAX_LOGS = 10_000
@@ -63,9 +62,9 @@ class Gateway:
         self._receipts.stop()
 
     def _push(self, request: falcon.Request, response: falcon.Response) -> None:
-        context, settings = self._context, self._context.http.gorush
+        context, settings = context_of(request), self._context.http.gorush
         with context.bodies.read(request) as body:
-            deliveries = context.pace.compute(len(body), partial(self._translate, body))
+            deliveries = context.pace.compute(len(body), partial(_translate, context, body))
             waiting = self._receipts.watching(deliveries, settings.sync_timeout)
             with waiting if settings.sync else nullcontext():
                 self._store(deliveries)
@@ -77,27 +76,6 @@ class Gateway:
         if settings.sync and (pending := sum(delivery.devices for delivery in deliveries)):
             reply["pending"] = pending
         response.data = msgspec.json.encode(reply)
-
-    def _translate(self, body: bytes) -> list[Delivery]:
-        settings = self._context.http.gorush
-        try:
-            items = read_items(body)
-        except ValueError as error:
-            raise RefusalError(400, f"{_MISSING} {error}.") from None
-        if not items:
-            raise RefusalError(400, "Notifications field is empty.")
-        if len(items) > (most := settings.max_notification):
-            raise RefusalError(400, f"Number of notifications({len(items)}) over limit({most})")
-        if (tokens := sum(len(item.tokens) for item in items)) > MAX_TOKENS:
-            raise RefusalError(400, f"Number of tokens({tokens}) over limit({MAX_TOKENS})")
-        app = self._app()
-        return [translate_item(item, self._context.runtime, app, settings) for item in items]
-
-    def _app(self) -> App:
-        apps, name = self._context.runtime.apps, self._context.http.gorush.app
-        if name is None and len(apps) > 1:
-            raise RefusalError(503, "There are several apps. Name one in `http.gorush.app`.")
-        return apps[name or next(iter(apps))]
 
     def _store(self, deliveries: Sequence[Delivery]) -> None:
         """Queue the deliveries, app by app.
@@ -124,9 +102,9 @@ class Gateway:
                 for delivery in own:
                     delivery.reject(str(error))
 
-    def _show_counters(self, _: falcon.Request, response: falcon.Response) -> None:
+    def _show_counters(self, request: falcon.Request, response: falcon.Response) -> None:
         counts: Counter[str] = Counter()
-        for app in list(self._context.runtime.apps):
+        for app in context_of(request).settings.apps:
             counts.update(gorush.tally(self._context.shard(app)))
         reply = {
             "version": __version__,
@@ -141,6 +119,26 @@ class Gateway:
 
     def _show_version(self, _: falcon.Request, response: falcon.Response) -> None:
         response.data = msgspec.json.encode({"source": "geventpush", "version": __version__})
+
+
+def _translate(context: WebContext, body: bytes) -> list[Delivery]:
+    settings, allowed = context.http.gorush, context.settings
+    name = settings.app and allowed.choose_app(settings.app)
+    try:
+        items = read_items(body)
+    except ValueError as error:
+        raise RefusalError(400, f"{_MISSING} {error}.") from None
+    if not items:
+        raise RefusalError(400, "Notifications field is empty.")
+    if len(items) > (most := settings.max_notification):
+        raise RefusalError(400, f"Number of notifications({len(items)}) over limit({most})")
+    if (tokens := sum(len(item.tokens) for item in items)) > MAX_TOKENS:
+        raise RefusalError(400, f"Number of tokens({tokens}) over limit({MAX_TOKENS})")
+    if name is None and len(allowed.apps) > 1:
+        raise RefusalError(503, "There are several apps. Name one in `http.gorush.app`.")
+    apps = [context.runtime.apps[each] for each in allowed.apps]
+    app = context.runtime.apps[allowed.choose_app(name)]
+    return [translate_item(item, apps, app, settings) for item in items]
 
 
 def _feedback(deliveries: Sequence[Delivery]) -> Iterator[Feedback]:

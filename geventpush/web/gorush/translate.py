@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from geventpush.engine.push_checks import check_fit
-from geventpush.engine.runtime import App, Runtime
+from geventpush.engine.runtime import App
 from geventpush.errors import InputError
 from geventpush.model.devices import GorushMeta, Target
 from geventpush.model.gorush import Failure
@@ -54,7 +54,8 @@ class Delivery:
         return Failure(self.platform, token[:MAX_TOKEN_LENGTH], Outcome.SKIPPED, reason, target)
 
 
-def translate_item(item: Item, runtime: Runtime, app: App, settings: GorushSettings) -> Delivery:
+def translate_item(item: Item, apps: list[App], app: App, settings: GorushSettings) -> Delivery:
+    """`app` sends the item, unless another of `apps` has the APNs environment that it asks for."""
     platform = PLATFORMS.get(item.platform, "")
     waiter, has_hook = new_token() if settings.sync else "", bool(settings.feedback_hook_url)
     notif_id, text = item.notif_id[:MAX_ECHO], item.message[:MAX_ECHO]
@@ -71,7 +72,7 @@ def translate_item(item: Item, runtime: Runtime, app: App, settings: GorushSetti
         if platform != "apns" and item.topic and item.condition:
             raise InputError("Give a `topic` or a `condition`, not both.")
         if platform == "apns":
-            delivery.app = _app_of_environment(item, runtime, app)
+            delivery.app = _app_of_environment(item, apps, app)
         message = _MESSAGES[platform](item)
         check_fit(message, provider_type(platform))
         _pack(delivery, message)
@@ -91,7 +92,7 @@ def _addresses(item: Item, platform: str) -> list[tuple[Target, str]]:
     return addresses
 
 
-def _app_of_environment(item: Item, runtime: Runtime, app: App) -> str:
+def _app_of_environment(item: Item, apps: list[App], app: App) -> str:
     """Return the app that sends to the APNs environment that the item asks for.
 
     An app has only one environment, so the other needs a second app with the same topic.
@@ -100,7 +101,7 @@ def _app_of_environment(item: Item, runtime: Runtime, app: App) -> str:
     if not (item.production or item.development) or not isinstance(own, Apns):
         return app.name
     wanted = Environment.PRODUCTION if item.production else Environment.SANDBOX
-    for each in (app, *runtime.apps.values()):
+    for each in (app, *apps):
         apns = each.providers.get("apns")
         if isinstance(apns, Apns) and (apns.topic, apns.environment) == (own.topic, wanted):
             return each.name
