@@ -102,7 +102,7 @@ class Feeder:
         added = []
         for name in sorted(app.providers.keys() - set(plan.providers)):
             try:
-                Renderer(plan.message, type(app.providers[name]))
+                Renderer(plan.message, type(app.providers[name]), plan.track)
                 added.append(name)
             except InputError as error:
                 about = {"app": self._app, "run": self._run, "provider": name}

@@ -13,6 +13,7 @@ from geventpush.engine.push_checks import PushChecker
 from geventpush.logs import Outage
 from geventpush.model.categories import Categories, read_categories
 from geventpush.model.cooperative import give_way
+from geventpush.model.references import Sign, sign_for
 from geventpush.providers import (
     TokenCleaners,
     installed,
@@ -45,6 +46,7 @@ class App:
     users: UserDevices | None
     """The reader of `users.sql`, if the settings have that. All apps share it."""
     push_checker: PushChecker
+    sign: Sign | None
 
 
 class Runtime:
@@ -83,7 +85,16 @@ class Runtime:
             cleaners = token_cleaners(settings, name, providers)
             checker = PushChecker(settings, name)
             apps[name] = App(
-                name, shard, providers, cleaners, meters, categories, recheckers, users, checker
+                name,
+                shard,
+                providers,
+                cleaners,
+                meters,
+                categories,
+                recheckers,
+                users,
+                checker,
+                sign_for(settings, name),
             )
         self.close()
         self.settings, self.sender, self.apps, self.databases = settings, sender, apps, databases

@@ -132,6 +132,7 @@ def _prepare_and_send(
         app.token_cleaners[provider.name],
         lease.devices_expire_at,
         provider,
+        app.sign,
     )
     with Clearance(look_ups.still_hold) as clearance:
         prepared = prepare(context)

@@ -1,10 +1,11 @@
 """What apps tell of a tracked push. An event is no outcome, and changes none of a run's books."""
 
-from enum import StrEnum
 from typing import NamedTuple
 
+from geventpush.units import Choice
 
-class EventKind(StrEnum):
+
+class EventKind(Choice):
     """The order is part of the stored format, so a new kind goes last."""
 
     OPENED = "opened"

@@ -96,6 +96,11 @@ class PersonalMessage:
         return not self._defaults
 
     @property
+    def spare_mark(self) -> str:
+        """A mark for one more text, which the caller appends to each device's fills."""
+        return _mark(len(self._defaults))
+
+    @property
     def languages(self) -> list[str]:
         return list(self._renderers)
 
@@ -148,7 +153,7 @@ class PersonalMessage:
         self._parts += self._compile(value, path)
         check_parts(self._parts)
         self._defaults[path] = value
-        return f'{{{{{_NONCE}"{len(self._defaults) - 1}}}}}'
+        return _mark(len(self._defaults) - 1)
 
     def _sources(self, tags: list[str]) -> dict[KeyPath, str]:
         """The source text of each mark, from the first translation in `tags` that has it."""
@@ -195,6 +200,10 @@ def has_mark(text: str) -> bool:
 
 def template_in_header(key: str) -> InputError:
     return InputError(f"`{key}` goes in a header, which cannot be a template. Write it out.")
+
+
+def _mark(number: int) -> str:
+    return f'{{{{{_NONCE}"{number}}}}}'
 
 
 def _constant(text: str) -> Callable[[Row], str]:

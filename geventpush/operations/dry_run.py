@@ -31,7 +31,7 @@ from geventpush.operations.warnings import Survey, message_warnings, warnings_ab
 from geventpush.operations.workspace import Workspace
 from geventpush.pipeline.feed import feed_page
 from geventpush.pipeline.look_ups import ReadOnlyLookUps
-from geventpush.pipeline.render import renderer_for
+from geventpush.pipeline.render import Renderer, renderer_for
 from geventpush.pipeline.send import Prepared, prepare
 from geventpush.providers import provider_type
 from geventpush.sql.connecting import open_database
@@ -245,7 +245,7 @@ class _DryRunner:
         self._sendable_users.add(prepared.devices)
         if batch.fills:
             longest = max(batch.fills, key=lambda fills: sum(map(len, fills)))
-            size = renderer_for(self._planned.plan.message, provider_type(provider)).size(longest)
+            size = self._renderer(provider).size(longest)
             self._largest[provider] = max(self._largest[provider], size)
         languages = [tag or DEFAULT_LANGUAGE for tag in prepared.languages or [""] * count]
         result.languages.update(languages)
@@ -256,7 +256,7 @@ class _DryRunner:
 
     def _sample(self, provider: str, language: str, prepared: Prepared, at: int) -> Sample:
         kind, batch = provider_type(provider), prepared.batch
-        renderer = renderer_for(self._planned.plan.message, kind)
+        renderer = self._renderer(provider)
         fills, envelope = (
             batch.fills[at] if batch.fills else [],
             batch.for_each(lambda each: each)[at],
@@ -270,6 +270,10 @@ class _DryRunner:
             msgspec.json.decode(PayloadTemplate(kind.payload(envelope)).fill(fills)),
             kind.sample_headers(self._settings, self._result.app, envelope),
         )
+
+    def _renderer(self, provider: str) -> Renderer:
+        plan = self._planned.plan
+        return renderer_for(plan.message, provider_type(provider), plan.track)
 
     def _count_unsent(self, outcome: Outcome, reason: str | None, devices: Devices) -> None:
         counts = self._result.failed if outcome is Outcome.FAILED else self._result.skipped

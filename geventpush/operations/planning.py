@@ -20,6 +20,7 @@ from geventpush.model.categories import Categories, read_categories
 from geventpush.model.devices import Page
 from geventpush.model.pages import Queued
 from geventpush.model.personal import personal_message
+from geventpush.model.references import Sign, sign_for
 from geventpush.model.run import Plan, Query, Recheck, default_collapse_id
 from geventpush.model.schedule import Timing
 from geventpush.model.timestamps import iso
@@ -29,6 +30,7 @@ from geventpush.pipeline.render import Renderer, check_sendable
 from geventpush.pipeline.stage import SendContext
 from geventpush.providers import TokenCleaners, provider_type, provider_types, token_cleaners
 from geventpush.settings import Settings
+from geventpush.settings.tracking import NO_SECRET
 from geventpush.sql.connecting import open_database
 
 
@@ -47,6 +49,7 @@ class Planned:
     """All pages of a file or a list, `first` included. A query has none."""
     provider_rate: float
     """The lowest `rate` that the settings give one of the app's providers, or infinity."""
+    sign: Sign | None
 
     @property
     def quiet_zone(self) -> tzinfo | None:
@@ -62,7 +65,16 @@ class Planned:
         kind, clean = provider_type(queued.provider), self.cleaners[queued.provider]
         ends_ms = queued.ends_ms or at_ms + plan.expires_after_ms
         return SendContext(
-            run, kind, plan, queued.job, look_ups, at_ms, self.categories, clean, ends_ms
+            run,
+            kind,
+            plan,
+            queued.job,
+            look_ups,
+            at_ms,
+            self.categories,
+            clean,
+            ends_ms,
+            sign=self.sign,
         )
 
 
@@ -71,6 +83,9 @@ def plan_campaign(settings: Settings, campaign: Campaign, folder: Path) -> Plann
     app, audience = settings.choose_app(campaign.app), campaign.audience
     categories = read_categories(settings)
     plan = _make_plan(settings, app, campaign, categories)
+    sign = sign_for(settings, app) if plan.track else None
+    if plan.track and not sign:
+        raise InputError(f"`track` needs a secret. {NO_SECRET}", "track")
     used = _columns_used(plan)  # first, so that a bad message costs no query
     rows: Iterator[Page] = iter(())
     with blaming("audience"):
@@ -93,7 +108,7 @@ def plan_campaign(settings: Settings, campaign: Campaign, folder: Path) -> Plann
         if "rate" in settings.raw("apps", app, name)
     ]
     return Planned(
-        campaign, app, plan, cleaners, categories, first, rows, min(rates, default=math.inf)
+        campaign, app, plan, cleaners, categories, first, rows, min(rates, default=math.inf), sign
     )
 
 
@@ -106,7 +121,7 @@ def _columns_used(plan: Plan) -> list[str]:
     kinds = list(map(provider_type, plan.providers))
     with blaming("message"):
         check_sendable(personal_message(plan.message).blank, kinds)
-        renderers = [Renderer(plan.message, kind) for kind in kinds]
+        renderers = [Renderer(plan.message, kind, plan.track) for kind in kinds]
     return sorted({column for renderer in renderers for column in renderer.columns})
 
 

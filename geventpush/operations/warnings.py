@@ -11,6 +11,7 @@ from xxhash import xxh3_64_digest
 
 from geventpush.audience.columns import KNOWN, PAGE_ROWS
 from geventpush.model.devices import Cell, DigestSet, Page
+from geventpush.model.message import Message
 from geventpush.model.pages import FedPage
 from geventpush.model.personal import columns_used, personal_message
 from geventpush.model.run import Plan
@@ -21,9 +22,12 @@ from geventpush.operations.planning import Planned
 from geventpush.pipeline.dedupe import RECENTLY_REFUSED, RETIRED
 from geventpush.pipeline.feed import UNKNOWN_PLATFORM, feed_page
 from geventpush.pipeline.look_ups import LookUps
+from geventpush.pipeline.render import renderer_for
 from geventpush.pipeline.send import screen
 from geventpush.pipeline.validate import as_text
 from geventpush.providers import provider_type
+from geventpush.providers.base import Provider
+from geventpush.providers.batch_provider import BatchProvider
 from geventpush.providers.misplaced import MisplacedTokens
 
 _LONG_WAIT_S = 60
@@ -115,7 +119,19 @@ def message_warnings(plan: Plan, providers: Iterable[str]) -> list[str]:
     message = personal_message(plan.message).blank  # whose size is not that of its templates
     kinds = [provider_type(name) for name in sorted(providers)]
     sending = [kind for kind in kinds if not kind.skip_reason(message)]
-    return [warning for kind in sending for warning in kind.message_warnings(message)]
+    warnings = [warning for kind in sending for warning in kind.message_warnings(message)]
+    return [*warnings, *(_tracking_warnings(plan.message, sending) if plan.track else ())]
+
+
+def _tracking_warnings(message: Message, kinds: list[type[Provider]]) -> Iterator[str]:
+    for kind in kinds:
+        if renderer_for(message, kind, track=True).loses_reference:
+            yield (
+                f"The {kind.title} payload leaves out `message.data`, so it has no reference and"
+                " its opens are not counted."
+            )
+        elif issubclass(kind, BatchProvider) and kind.groups_alike:
+            yield f"With `track`, {kind.title} needs a request for each device, which is slower."
 
 
 class Survey:

@@ -34,7 +34,7 @@ def check_messages(devices: Devices, context: SendContext) -> Split:
 
 def _check_campaign(plan: Plan, context: SendContext) -> _Fault | None:
     try:
-        blank = renderer_for(plan.message, context.kind).blank
+        blank = renderer_for(plan.message, context.kind, plan.track).blank
         if reason := context.kind.skip_reason(blank):
             return Outcome.SKIPPED, reason
         _try_building(Envelope(blank, plan.default_collapse_id), context)

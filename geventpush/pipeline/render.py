@@ -12,13 +12,21 @@ from geventpush.errors import InputError
 from geventpush.model.cooperative import computed_once, give_way
 from geventpush.model.devices import Devices
 from geventpush.model.message import Message
-from geventpush.model.personal import CACHED_MESSAGES, Fills, PayloadTemplate, personal_message
+from geventpush.model.personal import (
+    CACHED_MESSAGES,
+    Fills,
+    PayloadTemplate,
+    PersonalMessage,
+    personal_message,
+)
+from geventpush.model.references import REFERENCE_KEY, REFERENCE_LENGTH
 from geventpush.model.template_values import UnfitError
 from geventpush.model.urgent import decode_message, encode_message
 from geventpush.providers.base import Batch, Envelope, Provider
 
 _TURN_S = 0.003
 """How long rendering may keep other greenlets waiting."""
+_SIZE_OF_TRACK = f"`track` adds `{REFERENCE_KEY}` to the data, which takes about 80 of those bytes."
 
 
 @dataclass(slots=True)
@@ -47,19 +55,23 @@ def check_sendable(message: Message, providers: Sequence[type[Provider]]) -> Non
 class Renderer:
     """One message, compiled and measured for one provider."""
 
-    def __init__(self, message: Message, provider: type[Provider]) -> None:
+    def __init__(self, message: Message, provider: type[Provider], track: bool = False) -> None:
         """Raises InputError if no device could get the message."""
         self._provider = provider
         self._personal = personal = personal_message(message)
         provider.check_message(personal.blank)
-        measured, self.limit = provider.measure(personal.blank)
+        self._sent = _with_reference(personal, provider) if track else personal.blank
+        self._stand_in = [b"0" * REFERENCE_LENGTH] if track else []
+        measured, self.limit = provider.measure(self._sent)
         self._measured = PayloadTemplate(measured)
         for language in () if provider.skip_reason(personal.blank) else personal.languages:
             give_way()
+            fills = personal.least_fills(language) + self._stand_in
             try:
-                provider.check_size(self.size(personal.least_fills(language)), self.limit)
+                provider.check_size(self.size(fills), self.limit)
             except InputError as error:
-                raise InputError(f"In {language}: {error}" if language else str(error)) from None
+                words = f"{error} {_SIZE_OF_TRACK}" if track else str(error)
+                raise InputError(f"In {language}: {words}" if language else words) from None
 
     @property
     def blank(self) -> Message:
@@ -70,13 +82,23 @@ class Renderer:
     def columns(self) -> list[str]:
         return self._personal.columns
 
+    @property
+    def loses_reference(self) -> bool:
+        """Whether a tracked message's payload has no place for its reference."""
+        payload = self._provider.payload(Envelope(self._sent, ""))
+        return bool(self._stand_in) and REFERENCE_KEY.encode() not in payload
+
     def size(self, fills: Fills) -> int:
         return len(self._measured.fill(fills))
 
-    def render(self, devices: Devices, collapse_id: str) -> Rendered:
-        personal, envelopes = self._personal, [Envelope(self._personal.blank, collapse_id)]
+    def render(
+        self, devices: Devices, collapse_id: str, references: Sequence[bytes] = ()
+    ) -> Rendered:
+        """A tracked message needs `references`, one for each device."""
+        personal, envelopes = self._personal, [Envelope(self._sent, collapse_id)]
         if personal.is_plain:
-            return Rendered(devices, Batch(devices.tokens, envelopes))
+            alone = [[reference] for reference in references]
+            return Rendered(devices, Batch(devices.tokens, envelopes, alone or None))
         cells = devices.columns(self._provider.name)
         if missing := [name for name in personal.columns if name not in cells]:
             failed = {f"TemplateError: no column `{missing[0]}`": devices}
@@ -94,6 +116,7 @@ class Renderer:
         for at, language, row in zip(range(len(devices)), spoken, rows, strict=False):
             try:
                 texts = personal.fills(language, row)
+                texts += references[at : at + 1]
                 if self.size(texts) > self.limit:
                     raise UnfitError("PayloadTooLarge")
             except UnfitError as error:
@@ -109,11 +132,19 @@ class Renderer:
         return Rendered(kept, Batch(kept.tokens, envelopes, fills), languages, failed)
 
 
-def renderer_for(message: Message, provider: type[Provider]) -> Renderer:
+def _with_reference(personal: PersonalMessage, provider: type[Provider]) -> Message:
+    if REFERENCE_KEY in personal.blank.data:
+        raise InputError(
+            f"`message.data.{REFERENCE_KEY}` would be overwritten by `track`. Remove it."
+        )
+    return provider.with_data(personal.blank, {REFERENCE_KEY: personal.spare_mark})
+
+
+def renderer_for(message: Message, provider: type[Provider], track: bool = False) -> Renderer:
     """The message's renderer, made once for all slices. Raises InputError as `Renderer` does."""
-    return _cached_renderer(encode_message(message), provider)
+    return _cached_renderer(encode_message(message), provider, track)
 
 
 @computed_once(2 * CACHED_MESSAGES)
-def _cached_renderer(message: bytes, provider: type[Provider]) -> Renderer:
-    return Renderer(decode_message(message), provider)
+def _cached_renderer(message: bytes, provider: type[Provider], track: bool) -> Renderer:
+    return Renderer(decode_message(message), provider, track)

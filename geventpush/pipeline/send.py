@@ -20,6 +20,7 @@ from geventpush.pipeline.quiet_hours import (
 from geventpush.pipeline.recheck import recheck
 from geventpush.pipeline.render import renderer_for
 from geventpush.pipeline.stage import Deferred, Ended, SendContext, Split, run_stages
+from geventpush.pipeline.tracking import await_secret, references_for
 from geventpush.providers.base import Batch
 
 SEND_STAGES = [
@@ -27,6 +28,7 @@ SEND_STAGES = [
     expire_pushes,
     check_messages,
     await_category,
+    await_secret,
     recheck,
     skip_opted_out,
     defer_quiet_hours,
@@ -58,8 +60,8 @@ def prepare(context: SendContext) -> Prepared:
     if not devices:
         batch = Batch([], [])
     elif plan:
-        rendered = renderer_for(plan.message, context.kind).render(
-            devices, plan.default_collapse_id
+        rendered = renderer_for(plan.message, context.kind, plan.track).render(
+            devices, plan.default_collapse_id, references_for(devices, context)
         )
         devices, batch, languages = rendered.devices, rendered.batch, rendered.languages
         ended += [Ended(Outcome.FAILED, *each) for each in rendered.failed.items()]

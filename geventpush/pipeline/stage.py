@@ -10,6 +10,7 @@ from geventpush.model.categories import Categories
 from geventpush.model.devices import Devices, Job
 from geventpush.model.outcome import Outcome
 from geventpush.model.pages import FedPage
+from geventpush.model.references import Sign
 from geventpush.model.run import Plan
 from geventpush.pipeline.look_ups import LookUps
 from geventpush.providers import CleanToken
@@ -67,6 +68,8 @@ class SendContext:
     """When the job's devices expire."""
     provider: Provider | None = None
     """The opened provider. A dry run reads no keys, and so has none."""
+    sign: Sign | None = None
+    """Makes the references of a tracked campaign. None if the settings have no secret."""
     envelopes: dict[int, Envelope] = field(default_factory=dict)
     """The decoded messages of urgent pushes, by push number. `check_messages` fills it."""
 

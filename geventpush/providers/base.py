@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
 from msgspec import NODEFAULT, Meta, Struct
-from msgspec.structs import fields
+from msgspec.structs import fields, replace
 
 from geventpush.documents import Table, check_keys, suggest
 from geventpush.errors import InputError, UnreachableError
@@ -260,6 +260,11 @@ class Provider(ABC):
     @abstractmethod
     def payload_table(cls, envelope: Envelope) -> Table:
         """The message in the provider's format, without the device's token."""
+
+    @classmethod
+    def with_data(cls, message: Message, data: Table) -> Message:
+        """Return the message with more keys in the data that the device's app gets."""
+        return replace(message, data=message.data | data)
 
     @classmethod
     def payload(cls, envelope: Envelope) -> bytes:

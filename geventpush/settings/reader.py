@@ -26,6 +26,7 @@ from geventpush.settings.sections import (
     SegmentSettings,
     SenderSettings,
 )
+from geventpush.settings.tracking import TrackingSettings
 from geventpush.settings.variables import Expander
 
 T = TypeVar("T")
@@ -102,6 +103,10 @@ class Settings:
         for app in (app for grant in http.grants for app in grant.apps or ()):
             self.choose_app(app)
         return http
+
+    @cached_property
+    def tracking(self) -> TrackingSettings | None:
+        return self.section(TrackingSettings, "tracking") if "tracking" in self._raw else None
 
     def database(self, name: str) -> DatabaseSettings:
         return self.section(DatabaseSettings, "databases", self.choose_database(name))

@@ -9,6 +9,7 @@ from geventpush.documents import Table
 from geventpush.settings.http import HttpSettings
 from geventpush.settings.people import CategorySettings, UsersSettings
 from geventpush.settings.redis import RedisSettings
+from geventpush.settings.tracking import TrackingSettings
 from geventpush.units import Duration, DurationOrNever, Size
 
 
@@ -76,3 +77,4 @@ class SettingsFile(Struct):
     platforms: dict[str, str] = {}
     backoffice: BackofficeSettings | None = None
     http: HttpSettings | None = None
+    tracking: TrackingSettings | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import msgspec
+from msgspec.structs import replace
 
 from geventpush.documents import Table
 from geventpush.model.message import Message, merged, pruned
@@ -60,6 +61,15 @@ def data_keys(message: Message) -> Iterator[str]:
     yield from message.data
     for path in _DATA_MAPS:
         yield from _table_at(message.section("fcm"), *path)
+
+
+def with_data(message: Message, data: Table) -> Message:
+    """Add the keys to the data for each platform too, since that takes the place of `data`."""
+    section = message.section("fcm")
+    for platform in ("android", "webpush"):
+        if _table_at(section, platform, "data"):
+            section = merged(section, {platform: {"data": data}})
+    return replace(message, data=message.data | data, fcm=section)
 
 
 def _table_at(table: Table, *path: str) -> Table:

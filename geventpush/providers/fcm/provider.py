@@ -12,7 +12,7 @@ from geventpush.providers.apns.provider import APS_TABLES
 from geventpush.providers.base import Envelope, HostedOptions, ProviderContext, require_one
 from geventpush.providers.fcm import replies
 from geventpush.providers.fcm.auth import LEGACY_KEY, LOOKS_LIKE_SERVER_KEY, AccessToken
-from geventpush.providers.fcm.messages import data_keys, message_object
+from geventpush.providers.fcm.messages import data_keys, message_object, with_data
 from geventpush.providers.http2_provider import Http2Provider, RequestBuilder
 from geventpush.settings import Settings
 from geventpush.units import Duration, Rate
@@ -48,6 +48,7 @@ class Fcm(Http2Provider):
     max_topic_bytes = 2048
     are_clean = staticmethod(are_opaque)
     payload_table = staticmethod(message_object)
+    with_data = staticmethod(with_data)
     judge = staticmethod(replies.judge)
     content_keys = ("title", "body", "data", "sound", "badge", "silent")
     section_tables: ClassVar = {
