@@ -98,4 +98,4 @@ class Signer:
 
 def sign_for(settings: Settings, app: str) -> Sign | None:
     """Return None if the settings have no [tracking]."""
-    return settings.tracking and partial(Signer(settings.tracking.secrets).sign, app)
+    return partial(Signer(settings.tracking.secrets).sign, app) if settings.tracking else None

@@ -4,9 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from geventpush.settings.http import MIN_KEY_LENGTH, Address
+from geventpush.settings.http import Address
 from geventpush.units import Duration, Rate
 
+MIN_SECRET_LENGTH = 16
 MAX_SECRETS = 4
 NO_SECRET = "Add [tracking] to the settings, with a `secret` from `openssl rand -hex 24`."
 
@@ -20,9 +21,9 @@ class TrackingSettings(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         _ = self.address
-        if min(map(len, self.secrets)) < MIN_KEY_LENGTH:
+        if min(map(len, self.secrets)) < MIN_SECRET_LENGTH:
             raise ValueError(
-                f"`secret` is too short: it needs {MIN_KEY_LENGTH} or more characters."
+                f"`secret` is too short: it needs {MIN_SECRET_LENGTH} or more characters."
                 " Make one with `openssl rand -hex 24`"
             )
         if self.expires_after < 1:
