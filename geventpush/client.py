@@ -174,11 +174,11 @@ class Client:
     @contextmanager
     def _workspace(self) -> Iterator[Workspace]:
         if self._link:
-            yield Workspace(self._settings, self._link)
+            yield Workspace(self._settings, self._link, via="client")
         else:
             # The private Redis runs only while a process uses it, so each call opens and closes it.
             with open_redis(self._settings) as (link, _):
-                yield Workspace(self._settings, link)
+                yield Workspace(self._settings, link, via="client")
 
 
 def _as_dict(reply: msgspec.Struct) -> dict[str, Any]:

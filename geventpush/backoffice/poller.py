@@ -45,7 +45,7 @@ def check_table(settings: Settings) -> Iterator[Finding]:
 
 class Poller:
     def __init__(self, link: Link, settings: Settings) -> None:
-        self._workspace = Workspace(settings, link)
+        self._workspace = Workspace(settings, link, "back office", "backoffice")
         self._table = open_table(settings)
         self._outage = Outage("backoffice")
         self._starting = Pool(_MOST_STARTING)

@@ -5,7 +5,7 @@ import sys
 import click
 
 from geventpush import __version__
-from geventpush.cli import backoffice, campaigns, demo, results, sandbox, setup, users
+from geventpush.cli import backoffice, campaigns, demo, history, results, sandbox, setup, users
 from geventpush.cli.common import config_option, config_path, notice
 from geventpush.errors import GeventpushError
 
@@ -48,6 +48,7 @@ for command in (
     users.users,
     *setup.COMMANDS,
     *campaigns.COMMANDS,
+    history.history,
     *results.COMMANDS,
 ):
     main.add_command(command)

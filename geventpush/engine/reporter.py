@@ -22,6 +22,7 @@ _END_EVENTS = ("run.done", "run.cancelled")
 
 def log_notice(app: App, notice: Notice) -> None:
     event, about = notice.event, {"app": app.name, "run": notice.run}
+    about |= {"who": notice.who} if notice.who else {}
     provider = {"dependency": notice.provider, "app": app.name, "provider": notice.provider}
     if event == "dependency.down":
         log.error(event, **provider, reason=notice.reason)

@@ -43,12 +43,13 @@ def _change(
         return cancelled[-1:]
     live = _live(found, action)
     shard = workspace.shard(live[0].app)
+    entry = workspace.entry(action, "With force." if details.get("force") else None)
     for status in live:
-        runs.control(shard, status.id, action, **details)
+        runs.control(shard, status.id, action, history=entry, **details)
     if live[0].is_cron:  # A cron campaign may have started a run meanwhile.
         for status in workspace.find(wanted, shard.app):
             if status.is_live and all(status.id != known.id for known in live):
-                runs.control(shard, status.id, action, **details)
+                runs.control(shard, status.id, action, history=entry, **details)
                 live.append(status)
     return [workspace.refresh(status) for status in live]
 
@@ -95,7 +96,7 @@ def edit(
         for _, _, new in edits:
             planning.check_message(new)
         for run, old, new in edits:
-            has_changed |= runs.edit(shard, run, old, new)
+            has_changed |= runs.edit(shard, run, old, new, workspace.entry("edit"))
         live = [s for s in workspace.find(wanted, shard.app) if s.is_live or s.id in plans]
     raise ConflictError(f"Someone else keeps editing `{wanted}`. Try again.")
 

@@ -40,7 +40,7 @@ def retry(workspace: Workspace, wanted: str, app: str | None) -> RunStatus:
     if plan.timing and plan.timing.local:
         timing = replace(plan.timing, repeats_from_ms=shard.now_ms())
     plan = replace(plan, query=None, timing=timing, canary=None, staged_by=None)
-    runs.create(shard, run, plan, staged)
+    runs.create(shard, run, plan, staged, entry=workspace.entry("retry"))
     return workspace.latest(run, source.app)
 
 

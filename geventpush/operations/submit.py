@@ -38,7 +38,8 @@ def queue(workspace: Workspace, planned: Planned, *, within_grace: bool = False)
         not_after_ms = timing.last_ms + (timing.grace_ms if within_grace else 0)
     staged = uploads.upload(shard, planned.rows)
     plan = replace(planned.plan, rows_digest=staged.digest)
-    answer = runs.create(shard, name, plan, staged, not_after_ms=not_after_ms)
+    entry = workspace.entry("submit")
+    answer = runs.create(shard, name, plan, staged, not_after_ms=not_after_ms, entry=entry)
     if answer == "past" and timing:
         raise planning.already_past(timing)
     if answer == "different":

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from geventpush.documents import suggest
 from geventpush.errors import InputError, NotFoundError
+from geventpush.model.history import Entry
 from geventpush.model.run import campaign_of
 from geventpush.model.status import DaemonFacts, RunStatus
 from geventpush.model.urgent import URGENT_RUN
@@ -29,6 +30,13 @@ def system_user() -> str:
     return f"{caller[:100]} as {name}" if caller != name and caller.isprintable() else name
 
 
+def in_several_apps(wanted: str, apps: list[str]) -> InputError:
+    return InputError(
+        f"Several apps have a campaign `{wanted}`: {', '.join(apps)}. Choose with --app or `app`.",
+        "app",
+    )
+
+
 @dataclass(frozen=True, slots=True)
 class Workspace:
     settings: Settings
@@ -37,6 +45,10 @@ class Workspace:
     """Who acts: the name of a key, of a person, or of the system's user."""
     via: str = "command"
     """The way in: `command`, `http`, `client` or `backoffice`."""
+
+    def entry(self, action: str, note: str | None = None) -> Entry:
+        """Return the entry for the history, to give to the store with the change."""
+        return Entry(who=self.who, via=self.via, action=action, note=note)
 
     def shard(self, app: str | None) -> Shard:
         shard = Shard(self.link, self.settings.choose_app(app))
@@ -61,11 +73,7 @@ class Workspace:
         found = (progress.statuses(shard, runs.ids_of(shard, wanted)) for shard in searched)
         matches = [statuses for statuses in found if statuses]
         if len(matches) > 1:
-            apps = ", ".join(statuses[0].app for statuses in matches)
-            raise InputError(
-                f"Several apps have a campaign `{wanted}`: {apps}. Choose with --app or `app`.",
-                "app",
-            )
+            raise in_several_apps(wanted, [statuses[0].app for statuses in matches])
         if matches:
             return matches[0]
         if wanted == URGENT_RUN:

@@ -26,6 +26,7 @@ class Notice(msgspec.Struct, frozen=True):
     down_ms: int = 0
     late_ms: int = 0
     revision: int | None = None
+    who: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

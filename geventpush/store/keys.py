@@ -101,6 +101,10 @@ class RedisKeys:
         self.provider = f"{prefix}:provider:{provider}"
         """Hash: the rate, the ramp and any back-off. Expires a day after its last use."""
 
+        self.history = f"{prefix}:history:{run.partition('@')[0]}"
+        """Hash: the history of the run's campaign; see lua/lib_history.lua. Capped. It is swept
+        with the campaign's last run, and expires."""
+
         self.run = f"{prefix}:run:{run}"
         """Hash: the fields that docs/run-state.md lists. Until swept."""
         self.ledger = f"{self.run}:ledger"

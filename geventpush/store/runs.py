@@ -5,13 +5,15 @@ from itertools import count, takewhile
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from geventpush.errors import ConflictError, InputError, UnreachableError
 from geventpush.model.campaign import OnDoubt
+from geventpush.model.history import Entry
 from geventpush.model.run import RETRY_MARK, Plan, campaign_of
 from geventpush.model.schedule import Timing
 from geventpush.model.urgent import URGENT_RUN
-from geventpush.store import gate
+from geventpush.store import gate, history
 from geventpush.store.keys import FORMAT
 from geventpush.store.shard import Shard, new_token
 from geventpush.store.uploads import Upload
@@ -23,7 +25,13 @@ Submitted = Literal["created", "same", "different", "past"]
 
 
 def create(
-    shard: Shard, run: str, plan: Plan, staged: Upload, *, not_after_ms: int | None = None
+    shard: Shard,
+    run: str,
+    plan: Plan,
+    staged: Upload,
+    *,
+    not_after_ms: int | None = None,
+    entry: Entry | None = None,
 ) -> Submitted:
     """Create the run with its uploaded rows, unless its id is taken or `not_after_ms` is past."""
     fields = new_fields(plan, staged.pages)
@@ -37,6 +45,7 @@ def create(
         "fields": fields,
         "not_after": not_after_ms,
         "max_open": MAX_OPEN_RUNS,
+        "history": entry and entry.with_plan(plan),
     }
     try:
         answer = change(shard, "submit", args, gate.admit(shard, plan), staged.key)
@@ -56,8 +65,11 @@ def create(
 def change(shard: Shard, script: str, args: dict[str, Any], plan: Plan | None, *keys: str) -> Any:
     """Run a script that creates or controls a run, and return its reply.
 
-    `plan`, if the script stores one, must have passed `gate.admit`.
+    `plan`, if the script stores one, must have passed `gate.admit`. `args["history"]` is the
+    `Entry` to record, if there is one.
     """
+    if entry := args.get("history"):
+        args = {**args, "history": history.pack(replace(entry, run=args["run"]))}
     args = {**args, "token": new_token(), "needs": plan and ",".join(plan.needs)}
     return shard.script(script, args, blobs=[msgspec.json.encode(plan)], more_keys=keys)
 
@@ -167,7 +179,12 @@ def add_providers(shard: Shard, run: str, plan: Plan) -> bool:
     return control(shard, run, "add_providers", plan, revision=plan.revision, providers=providers)
 
 
-def edit(shard: Shard, run: str, old: Plan, new: Plan) -> bool:
+def edit(shard: Shard, run: str, old: Plan, new: Plan, entry: Entry | None = None) -> bool:
     """Replace the plan `old` with `new`. False if the run has ended, or another edit came first."""
-    details = {"revision": new.revision, "rate": new.rate, "fingerprint": new.fingerprint}
+    details: dict[str, object] = {
+        "revision": new.revision,
+        "rate": new.rate,
+        "fingerprint": new.fingerprint,
+    }
+    details["history"] = entry and entry.with_plan(new)
     return control(shard, run, "edit", gate.admit(shard, new), old_revision=old.revision, **details)

@@ -16,12 +16,14 @@ from geventpush.model.campaign import (
     parse_campaign,
     parse_changes,
 )
+from geventpush.model.history import Entry
 from geventpush.model.message import Message
 from geventpush.model.sections import to_written
 from geventpush.model.status import DaemonFacts, RunStatus, Status
 from geventpush.model.timestamps import epoch_ms
 from geventpush.model.urgent import MAX_ENTRY_BYTES
 from geventpush.operations import control, paging, planning, tokens
+from geventpush.operations.history import history_of
 from geventpush.operations.results import DeviceResult, Filter
 from geventpush.operations.retry import retry
 from geventpush.operations.submit import queue
@@ -154,6 +156,12 @@ def read_message(call: Call[AppQuery]) -> Message:
     if plan := runs.plan_of(call.context.shard(status.app), status.id):
         return cast(Message, to_written(plan.message))  # the type is for the OpenAPI document
     raise NotFoundError("The messages of urgent pushes are not kept.")
+
+
+@route("GET", "/campaigns/{id}/history")
+def read_history(call: Call[AppQuery]) -> Listing[Entry]:
+    """List who did what to a campaign and its draft, oldest first, with each revision's text."""
+    return Listing(history_of(call.context.workspace(), call.id, call.query.app))
 
 
 def _latest(call: Call[Any]) -> RunStatus:

@@ -1,7 +1,8 @@
 #!lua flags=allow-oom
--- Uses: state books review runs proving
+-- Uses: state books review history runs proving
 -- Applies one action to a run that has not ended. It only sets fields: the claims that follow do the rest.
--- Given:   run, token, action, and what that action's function below reads.
+-- Given:   run, token, action, and what that action's function below reads;
+--          history, the entry to record if a person asks.
 -- Returns: 1 if the action changed the run, to a replay too; or else 0.
 local run = read_hash(key.run)
 if run.control == args.token then return 1 end
@@ -116,4 +117,5 @@ end
 
 if not actions[args.action]() then return 0 end
 run_set('control', args.token)
+record_history(args.history)
 return 1

@@ -4,7 +4,7 @@ local MAX_NOTICES, MAX_RUN_FIELDS = 10000, 300
 -- Queues a log event about args.run, which the next daemon to pulse will log.
 local function notice(event, fields)
   fields = fields or {}
-  fields.event, fields.run = event, args.run
+  fields.event, fields.run, fields.who = event, args.run, args.history and args.history.who
   redis.call('RPUSH', key.notices, cjson.encode(fields))
   redis.call('LTRIM', key.notices, -MAX_NOTICES, -1)
 end

@@ -1,7 +1,7 @@
 #!lua
--- Uses: state runs
+-- Uses: state history runs
 -- Creates a run with its uploaded pages, unless its id is taken.
--- Given:   run, token, fields and needs, for lib_runs; format, fingerprint, max_open;
+-- Given:   run, token, fields, needs and history, for lib_runs; format, fingerprint, max_open;
 --          not_after, the latest time to accept it, if there is one. more_keys: the upload.
 -- Blobs:   the plan.
 -- Returns: 'created', to a replay too; 'same' or 'different' if the id is taken, by its content;

@@ -1,0 +1,38 @@
+"""An entry of a campaign's history: who did what, and when."""
+
+from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from geventpush.documents import Table
+from geventpush.model.run import Plan
+from geventpush.model.sections import to_written
+
+
+class Entry(Struct, frozen=True, kw_only=True):
+    """One change to a campaign or its draft. `via` is `command`, `http`, `client` or `backoffice`.
+
+    `run` is null for a change to the draft. `content` is the text of a new `revision`.
+    """
+
+    time: str = ""
+    who: str
+    via: str
+    action: str
+    run: str | None = None
+    revision: int | None = None
+    note: str | None = None
+    content: Table | None = None
+
+    def with_plan(self, plan: Plan) -> Self:
+        rate = f"{plan.rate:.10g}/s" if plan.rate else "unlimited"
+        content = {"message": to_written(plan.message), "rate": rate}
+        return replace(self, revision=plan.revision, content=content)
+
+    def with_draft(self, revision: int, campaign: Table) -> Self:
+        """Of the audience only the segment's name is kept, since the rest may name users."""
+        content = {key: value for key, value in campaign.items() if key != "audience"}
+        if isinstance(audience := campaign.get("audience"), dict) and "segment" in audience:
+            content["audience"] = {"segment": audience["segment"]}
+        return replace(self, revision=revision, content=content)
