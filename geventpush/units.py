@@ -1,4 +1,4 @@
-"""Parses quantities as people type them: "30s", "600000/min", "2GB"."""
+"""Parses quantities as people type them: "30s", "600000/min", "2GB", "10%"."""
 
 import math
 import re
@@ -17,6 +17,7 @@ _SECONDS = {
 }
 _BYTES = {"b": 1, "kb": 2**10, "mb": 2**20, "gb": 2**30, "tb": 2**40}
 _AMOUNT = re.compile(r"(\d{1,12}(?:\.\d+)?) *(/?) *([a-z]+)")
+_PERCENTAGE = re.compile(r"(\d{1,12}(?:\.\d{0,6})?|\.\d{1,6})\s*%")
 _LONGEST_S = 3650 * 86400
 _SLOWEST = 0.001 / 86400
 _LARGEST = 1024 * _BYTES["tb"]
@@ -111,6 +112,24 @@ class Size(Quantity):
         if amount * _BYTES[unit] > _LARGEST:
             raise ValueError(f'{value!r:.100} is too large; the limit is "1024TB"')
         return cls(amount * _BYTES[unit])
+
+
+class Share(Quantity):
+    """A part of a whole, from 0 to 1. It is written as a percentage."""
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        if not (match := _PERCENTAGE.fullmatch(str(value).strip())):
+            raise ValueError(
+                f'{value!r:.100} is not a percentage; write one like "10%" or "0.5%", in quotes'
+            )
+        if (percent := Decimal(match[1])) > 100:
+            raise ValueError(f'{value!r:.100} is too large; the limit is "100%"')
+        return cls(percent / 100)
+
+    @property
+    def text(self) -> str:
+        return f"{self * 100:.6f}".rstrip("0").rstrip(".") + "%"
 
 
 UNLIMITED = Rate(math.inf)

@@ -29,7 +29,7 @@ from tests.support.servers import SqliteFile, find_program
 from tests.support.waiting import eventually
 
 README = "../README.md"
-CAMPAIGN_KEYS = {"id", "audience", "message", "schedule"}
+CAMPAIGN_KEYS = {"id", "audience", "message", "schedule", "variants"}
 TABLES = [
     (page, text)
     for page in PAGES
@@ -102,7 +102,7 @@ def test_campaigns_pass_a_dry_run(page, text, site, shop):
     campaign = {"audience": {"sql": "SELECT * FROM devices"}, **given}
     campaign["message"] = {"title": "Sale", **given.get("message", {})}
     report = site.try_send(campaign.pop("audience"), "--dry-run", "--json", **campaign).json
-    assert report["sendable"] == report["total"] > 0
+    assert report["sendable"] + report["reasons"].get("control", 0) == report["total"] > 0
 
 
 def test_the_readme_and_the_campaign_commands(site, sandbox, shop, monkeypatch):

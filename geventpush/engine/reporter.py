@@ -37,6 +37,8 @@ def log_notice(app: App, notice: Notice) -> None:
         (log.warning if late_s > LATE_AFTER_S else log.info)(event, **about, late_s=late_s)
     elif event == "run.edited":
         log.info(event, **about, revision=notice.revision)
+    elif event == "run.winner_chosen":
+        log.info(event, **about, variant=notice.variant, basis=notice.basis)
     elif event in _END_EVENTS and (status := progress.status_of(app.shard, notice.run)):
         per_s = round(status.total / status.seconds) if status.seconds else 0
         summary = {**status.tally(), "reasons": status.reasons, "seconds": status.seconds}

@@ -73,7 +73,11 @@ def _decide(app: App, claim: Claim, permit: Permit, settings: SenderSettings) ->
         settlement = _park(app, lease, Job(Devices([None] * lease.count)), "UndecodableJob")
         settlement.undecodable_job = claim.job
         return settlement
-    settlement = _send(app, claim, job, plan, permit, settings)
+    if job.after_test:
+        job.variant = job.variant or lease.winner
+    settlement = _send(app, claim, job, plan and plan.for_variant(job.variant), permit, settings)
+    for ending in settlement.endings:
+        ending.variant, ending.after_test = job.variant, job.after_test
     settlement.job = job
     return settlement
 
@@ -91,6 +95,8 @@ def _send(
         # Only `retry` and gorush's callers need more of these devices than of accepted ones.
         if not (lease.is_urgent or RETRY_MARK in lease.run):
             job.devices = job.devices.without_tokens()
+        if job.after_test and not job.variant and lease.drain is Outcome.EXPIRED:
+            job.reason = "NoWinner"
         return _end_all(lease, job, lease.drain, lease.drain_reason or job.reason)
 
     provider = app.providers.get(lease.provider)

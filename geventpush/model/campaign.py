@@ -10,22 +10,37 @@ from msgspec import Meta, Struct
 
 from geventpush.documents import Table, convert, parse_document, read_bytes
 from geventpush.errors import InputError
-from geventpush.model.message import Message, merged
+from geventpush.model.experiment import TREATMENT, Experiment, Variant
+from geventpush.model.message import Message
 from geventpush.model.message_input import (
     KeyPath,
-    check_limits,
     check_number,
     dotted,
     walk,
     with_normal_message,
 )
 from geventpush.model.schedule import Schedule
-from geventpush.model.sections import read_sections, to_written, with_empty_tables
+from geventpush.model.sections import read_sections, to_written
+from geventpush.model.variants import (
+    SharedMessage,
+    VariantChanges,
+    Winner,
+    WrittenVariant,
+    check_shares,
+    check_variants,
+    edited_experiment,
+    laid_over,
+    make_variant,
+    with_normal_variants,
+)
 from geventpush.settings.checks import NAME, NAME_RULE
-from geventpush.units import UNLIMITED, Choice, Duration, DurationOrNever, Rate
+from geventpush.units import UNLIMITED, Choice, Duration, DurationOrNever, Rate, Share
 
 _SOURCES = ("sql", "csv", "segment", "devices")
 _CAMPAIGN_WIDE_KEYS = ("canary", "expires_after", "on_doubt")
+_EXPERIMENT_LINES = {"control": rb""".*%""", "winner": rb""".*\btest[ \t]*="""}
+"""Campaign-wide keys that a message's data may have too, each with what tells ours apart."""
+_EDITED = "the edited campaign"
 _TOML_HEADER = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*\[", re.MULTILINE)
 _DEFAULT_EXPIRY = Duration(86400)
 
@@ -76,9 +91,12 @@ class Campaign(Struct, frozen=True):
     rate: Rate = UNLIMITED.as_default()
     expires_after: Duration = _DEFAULT_EXPIRY.as_default()
     on_doubt: OnDoubt = OnDoubt.RESEND
-    canary: Annotated[int, Meta(ge=1, le=10**9)] | None = None
+    canary: Annotated[int, Meta(ge=1, le=10**9)] | str | None = None
     schedule: Schedule | None = None
     category: str | None = None
+    variants: dict[str, WrittenVariant] = {}
+    control: Share | None = None
+    winner: Winner | None = None
     track: bool = False
 
     def __post_init__(self) -> None:
@@ -86,6 +104,31 @@ class Campaign(Struct, frozen=True):
             raise ValueError(f"`id` must be {NAME_RULE}")
         if self.expires_after < 1:
             raise ValueError('`expires_after` must be at least "1s"')
+        check_variants(self.variants)
+        if self.winner and len(self.variants) < 2:
+            raise ValueError("`winner` needs two or more [variants.NAME.message] to choose from")
+        check_shares(self.control or 0, self.winner, self.canary_share)
+
+    @property
+    def canary_share(self) -> float:
+        """The share of users that goes first, if the canary is a percentage; else 0."""
+        return float(Share.parse(self.canary)) if isinstance(self.canary, str) else 0
+
+    def experiment(self, source: object = "the campaign") -> Experiment | None:
+        """Lay each variant over the message. Raises InputError if one makes no valid message."""
+        if not (self.variants or self.control):
+            return None
+        shared = to_written(self.message)
+        variants = [
+            make_variant(name, each.weight, shared, each.message, source)
+            for name, each in sorted(self.variants.items())
+        ]
+        return Experiment(
+            variants or [Variant(TREATMENT, 1, self.message)],
+            shared,
+            float(self.control or 0),
+            self.winner.rule() if self.winner else None,
+        )
 
     def fixed_parts(self) -> dict[str, str]:
         """Return a digest of each key that `edit` cannot change, however the file spells it.
@@ -97,13 +140,20 @@ class Campaign(Struct, frozen=True):
         parts = {
             "audience": {k: audience[k] for k in audience.keys() - {"csv", "encoding", "devices"}},
             "schedule": self.schedule and self.schedule.timing(),
-            "canary": self.canary,
+            "canary": self.canary_share or self.canary,
+            "variants": {name: float(each.weight) for name, each in self.variants.items()},
+            "control": float(self.control or 0),
+            "winner": self.winner and self.winner.rule(),
             "category": self.category and self.category.strip().lower(),
             "track": self.track,
             "on_doubt": self.on_doubt is OnDoubt.SKIP,
             "expires_after": self.expires_after != _DEFAULT_EXPIRY and self.expires_after.ms,
         }
         return {key: digest_of(value)[:16] for key, value in parts.items() if value}
+
+
+class _CampaignWithVariants(Campaign, frozen=True):
+    message: SharedMessage
 
 
 class Changes(Struct, frozen=True):
@@ -113,18 +163,22 @@ class Changes(Struct, frozen=True):
     app: str | None = None
     message: Table | None = None
     rate: Rate | None = None
+    variants: dict[str, VariantChanges] = {}
 
     def __post_init__(self) -> None:
-        if self.message is None and self.rate is None:
-            raise ValueError("it changes nothing; give a `message` or a `rate`")
+        if self.message is None and self.rate is None and not self.variants:
+            raise ValueError("it changes nothing; give a `message`, a `rate` or `variants`")
 
     def applied_to(self, message: Message) -> Message:
         """Return the message with these changes. Keys that are not named stay, at any depth."""
-        source, changes = "the edited campaign", with_empty_tables(self.message or {})
-        edited = merged(to_written(message), changes, keep_nulls=True)
-        check_limits(edited, source)
-        stored = read_sections({"message": edited}, source)["message"]
-        return convert(stored, Message, source, "message")
+        if self.variants:
+            raise InputError(
+                "The campaign has no variants, and an edit cannot add any.", "variants"
+            )
+        return laid_over(to_written(message), self.message or {}, _EDITED)
+
+    def applied_to_variants(self, experiment: Experiment) -> Experiment:
+        return edited_experiment(experiment, self.message or {}, self.variants, _EDITED)
 
 
 def digest_of(value: object) -> str:
@@ -142,7 +196,9 @@ def read_campaign_file(path: Path) -> Table:
     header = _TOML_HEADER.search(content)
     below = content[header.end() :] if header else b""
     suspects = [
-        key for key in _CAMPAIGN_WIDE_KEYS if re.search(rb"\n[ \t]*%b[ \t]*=" % key.encode(), below)
+        key
+        for key, value in (dict.fromkeys(_CAMPAIGN_WIDE_KEYS, b"") | _EXPERIMENT_LINES).items()
+        if re.search(rb"\n[ \t]*%b[ \t]*=%b" % (key.encode(), value), below)
     ]
     for keys, _ in walk(raw, ()) if suspects else ():
         if len(keys) > 2 and keys[-1] in suspects:
@@ -158,7 +214,12 @@ def parse_campaign(raw: Table, source: object, app: str | None = None) -> Campai
             f"{source} names another app than `{app}`. Name the app in one place.", "app"
         )
     raw = {**raw, "app": app} if app else raw
-    return convert(read_sections(_prepared(raw, source), source), Campaign, source)
+    raw = read_sections(_prepared(raw, source), source)
+    if not raw.get("variants"):
+        return convert(raw, Campaign, source)
+    campaign = convert({"message": {}, **raw}, _CampaignWithVariants, source)
+    campaign.experiment(source)
+    return campaign
 
 
 def parse_edit(raw: Table, source: object) -> Campaign | Changes:
@@ -171,10 +232,12 @@ def parse_changes(raw: Table, source: object) -> Changes:
 
 def _prepared(raw: Table, source: object) -> Table:
     for section in ("message", "audience", "schedule"):
-        for key in (*_CAMPAIGN_WIDE_KEYS, "rate", "category", "track"):
+        for key in (*_CAMPAIGN_WIDE_KEYS, *_EXPERIMENT_LINES, "rate", "category", "track"):
             if isinstance(raw.get(section), dict) and key in raw[section]:
                 raise _misplaced((section, key), source)
-    raw = dict(with_normal_message(raw, source))
+    raw = dict(with_normal_variants(with_normal_message(raw, source), source))
+    if isinstance(raw.get("canary"), str | float):
+        raw["canary"] = _read_canary(raw["canary"], source)
     if type(raw.get("id")) is int:
         raw["id"] = str(raw["id"])
     # PHP writes an empty table as [].
@@ -192,6 +255,20 @@ def _prepared(raw: Table, source: object) -> Table:
                 dotted(path),
             )
     return raw
+
+
+def _read_canary(given: str | float, source: object) -> int | str | None:
+    """A count as a number, even if it came in quotes, and a percentage as text."""
+    try:
+        if isinstance(given, str) and "%" in given:
+            return Share.parse(given).text if Share.parse(given) else 0
+        return msgspec.convert(given, int | None, strict=False)
+    except ValueError:
+        raise InputError(
+            f"{source}: `canary` cannot be {given!r:.100}. Write a whole number of devices, or a"
+            ' percentage of users below 100, like "1%".',
+            "canary",
+        ) from None
 
 
 def _misplaced(path: KeyPath, source: object, hint: str = "") -> InputError:

@@ -11,17 +11,21 @@ from geventpush.model.urgent import UrgentPush, is_for_people
 PEOPLE = "people"
 """Opt-outs, categories, rechecks, and pushes by user or for later."""
 TRACKING = "tracking"
-FEATURES = ("sections", PEOPLE, TRACKING)
+EXPERIMENTS = "experiments"
+"""Variants, a control group, a winner, and a canary that is a percentage."""
+FEATURES = ("sections", PEOPLE, EXPERIMENTS, TRACKING)
 """What this release honours. `sections` is a plug-in's own section of a message."""
 
 
 def needs_of(plan: Plan) -> list[str]:
     """The features that a daemon must have to run the plan. An edit never takes one away."""
-    needs = set(plan.needs) | needs_of_message(plan.message)
+    needs = set(plan.needs).union(*map(needs_of_message, plan.variants.values()))
     if plan.category or plan.recheck:
         needs.add(PEOPLE)
     if plan.track:
         needs.add(TRACKING)
+    if plan.experiment or plan.canary_share:
+        needs.add(EXPERIMENTS)
     return sorted(needs)
 
 

@@ -43,20 +43,20 @@ def with_normal_message(raw: Table, source: object) -> Table:
     return {**raw, "message": message}
 
 
-def check_limits(message: Table, source: object) -> None:
+def check_limits(message: Table, source: object, key: str = "message") -> None:
     """Refuse a message with too many values or bytes, so that every later pass over it is short."""
-    values = list(islice(walk(message, ("message",)), MAX_VALUES + 1))
+    values = list(islice(walk(message, (key,)), MAX_VALUES + 1))
     if len(values) > MAX_VALUES:
         raise InputError(
-            f"{source}: `message` has over {MAX_VALUES:,} values, which no push can carry."
+            f"{source}: `{key}` has over {MAX_VALUES:,} values, which no push can carry."
             " Shorten its data.",
-            "message",
+            key,
         )
     for path, value in values:
         check_number(value, path, source)
     if len(msgspec.json.encode(message)) > MAX_BYTES:
         raise InputError(
-            f"{source}: `message` is over the limit of {MAX_BYTES >> 20} MB. Shorten it.", "message"
+            f"{source}: `{key}` is over the limit of {MAX_BYTES >> 20} MB. Shorten it.", key
         )
 
 

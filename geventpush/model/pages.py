@@ -1,9 +1,11 @@
 """A page of rows after the pipeline: what the feeder and the intake hand to the store."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from geventpush.model.devices import Ending, Job, UrgentMessage
+
+Awaited = Literal["canary", "winner"]
 
 
 class Queued(NamedTuple):
@@ -13,6 +15,8 @@ class Queued(NamedTuple):
     """When it may be sent. By default, when its run is due."""
     ends_ms: int | None = None
     """When its devices expire. By default, `expires_after` later than it is due."""
+    awaits: Awaited | None = None
+    """What must come first. Until then the job waits in a reserve, beside its lane."""
 
 
 @dataclass(slots=True)

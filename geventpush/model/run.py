@@ -4,8 +4,10 @@ import hashlib
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from geventpush.model.campaign import OnDoubt, digest_of
+from geventpush.model.experiment import Experiment
 from geventpush.model.message import Message, is_collapse_id
 from geventpush.model.schedule import Timing
 
@@ -30,6 +32,7 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     """All that a daemon needs to feed and send a run. Stored as JSON."""
 
     message: Message
+    """With an experiment, this is its first variant's. See `variants` and `for_variant`."""
     default_collapse_id: str
     providers: list[str]
     expires_after_ms: int
@@ -57,8 +60,24 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     """It has a copy of `query`, since the run that `retry` starts reads no query of its own."""
     track: bool = False
     """Whether each payload carries a reference, by which its app can report events."""
+    experiment: Experiment | None = None
+    canary_share: float = 0
+    """The share of users that goes first, if the canary is a percentage."""
+    seed: int = 0
+    """A hash of the campaign's id, by which users are drawn for the two fields above."""
     needs: list[str] = []
     """The features that a daemon must have to run it. `store.gate.admit` fills this in."""
+
+    @property
+    def variants(self) -> dict[str | None, Message]:
+        """Every message that the run may send, by its variant. That is None with no experiment."""
+        if self.experiment is None:
+            return {None: self.message}
+        return {each.name: each.message for each in self.experiment.variants}
+
+    def for_variant(self, name: str | None) -> "Plan":
+        """The plan with that variant's message as its own."""
+        return replace(self, message=self.variants.get(name, self.message)) if name else self
 
     @property
     def fingerprint(self) -> str:
@@ -66,7 +85,7 @@ class Plan(Struct, frozen=True, omit_defaults=True):
 
         It is stored for a year, so its recipe must never change.
         """
-        content = [self.fixed_parts, self.rows_digest, self.message, self.rate]
+        content = [self.fixed_parts, self.rows_digest, *self.variants.values(), self.rate]
         return digest_of([*content, self.origin] if self.origin else content)
 
 
@@ -74,6 +93,10 @@ def default_collapse_id(run: str) -> str:
     """Return a collapse id for the run, so that a repeated push replaces the first on the phone."""
     usable = run.isascii() and is_collapse_id(run)
     return run if usable else hashlib.sha256(run.encode()).hexdigest()[:32]
+
+
+def seed_of(campaign: str) -> int:
+    return int.from_bytes(hashlib.sha256(campaign.encode()).digest()[:8])
 
 
 def campaign_of(run: str) -> str:

@@ -40,6 +40,8 @@ class Lease(Struct, frozen=True, rename={"devices_expire_at": "ends"}):
     """If true, end the devices that need no request, and hand the others back unsent."""
     is_canary: bool = False
     revision: int = 1
+    winner: str | None = None
+    """The variant that the devices outside the run's test get, once it is chosen."""
     fed: bool = False
     """Whether the run's audience has been read to its end."""
     round: int = 0

@@ -52,6 +52,10 @@ class Status(TypedDict):
     waiting_until: str | None
     deferred_until: str | None
     waiting_pushes: int
+    winner: str | None
+    winner_basis: str | None
+    winner_due_at: str | None
+    awaiting_winner: int
     cron_state: str | None
     next_run: str | None
 
@@ -85,6 +89,12 @@ class CronStatus(Struct, frozen=True):
     state: State
     next_run_ms: int | None
     last_run: str | None
+
+
+class ChosenWinner(Struct, frozen=True):
+    name: str
+    basis: str
+    """`proven` if the numbers showed it, `unproven` if it only led, or `person`."""
 
 
 class RunStatus(Struct, frozen=True):
@@ -124,6 +134,11 @@ class RunStatus(Struct, frozen=True):
     """Those of its users who have at least one accepted device."""
     waiting_pushes: int = 0
     """For the urgent run: how many pushes wait for their time or a look-up. None is in `total`."""
+    winner: ChosenWinner | None = None
+    winner_due_ms: int | None = None
+    """When the winner is to be chosen. It is known once the test is sent, and until the choice."""
+    awaiting_winner: int = 0
+    """How many of the pending devices wait for a winner to be chosen."""
 
     @property
     def is_cron(self) -> bool:
@@ -168,6 +183,7 @@ class RunStatus(Struct, frozen=True):
             "ended_at": self.ended_ms,
             "waiting_until": self.waiting_until_ms,
             "deferred_until": self.deferred_until_ms,
+            "winner_due_at": self.winner_due_ms,
             "next_run": self.cron and self.cron.next_run_ms,
         }
         fields = {
@@ -188,6 +204,9 @@ class RunStatus(Struct, frozen=True):
                 key: iso(at) if isinstance(at, int) and at else None for key, at in instants.items()
             },
             "waiting_pushes": self.waiting_pushes,
+            "winner": self.winner and self.winner.name,
+            "winner_basis": self.winner and self.winner.basis,
+            "awaiting_winner": self.awaiting_winner,
             "cron_state": self.cron and self.cron.state.value,
         }
         return cast("Status", fields)

@@ -11,7 +11,7 @@ from itertools import repeat
 from typing import Annotated, Any
 
 from msgspec import Meta
-from xxhash import xxh3_64_digest
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from geventpush.model.cooperative import give_way
 from geventpush.model.devices import Cell, Devices, are_all, split_digests
@@ -55,6 +55,15 @@ def _digested(cell: Cell) -> bytes:
 
 def digest_users(devices: Devices) -> bytes:
     """The packed digest of each device's user. A device without a `user_id` goes by its token."""
+    return b"".join(map(xxh3_64_digest, _digested_users(devices), repeat(_SEED)))
+
+
+def draw_users(devices: Devices, seed: int) -> Iterable[int]:
+    """A number below 2**64 for each device's user, evenly spread. Seeds give unrelated ones."""
+    return map(xxh3_64_intdigest, _digested_users(devices), repeat(seed))
+
+
+def _digested_users(devices: Devices) -> Iterable[bytes]:
     names: Iterable[bytes]
     if not devices.user_ids:
         may_be_uuids = min(map(len, devices.tokens), default=0) <= _UUID_LENGTH
@@ -64,7 +73,7 @@ def digest_users(devices: Devices) -> bytes:
     else:
         rows = zip(map(_digested, devices.user_ids), devices.tokens, strict=True)
         names = (name or _digested(token) for name, token in rows)
-    return b"".join(map(xxh3_64_digest, names, repeat(_SEED)))
+    return names
 
 
 class UserCount:

@@ -103,8 +103,19 @@ def edit(
 
 def _edited(plan: Plan, content: Campaign | Changes) -> Plan:
     rate = plan.rate if content.rate is None else content.rate.limit
-    message = content.applied_to(plan.message) if isinstance(content, Changes) else content.message
-    return replace(plan, message=message, rate=rate)
+    if plan.experiment is None:
+        message = (
+            content.applied_to(plan.message) if isinstance(content, Changes) else content.message
+        )
+        return replace(plan, message=message, rate=rate)
+    new = (
+        content.applied_to_variants(plan.experiment)
+        if isinstance(content, Changes)
+        else content.experiment()
+    )
+    assert new  # The fixed parts of a whole campaign were compared.
+    experiment = replace(plan.experiment, variants=new.variants, shared=new.shared)
+    return replace(plan, message=new.variants[0].message, experiment=experiment, rate=rate)
 
 
 def _refuse_other_changes(workspace: Workspace, new: Campaign, old: Plan, folder: Path) -> None:
@@ -121,7 +132,7 @@ def _refuse_other_changes(workspace: Workspace, new: Campaign, old: Plan, folder
 
 def _cannot_change(key: str) -> InputError:
     return InputError(
-        f"This changes `{key}`, and an edit can change only `message` and `rate`."
-        " Put it back, or cancel the campaign and make a new one.",
+        f"This changes `{key}`, and an edit can change only `message`, `rate` and the"
+        " variants' messages. Put it back, or cancel the campaign and make a new one.",
         key,
     )

@@ -21,9 +21,10 @@ from geventpush.model.devices import Page
 from geventpush.model.pages import Queued
 from geventpush.model.personal import personal_message
 from geventpush.model.references import Sign, sign_for
-from geventpush.model.run import Plan, Query, Recheck, default_collapse_id
+from geventpush.model.run import Plan, Query, Recheck, default_collapse_id, seed_of
 from geventpush.model.schedule import Timing
 from geventpush.model.timestamps import iso
+from geventpush.model.variants import blaming_variant
 from geventpush.pipeline.feed import platform_name
 from geventpush.pipeline.look_ups import LookUps
 from geventpush.pipeline.render import Renderer, check_sendable
@@ -55,7 +56,8 @@ class Planned:
     def quiet_zone(self) -> tzinfo | None:
         """The zone of the quiet hours for rows without one. None if no quiet hours apply."""
         category = self.categories.get(self.plan.category or "")
-        applies = category and category.quiet_hours and not self.plan.message.silent
+        is_shown = not all(message.silent for message in self.plan.variants.values())
+        applies = category and category.quiet_hours and is_shown
         return category.zone if category and applies else None
 
     def send_context(
@@ -64,6 +66,7 @@ class Planned:
         """What the send's stages need to judge a job as a daemon would at `at_ms`."""
         kind, clean = provider_type(queued.provider), self.cleaners[queued.provider]
         ends_ms = queued.ends_ms or at_ms + plan.expires_after_ms
+        plan = plan.for_variant(queued.job.variant)
         return SendContext(
             run,
             kind,
@@ -117,11 +120,12 @@ def check_message(plan: Plan) -> None:
 
 
 def _columns_used(plan: Plan) -> list[str]:
-    """The columns that the templates name. Raises InputError if no device could get the message."""
-    kinds = list(map(provider_type, plan.providers))
-    with blaming("message"):
-        check_sendable(personal_message(plan.message).blank, kinds)
-        renderers = [Renderer(plan.message, kind, plan.track) for kind in kinds]
+    """The columns that the templates name. Raises InputError if no device could get a message."""
+    kinds, renderers = list(map(provider_type, plan.providers)), list[Renderer]()
+    for name, message in plan.variants.items():
+        with blaming_variant(name), blaming("message"):
+            check_sendable(personal_message(message).blank, kinds)
+            renderers += [Renderer(message, kind, plan.track) for kind in kinds]
     return sorted({column for renderer in renderers for column in renderer.columns})
 
 
@@ -154,8 +158,12 @@ def _make_plan(settings: Settings, app: str, campaign: Campaign, categories: Cat
                 "audience.platform",
             )
     query, named = _query_of(settings, campaign.audience), campaign.category
+    experiment = campaign.experiment()
     return Plan(
-        message=campaign.message,
+        message=experiment.variants[0].message if experiment else campaign.message,
+        experiment=experiment,
+        canary_share=campaign.canary_share,
+        seed=seed_of(campaign.id) if experiment or campaign.canary_share else 0,
         default_collapse_id=default_collapse_id(campaign.id),
         providers=providers,
         expires_after_ms=campaign.expires_after.ms,
@@ -164,7 +172,7 @@ def _make_plan(settings: Settings, app: str, campaign: Campaign, categories: Cat
         query=query,
         default_platform=platform,
         timing=campaign.schedule.timing() if campaign.schedule else None,
-        canary=campaign.canary,
+        canary=campaign.canary if isinstance(campaign.canary, int) else None,
         track=campaign.track,
         fixed_parts=campaign.fixed_parts(),
         category=categories.default if named is None else categories.choose(named),

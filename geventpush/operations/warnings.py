@@ -161,7 +161,7 @@ class Survey:
             if ending.reason == UNKNOWN_PLATFORM:
                 _count(self.unknown_platforms, ending.platform or "", len(ending.devices))
             self._misplaced.add_skipped(ending.platform, ending.devices.tokens)
-        for provider, job, _, _ in fed_page.jobs:
+        for provider, job, *_ in fed_page.jobs:
             self._misplaced.add_queued(provider, job.devices.tokens)
         if self._shared_id is None:
             self._look_for_shared_id(fed_page)

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,10 +12,12 @@ from geventpush.audience.columns import KNOWN
 from geventpush.logs import log
 from geventpush.model.devices import Devices, Ending, Job, Page, picked
 from geventpush.model.erasure import ERASED
+from geventpush.model.experiment import CONTROL
 from geventpush.model.outcome import Outcome
 from geventpush.model.pages import FedPage, Queued
 from geventpush.model.run import Plan
 from geventpush.model.slices import count_reasons
+from geventpush.pipeline.arms import Group, assign
 from geventpush.pipeline.dedupe import dedupe
 from geventpush.pipeline.look_ups import LookUps
 from geventpush.pipeline.opt_outs import OPTED_OUT
@@ -52,15 +55,21 @@ def feed_page(
         if fault or not platform or platform not in cleaners:
             devices.tokens = list(map(as_text, devices.tokens))
             ended = Ended(Outcome.SKIPPED, _why_skipped(platform, fault), devices)
-            fed.endings.append(_ending(platform, ended, plan))
+            fed.endings += _endings(platform, ended, plan)
             continue
         context = FeedContext(platform, cleaners[platform], plan, look_ups, now_ms, fed)
         split = run_stages(FEED_STAGES, devices, context)
-        fed.endings += [_ending(platform, each, plan) for each in split.ended]
+        for ended in split.ended:
+            fed.endings += _endings(platform, ended, plan)
         for due_ms, wave in [(None, split.kept), *(each[:2] for each in split.deferred)]:
             fed.digests += wave.digests
-            jobs = [Job(part, read_ms=read_ms) for part in _cut(wave, batch_size)]
-            fed.jobs += [Queued(platform, job, due_ms) for job in jobs]
+            groups = dict(assign(wave, plan))
+            if control := groups.pop(Group(CONTROL), None):
+                unsent = control.without_tokens()
+                fed.endings.append(Ending(platform, Outcome.SKIPPED, unsent, CONTROL, 0, CONTROL))
+            for (variant, after_test, awaits), part in _in_turns(groups, batch_size):
+                job = Job(part, read_ms=read_ms, variant=variant, after_test=after_test)
+                fed.jobs.append(Queued(platform, job, due_ms, awaits=awaits))
     return fed
 
 
@@ -72,8 +81,8 @@ def platform_name(cell: object, cleaners: TokenCleaners | None = None) -> str | 
     return platforms.resolve(cell, installed(), {} if cleaners is None else cleaners.platforms)
 
 
-def log_skipped(app: str, run: str, skipped: list[Ending]) -> None:
-    if skipped:
+def log_skipped(app: str, run: str, endings: list[Ending]) -> None:
+    if skipped := [ending for ending in endings if ending.reason != CONTROL]:
         first_ids = [row for ending in skipped for row in ending.devices.ids][:_EXAMPLE_IDS]
         reasons = dict(count_reasons(skipped))
         log.info("rows.skipped", app=app, run=run, reasons=reasons, first_ids=first_ids)
@@ -116,10 +125,22 @@ def _devices_at(page: Page, positions: Sequence[int]) -> Devices:
     )
 
 
-def _ending(platform: str | None, ended: Ended, plan: Plan | None) -> Ending:
+def _endings(platform: str | None, ended: Ended, plan: Plan | None) -> list[Ending]:
     """Skipped rows are never retried, so a campaign's drop the columns that only templates use."""
     devices = replace(ended.devices, others={} if plan else ended.devices.others, spellings=[])
-    return Ending(platform, ended.outcome, devices, ended.reason)
+    return [
+        Ending(platform, ended.outcome, part, ended.reason, 0, group.variant, group.after_test)
+        for group, part in assign(devices, plan)
+    ]
+
+
+def _in_turns(groups: Mapping[Group, Devices], most: int) -> list[tuple[Group, Devices]]:
+    """Cut each group into jobs, and order them so that all groups advance at the same pace."""
+    placed = []
+    for group, devices in groups.items():
+        parts = _cut(devices, most)
+        placed += [(n / len(parts), group, part) for n, part in enumerate(parts)]
+    return [(group, part) for _, group, part in sorted(placed, key=itemgetter(0))]
 
 
 def _cut(devices: Devices, most: int) -> list[Devices]:

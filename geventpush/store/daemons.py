@@ -27,6 +27,8 @@ class Notice(msgspec.Struct, frozen=True):
     late_ms: int = 0
     revision: int | None = None
     who: str | None = None
+    variant: str | None = None
+    basis: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -82,6 +82,8 @@ class RedisKeys:
         """Sorted set: runs by how many events they have logged. Until swept."""
         self.feeds = f"{prefix}:feeds"
         """Sorted set: runs with rows to read, by when they are due or their feeder's lease ends."""
+        self.winners_due = f"{prefix}:winners:due"
+        """Sorted set: runs whose test is sent, by when to choose. Until chosen or ended."""
         self.lanes = f"{prefix}:lanes"
         """Sorted set: `provider/run` for each lane with jobs, by when a claim is worth trying."""
         self.lease_ends = f"{prefix}:leases:ends"
@@ -120,12 +122,22 @@ class RedisKeys:
         """Hash: number to a packed Job, and `number.left` to a count. Until all are settled."""
         self.lane = f"{self.run}:lane:{provider}"
         """Sorted set: `job:offset:count:crashes:expiry`, by due time. Until claimed."""
+        self.canary_reserve = f"{self.lane}:after:canary"
+        """Sorted set, like `lane`: the jobs outside a percentage canary. Until moved to `lane`."""
+        self.winner_reserve = f"{self.lane}:after:winner"
+        """Sorted set, like `lane`: the jobs that await the winner. Until moved to `lane`."""
         self.seen = f"{self.run}:seen"
         """Set of token digests. Until the feed ends."""
         self.unfiled = f"{self.run}:unfiled"
         """List: the last page's digests, packed in pieces. Until they are moved to `seen`."""
         self.staged = f"{self.run}:staged"
         """Hash: number to a packed Page of a CSV or a list. Until fed; with cron, until swept."""
+
+    def queue(self, awaits: str | None) -> str:
+        """The lane, or its reserve for the jobs that await the `canary` or the `winner`."""
+        return {None: self.lane, "canary": self.canary_reserve, "winner": self.winner_reserve}[
+            awaits
+        ]
 
     def charges(self, category: str) -> str:
         """Hash: a user's digest to their recent charges; see caps.py. Swept, and expires."""

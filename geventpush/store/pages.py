@@ -62,11 +62,12 @@ class PackedRows(NamedTuple):
 
 
 def pack_rows(shard: Shard, run: str, page: FedPage, now_ms: int, revision: int) -> PackedRows:
-    providers = list({queued.provider for queued in page.jobs})
+    lanes = list({(queued.provider, queued.awaits) for queued in page.jobs})
     jobs = [
-        {"provider": name, "lane": providers.index(name) + 1, "count": len(job.devices)}
+        {"provider": name, "lane": lanes.index((name, awaits)) + 1, "count": len(job.devices)}
         | {key: at for key, at in (("due", due_ms), ("ends", ends_ms)) if at is not None}
-        for name, job, due_ms, ends_ms in page.jobs
+        | ({"awaits": awaits} if awaits else {})
+        for name, job, due_ms, ends_ms, awaits in page.jobs
     ]
     outcomes = count_outcomes(page.endings)
     args = {
@@ -81,4 +82,4 @@ def pack_rows(shard: Shard, run: str, page: FedPage, now_ms: int, revision: int)
         ledger.pack(now_ms, page.endings, revision),
         *(msgspec.msgpack.encode(queued.job) for queued in page.jobs),
     ]
-    return PackedRows(args, blobs, [shard.keys_of(run, name).lane for name in providers])
+    return PackedRows(args, blobs, [shard.keys_of(run, name).queue(of) for name, of in lanes])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from geventpush.model.outcome import Outcome
-from geventpush.model.status import CronStatus, LaneStatus, RunStatus, State
+from geventpush.model.status import ChosenWinner, CronStatus, LaneStatus, RunStatus, State
 from geventpush.store import daemons, gate, waiting
 from geventpush.store.shard import Shard
 
@@ -49,9 +49,13 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
         outages[fields["rests_for"]] = fields["rest_reason"]
     waiting_pushes, stuck = waiting.summary(shard) if "is_urgent" in fields else (0, None)
     outages |= {"database": stuck} if stuck else {}
+    outages |= {"winner": fields["winner_trouble"]} if "winner_trouble" in fields else {}
+    winner = ChosenWinner(fields["winner"], fields["winner_basis"]) if "winner" in fields else None
+    awaiting_winner = 0 if winner else number("awaiting_winner")
+    winner_due_ms = number("winner_due_at") if awaiting_winner else 0
     moves, dues, lanes = [], [], {}
     for name in fields["providers"].split(","):
-        if number(f"{name}.pending"):
+        if number(f"{name}.pending") > number(f"{name}.reserved"):
             trouble, due_ms = _look_at_lane(shard, run, name)
             if not trouble and number(f"{name}.waits_until") > now_ms:
                 trouble = fields[f"{name}.waits_for"]
@@ -86,7 +90,7 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
         due_ms=number("due_at"),
         started_ms=number("started_at") or None,
         ended_ms=number("ended_at") or None,
-        moved_ms=min(moves, default=max(number("moved_at"), number("feed_at"))),
+        moved_ms=min(moves, default=max(number("moved_at"), number("feed_at"), winner_due_ms)),
         waiting_until_ms=min(dues)
         if state is State.SENDING and min(dues, default=0) > now_ms
         else None,
@@ -98,6 +102,9 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
         users=number("users") if "users" in fields else None,
         accepted_users=number("accepted_users") if "users" in fields else None,
         waiting_pushes=waiting_pushes,
+        winner=winner,
+        winner_due_ms=winner_due_ms or None,
+        awaiting_winner=awaiting_winner,
     )
 
 

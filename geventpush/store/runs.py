@@ -17,6 +17,7 @@ from geventpush.store import gate, history
 from geventpush.store.keys import FORMAT
 from geventpush.store.shard import Shard, new_token
 from geventpush.store.uploads import Upload
+from geventpush.units import Share
 
 MAX_OPEN_RUNS = 10_000
 _NEVER_MS = 9 * 10**12
@@ -87,6 +88,13 @@ def new_fields(plan: Plan, pages: int) -> dict[str, object]:
         fields["skips_doubt"] = 1
     if plan.canary:
         fields["canary"] = plan.canary
+    if plan.canary_share:
+        fields["canary_share"] = Share(plan.canary_share).text
+    if experiment := plan.experiment:
+        fields["variants"] = len(experiment.variants)
+        if experiment.winner and not experiment.earlier_winner:
+            fields["winner_after"] = experiment.winner.after_ms
+            fields |= {"is_local": 1} if plan.timing and plan.timing.local else {}
     if timing := plan.timing:
         fields |= {
             "grace": timing.grace_ms,

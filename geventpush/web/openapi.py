@@ -14,7 +14,7 @@ from geventpush import __version__
 from geventpush.documents import Table
 from geventpush.model.campaign import NamedAudience
 from geventpush.providers import working_types
-from geventpush.units import Duration, DurationOrNever, Rate
+from geventpush.units import Duration, DurationOrNever, Rate, Share
 from geventpush.web import access, problems, roles
 from geventpush.web.routing import Route
 
@@ -23,6 +23,7 @@ _QUANTITIES: dict[type, Table] = {
     Duration: {"type": "string", "examples": ["30s", "10m", "7d"]},
     DurationOrNever: {"type": "string", "examples": ["1m", "never"]},
     Rate: {"type": "string", "examples": ["500/s", "600000/min", "unlimited"]},
+    Share: {"type": "string", "examples": ["10%", "0.5%"]},
 }
 _RUN_ID = {"description": "A run or a campaign.", "example": "sale"}
 _KEY = {"description": "The `key` of a push.", "example": "cart-42"}
@@ -47,6 +48,7 @@ def document(routes: Sequence[Route]) -> Table:
     queries, parameters = _schemas([route.query for route in routes])
     inputs["Audience"] = _schemas([NamedAudience])[1]["NamedAudience"] | {"title": "Audience"}
     inputs["Message"]["properties"]["ttl"]["anyOf"].insert(1, _QUANTITIES[Duration])
+    inputs["Campaign"]["required"].remove("message")  # `variants` may stand in its place.
     inputs |= _add_plugin_sections(inputs["Message"]["properties"])
     for schema in inputs.values():
         if schema.get("type") == "object":

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Uses: gate leases proving canary backoff pacing
+-- Uses: gate leases proving canary backoff pacing reserves
 -- Leases the next slice of a lane, if it is due and the libraries above let it go.
 -- Given:   run, provider, token, lease_ms, features;
 --          most, the largest slice wanted, if there is a limit;
@@ -20,9 +20,10 @@ end
 local replayed = redis.call('HGET', key.leases, args.token)
 if replayed then return grant(replayed, cjson.decode(replayed).job) end
 
+local reserves_at = release_reserves(run)
 local entry, due = unpack(redis.call('ZRANGE', key.lane, 0, 0, 'WITHSCORES'))
 if not entry or not run.state then
-  redis.call('ZREM', key.lanes, name)
+  if reserves_at then redis.call('ZADD', key.lanes, reserves_at, name) else redis.call('ZREM', key.lanes, name) end
   return false
 end
 local need = unmet_need(run)
@@ -44,6 +45,7 @@ local lease = {
   token = args.token, run = args.run, provider = args.provider, job = job, due = tonumber(due), ends = tonumber(ends),
   offset = tonumber(offset), count = math.min(whole, args.most or whole), crashes = tonumber(crashes), claimed_at = now,
   fed = run.fed ~= nil, round = number(run.round), forced = run[lane('forced')] ~= nil, revision = number(run.revision),
+  winner = run.winner, is_canary = run.canary_share and true,
 }
 
 -- Returns the outcome, and perhaps the reason, of a slice that must end without being sent.
@@ -57,7 +59,7 @@ local function drain()
 end
 
 local function not_before(time)
-  redis.call('ZADD', key.lanes, math.min(time, lease.ends), name)
+  redis.call('ZADD', key.lanes, math.min(time, lease.ends, reserves_at or time), name)
   return false
 end
 
@@ -82,7 +84,6 @@ if not (lease.drain or lease.is_screening) then
   elseif args.rate then
     charge_urgent(shared, lease)
   end
-  if lease.is_canary then run_add('canary_out', lease.count) end
   if run.grace then run_set(wave_began(lease), 1) end
   if lease.provider_failures > 0 then
     redis.call('HSET', key.provider, 'probe', args.token)
@@ -93,10 +94,13 @@ if not (lease.drain or lease.is_screening) then
   -- Charging a rate may have created the provider's hash.
   if args.rate then redis.call('PEXPIRE', key.provider, DAY_MS) end
 end
+if lease.is_canary then run_add('canary_out', lease.count) end
 if lease.proving then run_set(lane('probe'), args.token) end
 
 redis.call('ZREM', key.lane, entry)
 if lease.count < tonumber(whole) then
+  -- The share of the job that is done joins its time, so that variants which go in small slices take turns.
+  if number(run.variants) > 1 then due = math.floor(lease.due) + (lease.offset + lease.count) / (lease.offset + whole) end
   redis.call('ZADD', key.lane, due, lane_entry(job, lease.offset + lease.count, whole - lease.count, lease.crashes, lease.ends))
 end
 -- The lane goes to the back of the due lanes, since a daemon reads only the first thousand.

@@ -1,8 +1,8 @@
 #!lua
--- Uses: state books review pages
+-- Uses: state books review pages canary
 -- Commits a page of the audience and the cursor after it, in one step, if the feed is still at args.step.
 -- Given:   run, step, next_step, is_last; staged_page, the number of the uploaded page that this uses up, if any;
---          fallback_zone, how many rows had no valid zone; piece_bytes; and what lib_pages takes.
+--          fallback_zone, how many rows had no valid zone; piece_bytes; and what lib_pages takes, such as jobs.
 -- Blobs:   the cursor, the page's new digests, then those of lib_pages.
 -- Returns: 1, to a replay too; or 0 if another feeder came first.
 local step, due_at, expires_after = run_get('step', 'due_at', 'expires_after')
@@ -24,5 +24,10 @@ end
 if args.fallback_zone > 0 then run_add('fallback_zone', args.fallback_zone) end
 -- Jobs are due at their run's or wave's time, and not at the time of this page, so that first tries go before retries.
 enter_rows(tonumber(due_at), tonumber(expires_after))
+for _, job in ipairs(args.jobs) do
+  if not job.awaits then note_next_due(more_keys[job.lane], job.provider) end
+end
+-- The test was taken for sent while the queue was full, and now goes on.
+if redis.call('ZREM', key.winners_due, args.run) == 1 then run_del('winner_due_at', 'winner_wait_ends') end
 review()
 return 1

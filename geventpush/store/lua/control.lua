@@ -21,9 +21,15 @@ local function lift_hold(provider)
   return true
 end
 
-local function resume()
-  transition(run.started_at and 'resume' or 'resume_unstarted', 'moved_at', now)
+local function note_moves()
+  note_move('moved_at', now)
   for provider in providers_of(run) do note_move(lane('moved_at', provider), now) end
+end
+
+local function resume()
+  if run.canary_sent then run_del('canary_share', 'canary_sent') end
+  transition(run.started_at and 'resume' or 'resume_unstarted')
+  note_moves()
   notice('run.resumed')
   wake()
   review()
@@ -61,6 +67,7 @@ end
 function actions.cancel()
   if not transition('cancel') then return false end
   for provider in providers_of(run) do run_del(lane('hold', provider)) end
+  redis.call('ZREM', key.winners_due, args.run)
   wake()
   if run.cron_moment then close_feed() end
   return true
@@ -101,11 +108,32 @@ function actions.add_providers()
   return true
 end
 
+-- Given winner, a variant's name, and basis. Claims then move the jobs that awaited it into their lanes.
+function actions.declare_winner()
+  local is_too_late = run.state == 'cancelled' or run.superseded or now >= (tonumber(run.winner_wait_ends) or math.huge)
+  redis.call('ZREM', key.winners_due, args.run)
+  if not run.winner_after or run.cron_moment or run.winner or is_too_late then return false end
+  local expires_at = math.max(run.expires_at, now + run.expires_after + (run.is_local and 86400000 or 0))
+  run_set('winner', args.winner, 'winner_basis', args.basis, 'winner_at', now, 'winner_wait_ends', expires_at, 'expires_at', expires_at)
+  run_del('winner_trouble')
+  note_moves()
+  notice('run.winner_chosen', {variant = args.winner, basis = args.basis})
+  wake()
+  return true
+end
+
+-- Given delay_ms, and perhaps a reason why the winner cannot be chosen just now.
+function actions.postpone_winner()
+  if redis.call('ZADD', key.winners_due, 'XX', 'CH', now + args.delay_ms, args.run) == 1 and args.reason then
+    run_set('winner_trouble', args.reason)
+  end
+end
+
 -- Given reason, which says why the audience cannot be read just now.
 function actions.note_feed_trouble() run_set('feed_trouble', args.reason) end
 
--- The queue is full, so the lanes that could send will get no more rows until the held ones move.
-function actions.note_no_room() pause_if_only_held_lanes_are_left(run) end
+-- The queue is full, so the lanes that could send will get no more rows until the held or reserved devices move.
+function actions.note_no_room() review_what_is_left(run) end
 
 -- Gives up on the rest of a cancelled or expired run's audience, which cannot be read.
 function actions.close_feed()

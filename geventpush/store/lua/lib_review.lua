@@ -14,14 +14,48 @@ end
 
 local function pause_if_only_held_lanes_are_left(run)
   if run.state ~= 'sending' or now >= number(run.expires_at) then return end
-  local holds = {}
+  local holds, reserves_wait = {}, run.canary_share or (run.winner_after and not run.winner)
   for provider in providers_of(run) do
-    if number(run[lane('pending', provider)]) > 0 then
+    if number(run[lane('pending', provider)]) > (reserves_wait and number(run[lane('reserved', provider)]) or 0) then
       if not run[lane('hold', provider)] then return end
       holds[#holds + 1] = provider .. ': ' .. run[lane('hold', provider)]
     end
   end
   if #holds > 0 then pause('holds', table.concat(holds, ' ')) end
+end
+
+-- Devices that wait for a later wave, a retry or the morning do not put the pause off, once any other has gone.
+local function pause_if_canary_share_is_sent(run)
+  if not run.canary_share or run.state ~= 'sending' or number(run.canary_out) > 0 then return end
+  local used = number(run.canary_used)
+  for provider in providers_of(run) do
+    local due = tonumber(run[lane('next_due', provider)])
+    if due and (due <= now + 1 or used == 0) then return end
+  end
+  run_set('canary_sent', 1)
+  local trouble = run.canary_trouble and used > number(run.accepted) and ' (' .. run.canary_trouble .. ')' or ''
+  return pause('canary', string.format('The canary of %s is sent, and %d devices are accepted%s.', run.canary_share, number(run.accepted), trouble))
+end
+
+-- The wait for the winner starts when only those who await it are pending.
+local function schedule_winner_if_test_is_sent(run)
+  local LEAST_PATIENCE_MS = 3600000
+  if not run.winner_after or run.winner or run.winner_due_at or run.state == 'cancelled' then return end
+  if number(run.pending) > number(run.awaiting_winner) then return end
+  if number(run.accepted) == 0 and number(run.expired) > 0 then
+    run_set('winner_wait_ends', now) -- The whole test came too late, so the rest is not sent either.
+  else
+    local due = now + run.winner_after
+    run_set('winner_due_at', due, 'winner_wait_ends', due + math.max(run.expires_after, LEAST_PATIENCE_MS))
+    redis.call('ZADD', key.winners_due, due, args.run)
+  end
+  wake_lanes(run)
+end
+
+-- For a run that gets no more rows, for good or until the queue has room.
+local function review_what_is_left(run)
+  schedule_winner_if_test_is_sent(run)
+  if not pause_if_canary_share_is_sent(run) then pause_if_only_held_lanes_are_left(run) end
 end
 
 -- Takes an erased user out of the plan of a run that has ended, whose query needed them until then.
@@ -51,7 +85,8 @@ local function review(run)
   if run.ended_at then return end
   if run.fed and number(run.pending) == 0 then
     notice('run.' .. transition('finish', 'ended_at', now))
-    run_del('feed_trouble', 'cursor')
+    run_del('feed_trouble', 'cursor', 'winner_trouble')
+    redis.call('ZREM', key.winners_due, args.run)
     erase_from_plan()
     for provider in providers_of(run) do
       run_del(lane('hold', provider))
@@ -64,6 +99,6 @@ local function review(run)
     run_del('canary')
     pause('canary', describe_canary(run))
   elseif run.fed then
-    pause_if_only_held_lanes_are_left(run)
+    review_what_is_left(run)
   end
 end
