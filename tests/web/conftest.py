@@ -1,6 +1,7 @@
 import pytest
 from selenium import webdriver
 
+from tests.support.browser import Browser
 from tests.support.servers import find_program
 
 
@@ -17,3 +18,11 @@ def chromium():
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
     with webdriver.Chrome(options, webdriver.ChromeService(find_program("chromedriver"))) as driver:
         yield driver
+
+
+@pytest.fixture
+def browser(chromium):
+    yield Browser(chromium)
+    chromium.get("about:blank")
+    chromium.execute_cdp_cmd("Network.clearBrowserCookies", {})
+    assert not [line for line in chromium.get_log("browser") if line["source"] != "network"]

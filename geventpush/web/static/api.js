@@ -1,19 +1,34 @@
-const PATIENCE_MS = 15000;
+// Calls the daemon's /v1. A failure is an Error with the problem's `status`, and its `field` if it names one.
 
-export async function call(method, path, query = {}) {
+import { redraw } from "./dom.js";
+import { state } from "./state.js";
+
+const PATIENCE_MS = 30000;
+
+export async function call(method, path, query = {}, body = undefined, patienceMs = PATIENCE_MS) {
   // The URL is relative, since a proxy may add a prefix. It starts from `location`, which holds no password.
   const url = new URL(`v1/${path}`, location.origin + location.pathname);
-  url.search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null));
-  let reply, body;
+  url.search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
+  // `X-Requested-With` keeps the daemon from opening the browser's own prompt for a password.
+  const headers = { "Content-Type": "application/json", "X-Requested-With": "console" };
+  let reply, answer;
   try {
-    reply = await fetch(url, { method, signal: AbortSignal.timeout(PATIENCE_MS) });
-    body = await reply.json();
+    reply = await fetch(url, { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(patienceMs) });
+    answer = reply.status === 204 ? null : await reply.json();
   } catch {
     throw new Error("The daemon does not answer.");
   }
-  if (!reply.ok) throw Object.assign(new Error(body.detail), { status: reply.status });
-  return body;
+  if (reply.ok) return answer;
+  if (reply.status === 401 && state.session !== null) {
+    state.signIn.hasExpired = Boolean(state.session);
+    state.session = null;
+    redraw();
+  }
+  throw Object.assign(new Error(answer.detail), { status: reply.status, field: answer.field });
 }
 
 export const onRun = (method, { app, id }, rest = "", query = {}) =>
   call(method, `campaigns/${encodeURIComponent(id)}${rest}`, { app, ...query });
+
+// Whether the call failed because the daemon or Redis is away, and not because it was refused.
+export const isOutage = (error) => !(error.status < 500);

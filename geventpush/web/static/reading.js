@@ -1,0 +1,70 @@
+// Keeps the state fresh: it runs the screen's `read`, and asks every second whether the daemon is there.
+// Both rest while the page is out of view, or nobody is signed in.
+
+import { call, isOutage } from "./api.js";
+import { redraw } from "./dom.js";
+import { state } from "./state.js";
+
+const EVERY_MS = 1000;
+const PULSE_PATIENCE_MS = 3000;
+
+let readings = 0;
+let timer;
+
+// Reads the screen now. Only the latest reading counts, so an older answer never replaces a newer.
+export async function refresh() {
+  const { screen, page } = state;
+  const number = ++readings;
+  clearTimeout(timer);
+  if (!state.session) return;
+  try {
+    const found = await screen.read?.(page);
+    if (number !== readings) return;
+    Object.assign(page, found, { readAt: Date.now(), failure: null });
+  } catch (error) {
+    if (number !== readings || error.status === 401) return;
+    if (error instanceof TypeError) reportError(error);
+    page.failure = error;
+  }
+  redraw();
+  const waitMs = screen.everyMs ?? (page.failure && isOutage(page.failure) ? 2 * EVERY_MS : null);
+  if (waitMs && !document.hidden) timer = setTimeout(refresh, waitMs);
+}
+
+async function takePulse() {
+  const hadTrouble = state.trouble;
+  try {
+    if (state.session === undefined) {
+      state.session = await call("GET", "session", {}, undefined, PULSE_PATIENCE_MS).catch((error) => {
+        if (error.status !== 404) throw error;
+        return { role: "admin" };
+      });
+      refresh();
+    }
+    state.daemons = (await call("GET", "daemons", {}, undefined, PULSE_PATIENCE_MS)).items;
+  } catch (error) {
+    if (!isOutage(error)) return;
+    state.trouble = error.message;
+    return;
+  }
+  Object.assign(state, { heardAt: Date.now(), trouble: null });
+  if (!hadTrouble) return;
+  // What failed during the outage says nothing of the present.
+  if (state.page.refusal && isOutage(state.page.refusal)) state.page.refusal = null;
+  if (state.screen.everyMs) refresh();
+}
+
+export async function keepReading() {
+  document.addEventListener("visibilitychange", () => state.screen.everyMs && refresh());
+  for (;;) {
+    if (state.session !== null && (!document.hidden || !state.heardAt)) await takePulse();
+    redraw();
+    await new Promise((resolve) => setTimeout(resolve, EVERY_MS));
+  }
+}
+
+// Why the figures on the screen are old, or null if they are live.
+export function staleness() {
+  const { readAt, failure } = state.page;
+  return state.trouble ?? (readAt && failure && isOutage(failure) ? failure.message : null);
+}

@@ -1,0 +1,65 @@
+// Turns the address into a screen and its page. An address is `#/PATH?QUERY`.
+
+import { redraw } from "./dom.js";
+import { refresh } from "./reading.js";
+import { state } from "./state.js";
+
+export function linkTo(path, query = {}) {
+  const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
+  return `#${path}${given.size ? `?${given}` : ""}`;
+}
+
+export const runLink = ({ app, id }, tab) => linkTo(`/campaigns/${encodeURIComponent(id)}${tab ? `/${tab}` : ""}`, { app });
+
+export function go(link) {
+  location.hash = link;
+}
+
+// Changes the address without leaving the screen or adding a step to Back.
+export function renameAddress(link) {
+  history.replaceState(null, "", location.origin + location.pathname + link);
+}
+
+// Changes the page's query, as a filter does, and reads the screen again.
+export function setQuery(page, changes) {
+  Object.assign(page.query, changes);
+  renameAddress(linkTo(page.path, page.query));
+  return refresh();
+}
+
+// Returns the parts of `path` that stand where `pattern` has `:name`, or null if the two differ.
+function match(pattern, path) {
+  const found = new RegExp(`^${pattern.replace(/:(\w+)/g, "(?<$1>[^/]+)")}/?$`).exec(path);
+  try {
+    return found && Object.fromEntries(Object.entries(found.groups ?? {}).map(([name, part]) => [name, decodeURIComponent(part)]));
+  } catch {
+    return null;
+  }
+}
+
+export function visit(screens, notFound) {
+  if (!location.hash.startsWith("#/")) {
+    // Version 0.2 wrote a campaign's address as `#app=APP&id=ID`.
+    const old = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+    renameAddress(old.id ? runLink(old) : linkTo("/campaigns"));
+  }
+  const [, path, query] = /^#([^?]*)\??(.*)$/.exec(location.hash === "#/" ? "#/campaigns" : location.hash);
+  const [pattern, screen] = screens.find(([each]) => match(each, path)) ?? [".*", notFound];
+  state.screen?.leave?.(state.page);
+  state.question?.answer(false);
+  const page = {
+    path,
+    params: match(pattern, path),
+    query: Object.fromEntries(new URLSearchParams(query)),
+    // When the screen's `read` last succeeded, and the error of the latest one if it failed.
+    readAt: null,
+    failure: null,
+    // The name of the action under way, and the error of the latest one. See actions.js.
+    busy: null,
+    refusal: null,
+    key: location.hash,
+  };
+  Object.assign(state, { screen, page: Object.assign(page, screen.start?.(page)), isMenuOpen: false });
+  redraw();
+  refresh();
+}
