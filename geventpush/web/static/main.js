@@ -4,11 +4,12 @@ import { mount } from "./dom.js";
 import { keepReading } from "./reading.js";
 import { visit } from "./router.js";
 import { NOT_FOUND, SCREENS } from "./screens.js";
+import { signInByAddress } from "./session.js";
 import { shell } from "./shell.js";
 
 visit(SCREENS, NOT_FOUND);
 mount(document.getElementById("console"), shell);
-keepReading();
+signInByAddress().finally(keepReading);
 
 addEventListener("hashchange", () => {
   visit(SCREENS, NOT_FOUND);

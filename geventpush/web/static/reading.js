@@ -35,16 +35,12 @@ async function takePulse() {
   const hadTrouble = state.trouble;
   try {
     if (state.session === undefined) {
-      state.session = await call("GET", "session", {}, undefined, PULSE_PATIENCE_MS).catch((error) => {
-        if (error.status !== 404) throw error;
-        return { role: "admin" };
-      });
+      state.session = await call("GET", "session", {}, undefined, PULSE_PATIENCE_MS);
       refresh();
     }
     state.daemons = (await call("GET", "daemons", {}, undefined, PULSE_PATIENCE_MS)).items;
   } catch (error) {
-    if (!isOutage(error)) return;
-    state.trouble = error.message;
+    state.trouble = error.status === 401 ? null : error.message;
     return;
   }
   Object.assign(state, { heardAt: Date.now(), trouble: null });

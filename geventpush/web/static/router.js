@@ -17,7 +17,7 @@ export function go(link) {
 
 // Changes the address without leaving the screen or adding a step to Back.
 export function renameAddress(link) {
-  history.replaceState(null, "", location.origin + location.pathname + link);
+  history.replaceState(null, "", new URL(link, document.URL));
 }
 
 // Changes the page's query, as a filter does, and reads the screen again.

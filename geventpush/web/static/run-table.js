@@ -24,7 +24,7 @@ function when(run) {
   return run.started_at ? `Started ${moment(run.started_at)}` : run.due_at && `Due ${moment(run.due_at)}`;
 }
 
-export const hasApps = () => state.session.apps?.length > 1;
+export const hasApps = () => state.session.apps.length > 1;
 
 export const runTable = (label, runs, samples) =>
   table(label, [

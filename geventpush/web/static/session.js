@@ -7,7 +7,7 @@ import { refresh } from "./reading.js";
 import { state } from "./state.js";
 
 // Whether the caller may use a route, named as in web/roles.py. This only hides buttons: the daemon decides.
-export const may = (route) => state.session.may?.includes(route) ?? true;
+export const may = (route) => state.session.may.includes(route);
 
 export async function signIn(key) {
   try {
@@ -18,6 +18,14 @@ export async function signIn(key) {
     state.signIn.error = error.status === 401 ? "That key is not known. Check it, or ask whoever runs geventpush for yours." : error.message;
   }
   redraw();
+}
+
+// An address may hold a key as its password, as in `http://anyone:KEY@host/`. Only the document's own URL shows it.
+export async function signInByAddress() {
+  const { password } = new URL(document.URL);
+  if (password) await signIn(decodeURIComponent(password));
+  // A daemon without keys refuses any key and still lets everyone in, so it is asked again.
+  if (!state.session) state.session = undefined;
 }
 
 export async function signOut() {
