@@ -5,7 +5,17 @@ import sys
 import click
 
 from geventpush import __version__
-from geventpush.cli import backoffice, campaigns, demo, history, results, sandbox, setup, users
+from geventpush.cli import (
+    backoffice,
+    campaigns,
+    demo,
+    history,
+    pausing,
+    results,
+    sandbox,
+    setup,
+    users,
+)
 from geventpush.cli.common import config_option, config_path, notice
 from geventpush.errors import GeventpushError
 
@@ -48,6 +58,7 @@ for command in (
     users.users,
     *setup.COMMANDS,
     *campaigns.COMMANDS,
+    *pausing.COMMANDS,
     history.history,
     *results.COMMANDS,
 ):

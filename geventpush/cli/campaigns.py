@@ -16,9 +16,10 @@ from geventpush.cli.common import (
     say,
     wait_option,
 )
-from geventpush.cli.display import show_daemons, show_run, show_runs, waiting_lines
+from geventpush.cli.display import one_line, show_daemons, show_run, show_runs, waiting_lines
 from geventpush.cli.dry_run import show_answers, show_dry_run
-from geventpush.cli.wait import exit_code, no_daemon_notice, wait_for
+from geventpush.cli.pausing import paused_all_lines
+from geventpush.cli.wait import exit_code, wait_for, warn_if_no_daemon
 from geventpush.errors import InputError
 from geventpush.model.campaign import parse_campaign, parse_edit, read_campaign_file
 from geventpush.model.status import RunStatus
@@ -92,8 +93,10 @@ def status(wanted: str | None, app: str | None, *, wait: bool, daemons: bool, as
             if not daemons:
                 say()
             show_daemons(alive)
+        for line in paused_all_lines(workspace, app):
+            (notice if as_json else say)(line)
         for shard in workspace.shards(app):
-            _warn_if_no_daemon(workspace, shard.app)
+            warn_if_no_daemon(workspace, shard.app)
         return code
 
 
@@ -112,24 +115,6 @@ def _list_runs(workspace: Workspace, app: str | None, *, wait: bool, as_json: bo
     else:
         notice("No campaigns yet. Submit one with `geventpush send FILE`.")
     return max(map(exit_code, waited), default=0)
-
-
-@_campaign_command
-def pause(wanted: str, app: str | None) -> None:
-    """Stop sending within a second, and keep the rest for `resume`."""
-    with open_workspace() as workspace:
-        for run in control.pause(workspace, wanted, app):
-            say(_one_line(run))
-
-
-@_campaign_command
-@click.option("--force", is_flag=True, help="Override a hold: what the provider refuses will fail.")
-def resume(wanted: str, app: str | None, *, force: bool) -> None:
-    """Go on after a pause or a hold."""
-    with open_workspace() as workspace:
-        for run in control.resume(workspace, wanted, app, force=force):
-            say(_one_line(run))
-            _warn_if_no_daemon(workspace, run.app)
 
 
 @_campaign_command
@@ -156,7 +141,7 @@ def edit(wanted: str, file: Path, app: str | None) -> None:
     if not has_changed:
         notice("It already has this message and rate.")
     for run in found:
-        say(f"{_one_line(run)} It is at revision {run.revision}.")
+        say(f"{one_line(run)} It is at revision {run.revision}.")
 
 
 @_campaign_command
@@ -167,11 +152,6 @@ def retry(wanted: str, app: str | None, *, wait: bool, as_json: bool) -> int:
     with open_workspace() as workspace:
         run = start_retry(workspace, wanted, app)
         return _follow(workspace, run, wait=wait, as_json=as_json, is_new=True)
-
-
-def _one_line(run: RunStatus) -> str:
-    pending = f", with {run.pending:,} pending" if run.started_ms else ""
-    return " ".join([f"{run.id}: {run.state}{pending}.", *waiting_lines(run)])
 
 
 def _follow(
@@ -189,17 +169,13 @@ def _follow(
         print_json(run.public())
     elif is_new and not wait:
         lines = [f"{run.id} ({run.app}) is queued.", *waiting_lines(run)]
+        lines += [f"{run.reason} It waits for `resume --all`."] if run.paused_by == "all" else []
         say(" ".join([*lines, f"Follow it with: geventpush status {run.id} --wait"]))
     else:
         show_run(run)
     if not wait:
-        _warn_if_no_daemon(workspace, run.app)
+        warn_if_no_daemon(workspace, run.app)
     return exit_code(run) if wait else 0
 
 
-def _warn_if_no_daemon(workspace: Workspace, app: str) -> None:
-    if not workspace.has_daemon(app):
-        notice(no_daemon_notice(app), "yellow")
-
-
-COMMANDS = (send, status, pause, resume, cancel, edit, retry)
+COMMANDS = (send, status, cancel, edit, retry)

@@ -27,6 +27,11 @@ def show_run(status: RunStatus) -> None:
         say(line)
 
 
+def one_line(run: RunStatus) -> str:
+    pending = f", with {run.pending:,} pending" if run.started_ms else ""
+    return " ".join([f"{run.id}: {run.state}{pending}.", *waiting_lines(run)])
+
+
 def format_duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"
@@ -103,7 +108,8 @@ def _advice(status: RunStatus) -> list[str]:
             "If the settings are right, add --force, and the devices that are refused will fail."
         )
     elif status.state is State.PAUSED:
-        lines.append(f"To go on: geventpush resume {status.id}")
+        which = "--all" if status.paused_by == "all" else status.id
+        lines.append(f"To go on: geventpush resume {which}")
     elif status.is_over and not status.counts[Outcome.ACCEPTED]:
         lines += [
             f"{reason}: {advice}"

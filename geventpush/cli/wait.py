@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import gevent
 
-from geventpush.cli.common import printable
+from geventpush.cli.common import notice, printable
 from geventpush.cli.display import trouble_lines, waiting_lines
 from geventpush.errors import UnreachableError
 from geventpush.model.outcome import Outcome
@@ -25,6 +25,11 @@ def no_daemon_notice(app: str) -> str:
     return (
         f"No daemon is alive for `{app}`, so nothing moves until one starts: geventpush --pool 16"
     )
+
+
+def warn_if_no_daemon(workspace: Workspace, app: str) -> None:
+    if not workspace.has_daemon(app):
+        notice(no_daemon_notice(app), "yellow")
 
 
 def exit_code(status: RunStatus) -> int:

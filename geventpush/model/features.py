@@ -13,7 +13,9 @@ PEOPLE = "people"
 TRACKING = "tracking"
 EXPERIMENTS = "experiments"
 """Variants, a control group, a winner, and a canary that is a percentage."""
-FEATURES = ("sections", PEOPLE, EXPERIMENTS, TRACKING)
+PAUSE_ALL = "pause_all"
+"""Every campaign of an app is paused, also those that are submitted or resumed meanwhile."""
+FEATURES = ("sections", PEOPLE, EXPERIMENTS, TRACKING, PAUSE_ALL)
 """What this release honours. `sections` is a plug-in's own section of a message."""
 
 

@@ -13,6 +13,9 @@ from geventpush.model.schedule import Timing
 
 RETRY_MARK = "@retry"
 """Stands in the name of a run that `retry` started, as in `sale@retry1`."""
+FIRST_MARK, SCHEDULE_MARK = "@first", "@schedule"
+"""A campaign's id means all its runs. With one of these after it, it means only the run of that
+very name: the first, or the cron campaign itself."""
 
 
 class Query(Struct, frozen=True, omit_defaults=True):

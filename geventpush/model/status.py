@@ -6,6 +6,7 @@ from typing import TypedDict, cast
 from msgspec import Struct
 
 from geventpush.model.outcome import Outcome
+from geventpush.model.run import FIRST_MARK, RETRY_MARK, SCHEDULE_MARK, campaign_of
 from geventpush.model.timestamps import iso
 from geventpush.model.urgent import URGENT_RUN
 
@@ -20,12 +21,35 @@ class State(StrEnum):
     CANCELLED = "cancelled"
 
 
+class Kind(StrEnum):
+    """A `schedule` is a cron campaign itself, which starts an `occurrence` each time."""
+
+    CAMPAIGN = "campaign"
+    SCHEDULE = "schedule"
+    OCCURRENCE = "occurrence"
+    RETRY = "retry"
+    URGENT = "urgent"
+
+
+def kind_of(run: str, *, is_cron: bool) -> Kind:
+    if "@" not in run:
+        return Kind.SCHEDULE if is_cron else Kind.CAMPAIGN
+    if run == URGENT_RUN:
+        return Kind.URGENT
+    return Kind.RETRY if RETRY_MARK in run else Kind.OCCURRENCE
+
+
 class Status(TypedDict):
     """A run, as `--json` prints it and the client returns it. See docs/commands.md."""
 
     id: str
     app: str
+    address: str
+    campaign: str
+    kind: str
+    title: str | None
     state: str
+    paused_by: str | None
     reason: str | None
     holds: dict[str, str]
     total: int
@@ -134,6 +158,9 @@ class RunStatus(Struct, frozen=True):
     """Those of its users who have at least one accepted device."""
     waiting_pushes: int = 0
     """For the urgent run: how many pushes wait for their time or a look-up. None is in `total`."""
+    title: str | None = None
+    """The start of its message. Version 0.2 did not store it."""
+    paused_by: str | None = None
     winner: ChosenWinner | None = None
     winner_due_ms: int | None = None
     """When the winner is to be chosen. It is known once the test is sent, and until the choice."""
@@ -148,6 +175,17 @@ class RunStatus(Struct, frozen=True):
     @property
     def is_urgent(self) -> bool:
         return self.id == URGENT_RUN
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.id, is_cron=self.is_cron)
+
+    @property
+    def address(self) -> str:
+        """The id that means this run and no other."""
+        return self.id + {Kind.CAMPAIGN: FIRST_MARK, Kind.SCHEDULE: SCHEDULE_MARK}.get(
+            self.kind, ""
+        )
 
     @property
     def late_s(self) -> float:
@@ -189,7 +227,12 @@ class RunStatus(Struct, frozen=True):
         fields = {
             "id": self.id,
             "app": self.app,
+            "address": self.address,
+            "campaign": campaign_of(self.id),
+            "kind": self.kind.value,
+            "title": self.title,
             "state": self.state.value,
+            "paused_by": self.paused_by,
             "reason": self.reason,
             "holds": self.holds,
             **self.tally(),

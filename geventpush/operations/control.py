@@ -42,6 +42,8 @@ def _change(
     if action == "cancel" and cancelled and not any(status.is_live for status in found):
         return cancelled[-1:]
     live = _live(found, action)
+    if action == "resume" and all(run.paused_by == "all" and not run.holds for run in live):
+        raise ConflictError(f"{live[0].reason} They go on together, with `resume --all`.")
     shard = workspace.shard(live[0].app)
     entry = workspace.entry(action, "With force." if details.get("force") else None)
     for status in live:

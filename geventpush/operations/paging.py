@@ -1,4 +1,4 @@
-"""Lists runs, results and dead tokens a page at a time, for the HTTP API.
+"""Lists results and dead tokens a page at a time, for the HTTP API.
 
 Each function takes the cursor at which the last page ended. It returns a page and the next cursor,
 which is None after the last page. A cursor stays valid while rows come and go.
@@ -11,44 +11,19 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from geventpush.model.status import RunStatus
 from geventpush.operations.results import DeviceResult, Filter, results_in
 from geventpush.operations.tokens import RetiredToken, as_row
 from geventpush.operations.workspace import Workspace
-from geventpush.store import dead_tokens, ledger, progress, runs
+from geventpush.store import dead_tokens, ledger, runs
 
 SEARCH_S = 1.0
 """A search that finds little returns a short page after this long."""
 
 _Count = Annotated[int, Meta(ge=0, le=10**13)]
-RunCursor = tuple[bool, _Count, str, str]
-"""The last run listed: whether it is open, its time, its app and its id."""
 ResultCursor = tuple[str, str, _Count, _Count]
 """An app, a run, an entry of its ledger, and how many of that entry's matches are listed."""
 TokenCursor = tuple[str, _Count, bytes]
 """The last token listed: its app, when it was retired, and its digest."""
-
-
-def page_of_runs(
-    workspace: Workspace, app: str | None, cursor: RunCursor | None, limit: int
-) -> tuple[list[RunStatus], RunCursor | None]:
-    """List the runs that have not ended, newest first, and then the rest, latest end first."""
-    shards = {shard.app: shard for shard in workspace.shards(app)}
-    cursors = [
-        (is_open, at_ms, name, run)
-        for name, shard in shards.items()
-        for is_open, times in zip((True, False), runs.by_time(shard), strict=True)
-        for run, at_ms in times.items()
-    ]
-    ahead = sorted((each for each in cursors if cursor is None or each < cursor), reverse=True)
-    page = ahead[:limit]
-    found = {
-        (name, status.id): status
-        for name, shard in shards.items()
-        for status in progress.statuses(shard, [run for *_, owner, run in page if owner == name])
-    }
-    statuses = [found[each[2:]] for each in page if each[2:] in found]
-    return statuses, page[-1] if len(ahead) > limit else None
 
 
 def page_of_results(

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from geventpush.documents import suggest
 from geventpush.errors import InputError, NotFoundError
 from geventpush.model.history import Entry
-from geventpush.model.run import campaign_of
+from geventpush.model.run import FIRST_MARK, SCHEDULE_MARK, campaign_of
 from geventpush.model.status import DaemonFacts, RunStatus
 from geventpush.model.urgent import URGENT_RUN
 from geventpush.settings import Settings
@@ -35,6 +35,12 @@ def in_several_apps(wanted: str, apps: list[str]) -> InputError:
         f"Several apps have a campaign `{wanted}`: {', '.join(apps)}. Choose with --app or `app`.",
         "app",
     )
+
+
+def _runs_of(shard: Shard, wanted: str) -> list[RunStatus]:
+    if not wanted.endswith((FIRST_MARK, SCHEDULE_MARK)) or ":" in wanted:
+        return progress.statuses(shard, runs.ids_of(shard, wanted))
+    return [run for run in progress.statuses(shard, [campaign_of(wanted)]) if run.address == wanted]
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,13 +70,13 @@ class Workspace:
         return sorted(found, key=lambda status: status.created_ms)
 
     def find(self, wanted: str, app: str | None) -> list[RunStatus]:
-        """Return the run with that id, or all runs of that campaign, oldest first.
+        """Return the run with that id or address, or all runs of that campaign, oldest first.
 
         The list is never empty: if there is none, NotFoundError says why.
         """
         shards = self.shards(app)
         searched = shards if wanted.isprintable() else []
-        found = (progress.statuses(shard, runs.ids_of(shard, wanted)) for shard in searched)
+        found = (_runs_of(shard, wanted) for shard in searched)
         matches = [statuses for statuses in found if statuses]
         if len(matches) > 1:
             raise in_several_apps(wanted, [statuses[0].app for statuses in matches])

@@ -102,6 +102,8 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
         users=number("users") if "users" in fields else None,
         accepted_users=number("accepted_users") if "users" in fields else None,
         waiting_pushes=waiting_pushes,
+        title=fields.get("title") or None,
+        paused_by=fields.get("paused_by"),
         winner=winner,
         winner_due_ms=winner_due_ms or None,
         awaiting_winner=awaiting_winner,

@@ -1,5 +1,6 @@
 """Creating, finding and controlling runs."""
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import count, takewhile
 from typing import Any, Literal
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from geventpush.errors import ConflictError, InputError, UnreachableError
 from geventpush.model.campaign import OnDoubt
 from geventpush.model.history import Entry
+from geventpush.model.message import Message
 from geventpush.model.run import RETRY_MARK, Plan, campaign_of
 from geventpush.model.schedule import Timing
 from geventpush.model.urgent import URGENT_RUN
@@ -20,6 +22,8 @@ from geventpush.store.uploads import Upload
 from geventpush.units import Share
 
 MAX_OPEN_RUNS = 10_000
+_MAX_TITLE = 100
+_MAX_SEARCH_TEXT = 2000
 _NEVER_MS = 9 * 10**12
 
 Submitted = Literal["created", "same", "different", "past"]
@@ -83,6 +87,7 @@ def new_fields(plan: Plan, pages: int) -> dict[str, object]:
         "rate": plan.rate or 0,
         "revision": plan.revision,
         "expires_after": plan.expires_after_ms,
+        **_text_fields(plan),
     }
     if plan.on_doubt is OnDoubt.SKIP:
         fields["skips_doubt"] = 1
@@ -103,6 +108,24 @@ def new_fields(plan: Plan, pages: int) -> dict[str, object]:
             "expires_at": timing.last_ms + plan.expires_after_ms,
         }
     return fields
+
+
+def _text_fields(plan: Plan) -> dict[str, str]:
+    """Return what a list shows of the message, and what a search looks through."""
+    texts = [
+        " ".join(text[:_MAX_SEARCH_TEXT].split())
+        for message in plan.messages
+        for text in _titles_and_bodies(message)
+        if text
+    ]
+    search_text = " ".join(dict.fromkeys(texts))[:_MAX_SEARCH_TEXT].casefold()
+    return {"title": next(iter(texts), "")[:_MAX_TITLE], "search_text": search_text}
+
+
+def _titles_and_bodies(message: Message) -> Iterator[str | None]:
+    yield from (message.title, message.body)
+    for translation in message.languages.values():
+        yield from (translation.title, translation.body)
 
 
 def cron_fields(occurrence: Timing) -> dict[str, object]:
@@ -194,5 +217,5 @@ def edit(shard: Shard, run: str, old: Plan, new: Plan, entry: Entry | None = Non
         "rate": new.rate,
         "fingerprint": new.fingerprint,
     }
-    details["history"] = entry and entry.with_plan(new)
+    details |= {"history": entry and entry.with_plan(new), **_text_fields(new)}
     return control(shard, run, "edit", gate.admit(shard, new), old_revision=old.revision, **details)

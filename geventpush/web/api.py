@@ -22,7 +22,7 @@ from geventpush.model.sections import to_written
 from geventpush.model.status import DaemonFacts, RunStatus, Status
 from geventpush.model.timestamps import epoch_ms
 from geventpush.model.urgent import MAX_ENTRY_BYTES
-from geventpush.operations import control, paging, planning, tokens
+from geventpush.operations import control, paging, planning, run_list, tokens
 from geventpush.operations.history import history_of
 from geventpush.operations.results import DeviceResult, Filter
 from geventpush.operations.retry import retry
@@ -91,16 +91,27 @@ def _check_audience(raw: Table) -> Table:
 
 
 @route("GET", "/campaigns")
-def list_campaigns(call: Call[schemas.PageQuery]) -> Listing[Status]:
-    """List the runs: first those that have not ended, newest first, and then the rest."""
-    query, after = call.query, read_cursor(call.query.cursor, paging.RunCursor)
-    found, after = paging.page_of_runs(call.context.workspace(), query.app, after, query.limit)
-    return Listing([run.public() for run in found], write_cursor(after))
+def list_campaigns(call: Call[schemas.RunQuery]) -> schemas.RunListing:
+    """Search the runs. The sending come first, then the paused, the scheduled and the ended."""
+    query, after = call.query, read_cursor(call.query.cursor, run_list.Place)
+    where = run_list.RunFilter(
+        text=query.q.strip(),
+        campaign=query.campaign,
+        state=query.state,
+        kind=query.kind,
+        since_ms=epoch_ms(query.since) if query.since else None,
+        until_ms=epoch_ms(query.until) if query.until else None,
+        is_held=query.held,
+        is_upcoming=query.upcoming,
+    )
+    page = run_list.page_of_runs(call.context.workspace(), query.app, where, after, query.limit)
+    items = [run.public() for run in page.statuses]
+    return schemas.RunListing(items, write_cursor(page.next), page.total)
 
 
 @route("GET", "/campaigns/{id}")
 def read_campaign(call: Call[AppQuery]) -> Status:
-    """Read a run, or a campaign's latest run."""
+    """Read a run by its `address`, or a campaign's latest run."""
     context = call.context
     return with_user_counts(context.workspace(), _latest(call), context.searching).public()
 

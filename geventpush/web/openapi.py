@@ -25,7 +25,7 @@ _QUANTITIES: dict[type, Table] = {
     Rate: {"type": "string", "examples": ["500/s", "600000/min", "unlimited"]},
     Share: {"type": "string", "examples": ["10%", "0.5%"]},
 }
-_RUN_ID = {"description": "A run or a campaign.", "example": "sale"}
+_RUN_ID = {"description": "A campaign, or the `address` of one run.", "example": "sale"}
 _KEY = {"description": "The `key` of a push.", "example": "cart-42"}
 _USER_ID = {"description": "A `user_id`, or the token of a row that has none.", "example": "42"}
 _REFUSALS = {
@@ -142,7 +142,7 @@ def _can_end_in(route: Route, status: int) -> bool:
     return {
         404: "{" in route.path or "campaign" in route.query.__struct_fields__,
         409: route.method != "GET"
-        and any(part in route.path for part in ("/campaigns", "/pushes", "/users")),
+        and any(part in route.path for part in ("/campaigns", "/pushes", "/users", "/pause-all")),
         413: route.body is not None,
         429: route.path.endswith(("/pushes", "/session")) and route.method == "POST",
     }.get(status, True)

@@ -37,6 +37,10 @@ ACCESS = {
     "POST /v1/campaigns/{id}/resume": APPROVERS,
     "POST /v1/campaigns/{id}/cancel": APPROVERS,
     "POST /v1/campaigns/{id}/retry": APPROVERS,
+    "GET /v1/pause-all": READERS,
+    "POST /v1/pause-all": AUTHORS,
+    "POST /v1/resume-all": APPROVERS,
+    "POST /v1/resume-held": APPROVERS,
     # Results and dead tokens
     "GET /v1/results": READERS,
     "GET /v1/dead-tokens": READERS,

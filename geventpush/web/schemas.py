@@ -9,7 +9,7 @@ from typing import Annotated, Generic, TypeVar
 from msgspec import Meta, Struct
 
 from geventpush.model.outcome import Outcome
-from geventpush.model.status import Status
+from geventpush.model.status import Kind, State, Status
 
 T = TypeVar("T")
 
@@ -24,6 +24,10 @@ class AppQuery(Struct, frozen=True):
     app: Annotated[str, Meta(description="Needed where several apps could be meant.")] | None = None
 
 
+class AppsQuery(Struct, frozen=True):
+    app: Annotated[str, Meta(description="Only this app. By default, all.")] | None = None
+
+
 class ResumeQuery(AppQuery, frozen=True):
     force: Annotated[bool, Meta(description="Override a hold: what is refused will fail.")] = False
 
@@ -31,6 +35,17 @@ class ResumeQuery(AppQuery, frozen=True):
 class PageQuery(AppQuery, frozen=True):
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
     cursor: Annotated[str, Meta(description="The `next` of the page before.")] | None = None
+
+
+class RunQuery(PageQuery, frozen=True):
+    q: Annotated[str, Meta(max_length=200, description="Words of the id or the message.")] = ""
+    campaign: Annotated[_Text, Meta(description="Only this campaign's runs.")] | None = None
+    state: State | None = None
+    kind: Kind | None = None
+    since: Annotated[datetime, Meta(tz=True, description="Due then or later.")] | None = None
+    until: Annotated[datetime, Meta(tz=True, description="Due before then.")] | None = None
+    held: Annotated[bool, Meta(description="Only the runs that have a hold.")] = False
+    upcoming: Annotated[bool, Meta(description="Only those yet to start, soonest first.")] = False
 
 
 class ResultQuery(PageQuery, frozen=True):
@@ -54,6 +69,14 @@ class Listing(Struct, Generic[T]):
 
     items: list[T]
     next: str | None = None
+
+
+class RunListing(Struct):
+    """One page of the runs. `total` is how many match, on all pages."""
+
+    items: list[Status]
+    next: str | None
+    total: int
 
 
 class Submitted(Status):

@@ -10,7 +10,18 @@ import gevent
 import msgspec
 
 from geventpush import open_files
-from geventpush.web import access, api, metrics, openapi, problems, pushes, roles, sessions, users
+from geventpush.web import (
+    access,
+    api,
+    control_all,
+    metrics,
+    openapi,
+    problems,
+    pushes,
+    roles,
+    sessions,
+    users,
+)
 from geventpush.web.context import WebContext
 from geventpush.web.gorush import gateway
 from geventpush.web.gorush.feedback import FeedbackHook
@@ -18,7 +29,7 @@ from geventpush.web.problems import RefusalError
 from geventpush.web.routing import Responder, add_routes, context_of
 from geventpush.web.server import HttpServer
 
-ROUTES = [*api.ROUTES, *pushes.ROUTES, *users.ROUTES, *sessions.ROUTES]
+ROUTES = [*api.ROUTES, *pushes.ROUTES, *users.ROUTES, *sessions.ROUTES, *control_all.ROUTES]
 _FINISH_S = 3
 _MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 _CONTENT_SECURITY_POLICY = (

@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypeVar
 from urllib.parse import unquote_to_bytes
 
 import falcon
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, structs
 
 from geventpush.documents import convert
 from geventpush.errors import InputError
@@ -15,6 +15,7 @@ from geventpush.operations.user_facts import UserReport
 from geventpush.operations.user_report import report_on_user
 from geventpush.web import api
 from geventpush.web.routing import BODY, Body, Call, Route
+from geventpush.web.schemas import AppsQuery
 
 ROUTES: list[Route] = []
 route = partial(api.route, routes=ROUTES)
@@ -22,11 +23,7 @@ route = partial(api.route, routes=ROUTES)
 _MAX_BODY_BYTES = 4096
 
 
-class UserQuery(Struct, frozen=True):
-    app: Annotated[str, Meta(description="Only this app. By default, all.")] | None = None
-
-
-class OptIn(UserQuery, frozen=True):
+class OptIn(AppsQuery, frozen=True):
     category: Annotated[str, Meta(description="By default, the general opt-out.")] | None = None
 
 
@@ -53,14 +50,14 @@ def opt_in(call: Call[OptIn]) -> consent.OptedIn:
 
 
 @route("GET", "/users/{id}")
-def read_user(call: Call[UserQuery]) -> UserReport:
+def read_user(call: Call[AppsQuery]) -> UserReport:
     """Say why a user got nothing: their devices, opt-outs, caps, what waits, and results."""
     with call.context.searching():
         return report_on_user(call.context.workspace(), call.query.app, _user(call))
 
 
 @route("DELETE", "/users/{id}")
-def erase_user(call: Call[UserQuery]) -> Erased:
+def erase_user(call: Call[AppsQuery]) -> Erased:
     """Opt a user out, and remove their ids, tokens and columns from Redis for good."""
     with call.context.searching():
         return erase(call.context.workspace(), call.query.app, _user(call))

@@ -27,6 +27,7 @@ local function note_moves()
 end
 
 local function resume()
+  if pause_if_all_are() then return end
   if run.canary_sent then run_del('canary_share', 'canary_sent') end
   transition(run.started_at and 'resume' or 'resume_unstarted')
   note_moves()
@@ -64,6 +65,15 @@ function actions.release()
   return true
 end
 
+-- These two follow the app's flag, so that a `pause --all` and a `resume --all` at once leave the runs alike.
+function actions.pause_all() return run.state ~= 'paused' and pause_if_all_are() end
+
+function actions.resume_all()
+  if run.paused_by ~= 'all' or redis.call('EXISTS', key.paused_all) == 1 then return false end
+  resume()
+  return true
+end
+
 function actions.cancel()
   if not transition('cancel') then return false end
   for provider in providers_of(run) do run_del(lane('hold', provider)) end
@@ -81,12 +91,12 @@ function actions.supersede()
   return true
 end
 
--- Given old_revision, revision, rate, fingerprint and needs, and the plan as a blob.
+-- Given old_revision, revision, rate, fingerprint, needs, title and search_text, and the plan as a blob.
 -- The lanes prove themselves again, since the new message may be refused.
 function actions.edit()
   if number(run.revision) ~= args.old_revision then return false end
   store_plan()
-  run_set('revision', args.revision, 'rate', args.rate or 0)
+  run_set('revision', args.revision, 'rate', args.rate or 0, 'title', args.title, 'search_text', args.search_text)
   run_del('next_at')
   run_add('round', 1)
   for provider in providers_of(run) do

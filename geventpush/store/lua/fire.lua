@@ -1,5 +1,5 @@
 #!lua
--- Uses: state history runs
+-- Uses: state books review history runs
 -- Creates args.run as one occurrence of a cron campaign, and moves the campaign on to its next occurrence.
 -- Given:   run, token, fields and needs, for lib_runs;
 --          campaign, its name; step, where the caller found its feed; following, its fields for the next occurrence.

@@ -6,6 +6,12 @@ local function pause(cause, reason)
   return true
 end
 
+-- Pauses the run if `pause --all` is in force. A script calls this where the run could otherwise go on.
+local function pause_if_all_are()
+  local who = redis.call('HGET', key.paused_all, 'who')
+  return who and pause('all', 'Every campaign is paused, by ' .. who .. '.')
+end
+
 local function describe_canary(run)
   local words, accepted = 'The canary of ' .. run.canary .. ' is sent', number(run.accepted)
   if accepted >= number(run.canary) then return words .. '.' end

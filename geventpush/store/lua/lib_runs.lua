@@ -1,4 +1,4 @@
--- Creating a run and storing its plan. Comes after lib_state and lib_history.
+-- Creating a run and storing its plan. Comes after lib_review and lib_history.
 
 -- Stores the next blob as the run's plan. A plan with args.needs goes in a field that version 0.2
 -- does not read, so that such a daemon can neither feed the run nor start its occurrences.
@@ -17,6 +17,7 @@ local function create_run()
   store_plan()
   redis.call('ZADD', key.open_runs, now, args.run)
   redis.call('ZADD', key.feeds, args.fields.feed_at or now, args.run)
+  pause_if_all_are()
   record_history(args.history)
   keep_history(due_at + HISTORY_OF_RUN_MS)
 end

@@ -1,5 +1,5 @@
 #!lua
--- Uses: state history runs
+-- Uses: state books review history runs
 -- Creates a run with its uploaded pages, unless its id is taken.
 -- Given:   run, token, fields, needs and history, for lib_runs; format, fingerprint, max_open;
 --          not_after, the latest time to accept it, if there is one. more_keys: the upload.
