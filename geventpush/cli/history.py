@@ -39,7 +39,7 @@ def history(wanted: str, app: str | None, *, as_json: bool) -> None:
         if entry.content is not None:
             before, shown = shown, dict(_flattened(entry.content))
             for key in {**before, **shown}:
-                is_text = key.startswith(("message.", "variants."))
+                is_text = key.startswith(("message.", "variants.", "rate"))
                 if before.get(key) != shown.get(key) and (key in shown or is_text):
                     say(f"    {key} = {shown[key]}" if key in shown else f"    {key} is removed")
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from geventpush.documents import Table
+from geventpush.model.experiment import TREATMENT
 from geventpush.model.run import Plan
 from geventpush.model.sections import to_written
 
@@ -26,8 +27,16 @@ class Entry(Struct, frozen=True, kw_only=True):
     content: Table | None = None
 
     def with_plan(self, plan: Plan) -> Self:
-        rate = f"{plan.rate:.10g}/s" if plan.rate else "unlimited"
-        content = {"message": to_written(plan.message), "rate": rate}
+        """Each variant is kept with its whole message, as its users get it."""
+        content: Table = {"message": to_written(plan.message)}
+        if plan.experiment and list(plan.variants) != [TREATMENT]:
+            content["message"] = plan.experiment.shared
+            content["variants"] = {
+                each.name: {"message": to_written(each.message)}
+                for each in plan.experiment.variants
+            }
+        if plan.rate:
+            content["rate"] = f"{plan.rate:.10g}/s"
         return replace(self, revision=plan.revision, content=content)
 
     def with_draft(self, revision: int, campaign: Table) -> Self:

@@ -114,7 +114,7 @@ def _text_fields(plan: Plan) -> dict[str, str]:
     """Return what a list shows of the message, and what a search looks through."""
     texts = [
         " ".join(text[:_MAX_SEARCH_TEXT].split())
-        for message in plan.messages
+        for message in plan.variants.values()
         for text in _titles_and_bodies(message)
         if text
     ]
