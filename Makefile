@@ -41,7 +41,7 @@ redis:
 .venv/product: setup.py requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "geventpush needs Python 3.11 or later. Name one: make PYTHON=python3.12 demo")'
 	$(PYTHON) -m venv .venv
-	$(PIP) --constraint requirements.txt --editable '.[mysql,postgresql]' supervisor
+	$(PIP) --constraint requirements.txt --editable '.[mysql,postgresql,supervisor]'
 	@touch $@
 
 .venv/tools: .venv/product

@@ -16,7 +16,7 @@ setup(
     packages=find_packages(include=["geventpush", "geventpush.*"]),
     package_data={
         "geventpush": ["py.typed"],
-        "geventpush.cli": ["templates/*.toml"],
+        "geventpush.cli": ["templates/*.toml", "templates/deploy/*"],
         "geventpush.store": ["lua/*.lua"],
         "geventpush.web": ["static/*"],
     },
@@ -60,5 +60,6 @@ setup(
     extras_require={
         "mysql": ["PyMySQL>=1.2"],  # earlier ones drop TLS if the server offers none
         "postgresql": ["psycopg[binary]>=3.2"],
+        "supervisor": ["supervisor>=4.2.5"],
     },
 )

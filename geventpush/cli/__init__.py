@@ -10,6 +10,7 @@ from geventpush.cli import (
     campaigns,
     demo,
     history,
+    init,
     pausing,
     results,
     sandbox,
@@ -52,6 +53,7 @@ def main(context: click.Context, pool: int, process: int | None) -> None:
 
 
 for command in (
+    init.init,
     demo.demo,
     sandbox.sandbox,
     backoffice.backoffice,

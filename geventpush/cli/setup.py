@@ -1,7 +1,6 @@
-"""The commands for setting up: `init`, `vapid` and `check`."""
+"""The commands for setting up: `vapid` and `check`."""
 
 import os
-from importlib.resources import files
 from itertools import chain
 from pathlib import Path
 
@@ -21,39 +20,9 @@ from geventpush.cli.common import (
 from geventpush.errors import InputError
 from geventpush.operations.check import Finding, catching
 from geventpush.operations.check import check as run_checks
-from geventpush.settings.reader import Settings, choose_path
+from geventpush.settings.reader import Settings
 
 _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
-
-
-@click.command()
-@config_option
-def init() -> None:
-    """Write commented settings and a first campaign."""
-    settings = choose_path(config_path())
-    targets = {settings: "geventpush.toml", settings.with_name("campaign.toml"): "campaign.toml"}
-    for path in targets:
-        if os.path.lexists(path):
-            raise InputError(
-                f"{path} exists, so nothing was written. Move it, or use another folder."
-            )
-    try:
-        settings.parent.mkdir(parents=True, exist_ok=True)
-        for path, template in targets.items():
-            path.write_bytes((files(__package__) / "templates" / template).read_bytes())
-            say(f"Wrote {path}")
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {error.filename}: {error.strerror}. Use another folder."
-        ) from None
-    say(
-        "\nNext:\n"
-        f"  1. Put your APNs key or FCM service account in {settings.name},\n"
-        "     and your phone's token in campaign.toml.\n"
-        "  2. geventpush check\n"
-        "  3. geventpush --pool 16\n"
-        "  4. In another terminal: geventpush send campaign.toml --wait"
-    )
 
 
 @click.command()
@@ -95,4 +64,4 @@ def vapid(file: Path) -> None:
     say(keys.public_key(keys.load_key(file)))
 
 
-COMMANDS = (init, vapid, check)
+COMMANDS = (vapid, check)

@@ -18,7 +18,7 @@ from geventpush.web.context import WebContext
 from geventpush.web.problems import RefusalError
 
 COOKIE = "geventpush_session"
-_FROM_ANYWHERE = ("/healthz", "/readyz")
+_FROM_ANYWHERE = ("/healthz", "/livez", "/readyz")
 """These paths are served to any site's page, and under any host name."""
 # These hosts are always served: IP addresses, and names that nobody can register.
 _LOCAL_HOST = re.compile(r"\[[0-9a-f:.]+\]|[0-9.]+|[^.]*|.*\.(localhost|internal|cluster\.local)")

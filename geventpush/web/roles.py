@@ -17,6 +17,7 @@ ACCESS = {
     "GET /": PUBLIC,
     f"GET {CONSOLE_FILES}": PUBLIC,
     "GET /healthz": PUBLIC,
+    "GET /livez": PUBLIC,
     "GET /readyz": PUBLIC,
     "GET /metrics": READERS,
     "GET /v1/openapi.json": ANY_ROLE,

@@ -112,6 +112,7 @@ class WebService:
             yield route.method, route.template, route.serve
         yield from self._gateway.responders()
         yield "GET", "/healthz", self._check_health
+        yield "GET", "/livez", _answer_ok
         yield "GET", "/readyz", partial(self._check_redis, any)
         yield "GET", "/metrics", self._show_metrics
         document = msgspec.json.encode(openapi.document(ROUTES))
@@ -122,11 +123,14 @@ class WebService:
             yield "GET", path, partial(_serve_static, file.read_bytes(), f"{kind}; charset=utf-8")
 
     def _check_redis(
-        self, enough: Callable[[Iterator[bool]], bool], _: falcon.Request, response: falcon.Response
+        self,
+        enough: Callable[[Iterator[bool]], bool],
+        request: falcon.Request,
+        response: falcon.Response,
     ) -> None:
         if not enough(map(self._context.has_redis, self._context.runtime.apps)):
             raise RefusalError(503, "Redis does not answer.")
-        response.data = b'{"status":"ok"}'
+        _answer_ok(request, response)
 
     def _check_health(self, request: falcon.Request, response: falcon.Response) -> None:
         self._check_redis(all, request, response)
@@ -152,6 +156,10 @@ class WebService:
             response.data = gateway.error_body(problem)
         else:
             response.data, response.content_type = msgspec.json.encode(problem), problems.MEDIA_TYPE
+
+
+def _answer_ok(_: falcon.Request, response: falcon.Response) -> None:
+    response.data = b'{"status":"ok"}'
 
 
 def _serve_static(

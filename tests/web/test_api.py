@@ -235,6 +235,7 @@ def test_without_redis_the_answer_is_503_until_it_is_back(site, sandbox):
         api.daemon.wait_for("dependency.down")
     assert "Redis" in api.get("/healthz", 503)["detail"]
     api.get("/readyz", 503)
+    api.get("/livez")
     assert 'dependency_up{dependency="redis",name=""} 0' in api.ask("GET", "/metrics").text
     site.redis.start()
     eventually(lambda: api.ask("GET", "/healthz").ok)

@@ -1,0 +1,1 @@
+../geventpush/cli/templates/deploy/kubernetes.yaml
