@@ -3,7 +3,7 @@
 import re
 import warnings
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 from dateutil import parser
 
@@ -15,12 +15,11 @@ _HAS_DATE = re.compile(r"\d+\D+\d+")
 _DAY_MS = 86_400_000
 
 
-def read_moment(cell: Cell, now_ms: int) -> int | None:
+def read_moment(cell: Cell, now_ms: int, zone: tzinfo = UTC) -> int | None:
     """Read a cell as epoch milliseconds, or return None if it is no date.
 
-    A time without an offset is taken as UTC. 01/02/2026 is read as the later of its two meanings
-    that has already come: the value only decides whether a dead token gets another try, and one try
-    too many does no harm.
+    A time without an offset is taken to be in `zone`. 01/02/2026 is read as the later of its two
+    meanings that has already come, which at worst gives a dead token one try too many.
     """
     text = str(cell).strip()
     if _EPOCH_NUMBER.fullmatch(text):
@@ -29,13 +28,13 @@ def read_moment(cell: Cell, now_ms: int) -> int | None:
             number /= 1000
         return round(number)
     with suppress(ValueError, OverflowError):
-        return epoch_ms(datetime.fromisoformat(text))
+        return epoch_ms(datetime.fromisoformat(text), zone)
     if not _HAS_DATE.search(text) or len(text) > 64:
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
             orders = [False] if _YEAR_FIRST.match(text) else [False, True]
-            readings = [epoch_ms(parser.parse(text, dayfirst=order)) for order in orders]
+            readings = [epoch_ms(parser.parse(text, dayfirst=order), zone) for order in orders]
     except (ValueError, ArithmeticError):
         return None
     return max((at for at in readings if at <= now_ms + _DAY_MS), default=min(readings))
@@ -46,8 +45,8 @@ def registered_after(cell: Cell, dead_since_ms: int, now_ms: int) -> bool:
     return registered is not None and registered > dead_since_ms
 
 
-def epoch_ms(moment: datetime) -> int:
-    return round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
+def epoch_ms(moment: datetime, zone: tzinfo = UTC) -> int:
+    return round((moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp() * 1000)
 
 
 def iso(at_ms: int) -> str:

@@ -23,7 +23,7 @@ def check_layout(raw: Table, path: Path) -> None:
     _check_tables(apps := raw.get("apps", {}), "apps", "shop.apns", path)
     for app, providers in apps.items():
         _check_tables(providers, f"apps.{app}", "apns", path)
-    for key in ("databases", "segments"):
+    for key in ("databases", "segments", "goals"):
         _check_tables(raw.get(key, {}), key, "main", path)
     _check_tables(categories := raw.get("categories", {}), "categories", "marketing", path)
     for name in categories:

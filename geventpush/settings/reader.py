@@ -23,6 +23,7 @@ from geventpush.settings.redis import FILE_KEYS, RedisSettings
 from geventpush.settings.sections import (
     BackofficeSettings,
     DatabaseSettings,
+    GoalSettings,
     SegmentSettings,
     SenderSettings,
 )
@@ -60,6 +61,7 @@ class Settings:
         limited.apps = {app: providers for app, providers in self.apps.items() if app in apps}
         limited._is_limited = True
         return limited
+        self.goals = list(self.raw("goals"))
 
     @cached_property
     def data_dir(self) -> Path:
@@ -114,6 +116,9 @@ class Settings:
     def segment(self, name: str) -> SegmentSettings:
         name = self._choose("segment", name, self.segments)
         return self.section(SegmentSettings, "segments", name)
+
+    def goal(self, name: str) -> GoalSettings:
+        return self.section(GoalSettings, "goals", self._choose("goal", name, self.goals))
 
     def choose_app(self, name: str | None) -> str:
         if self._is_limited and name is not None and name not in self.apps:

@@ -54,6 +54,13 @@ class SegmentSettings(Struct, frozen=True):
     database: str | None = None
 
 
+class GoalSettings(Struct, frozen=True):
+    sql: str
+    database: str | None = None
+    timezone: str | None = None
+    """The zone of times that carry none. None is UTC."""
+
+
 class BackofficeSettings(Struct, frozen=True):
     database: str | None = None
     table: str = "push_campaigns"
@@ -72,6 +79,7 @@ class SettingsFile(Struct):
     sender: SenderSettings | None = None
     databases: dict[str, DatabaseSettings] = {}
     segments: dict[str, SegmentSettings] = {}
+    goals: dict[str, GoalSettings] = {}
     users: UsersSettings | None = None
     categories: dict[str, CategorySettings] = {}
     platforms: dict[str, str] = {}

@@ -1,12 +1,14 @@
 """The interface that every kind of database offers. Each read is a short read-only transaction."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from geventpush.errors import InputError, UnreachableError
 
 Columns = list[Sequence[Any]]
+SCAN_ROWS = 500
+"""The rows in a page of `scan`. The drivers decode a page without letting other greenlets run."""
 
 
 class QueryResult(NamedTuple):
@@ -15,6 +17,8 @@ class QueryResult(NamedTuple):
     matched: int
     warnings: Sequence[str] = ()
     """MySQL's warnings, such as one about text that it read as a number."""
+    types: Sequence[object] = ()
+    """MySQL's code for each column's type."""
 
 
 class Database(ABC):
@@ -34,6 +38,16 @@ class Database(ABC):
     @abstractmethod
     def read(self, columns: Sequence[str], rest: str, values: Sequence[object]) -> Columns:
         """Run `SELECT columns rest`, and return the result column by column."""
+
+    @abstractmethod
+    def scan(
+        self,
+        columns: Sequence[str],
+        rest: str,
+        values: Sequence[object],
+        take: Callable[[Columns], None],
+    ) -> None:
+        """Like `read`, but pass the result to `take` a page at a time. The query runs only once."""
 
     @abstractmethod
     def close(self) -> None: ...

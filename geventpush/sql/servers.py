@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from sqlalchemy import exc
 
 from geventpush.errors import GeventpushError, InputError, first_line
 from geventpush.settings import DatabaseSettings
-from geventpush.sql.database import Columns, Database, QueryResult
+from geventpush.sql.database import SCAN_ROWS, Columns, Database, QueryResult
 from geventpush.sql.server_url import read_url
 
 _DRIVERS = {"mysql": "mysql+pymysql://", "postgresql": "postgresql+psycopg://"}
@@ -70,28 +71,56 @@ class ServerDatabase(Database):
         rows = self.execute(f"SELECT {', '.join(columns)} {rest}", values).rows
         return list(zip(*rows, strict=True)) or [() for _ in columns]
 
+    def scan(
+        self,
+        columns: Sequence[str],
+        rest: str,
+        values: Sequence[object],
+        take: Callable[[Columns], None],
+    ) -> None:
+        sql = f"SELECT {', '.join(columns)} {rest}"
+        with self._transaction("ONLY") as (connection, deadline):
+            result = connection.exec_driver_sql(sql, tuple(values), {"stream_results": True})
+            unread = getattr(result.cursor, "_result", None)
+            try:
+                for rows in result.partitions(SCAN_ROWS):
+                    deadline.cancel()
+                    take(list(zip(*rows, strict=True)))
+                    deadline.start()
+            except BaseException:
+                if unread:  # PyMySQL would read all the rest first, even from a closed connection.
+                    unread.unbuffered_active = False
+                connection.invalidate()
+                raise
+
     def close(self) -> None:
         self._engine.dispose()
 
     def execute(
         self, sql: str, values: Sequence[object], *, may_write: bool = False
     ) -> QueryResult:
+        with self._transaction("WRITE" if may_write else "ONLY") as (connection, _):
+            result = connection.exec_driver_sql(sql, tuple(values))
+            if not may_write:
+                return self._fetch(connection, result)
+            connection.commit()
+            return QueryResult([], [], result.rowcount)
+
+    @contextmanager
+    def _transaction(self, access: str) -> Iterator[tuple[sqlalchemy.Connection, gevent.Timeout]]:
+        """Yield a connection and the block's deadline, and turn the drivers' errors into ours."""
         # The server's time limit stops a slow query. Ours stops the wait on a silent connection.
         deadline = gevent.Timeout(self.timeout + 1)
         is_connected = False
         try:
             with deadline, self._engine.connect() as connection:
                 is_connected = True
-                for statement in self._opening_statements("WRITE" if may_write else "ONLY"):
+                for statement in self._opening_statements(access):
                     connection.exec_driver_sql(statement)
                 # Set it for each transaction, as a pooler needs.
                 if path := self._target.search_path:
                     connection.exec_driver_sql(_SET_SEARCH_PATH, (path,))
-                result = connection.exec_driver_sql(sql, tuple(values))
-                if not may_write:
-                    return self._fetch(connection, result)
-                connection.commit()
-                return QueryResult([], [], result.rowcount)
+                yield connection, deadline
         except gevent.Timeout as timeout:
             if timeout is not deadline:
                 raise
@@ -118,7 +147,8 @@ class ServerDatabase(Database):
                 for row in rows
             ]
         warnings = connection.exec_driver_sql("SHOW WARNINGS") if has_warnings else ()
-        return QueryResult(names, rows, 0, [warning[2] for warning in warnings])
+        types = [each[1] for each in described or ()]
+        return QueryResult(names, rows, 0, [warning[2] for warning in warnings], types)
 
     def _opening_statements(self, access: str) -> list[str]:
         """Return the SQL that starts a transaction, with the server's own time limit."""

@@ -3,19 +3,22 @@
 import os
 import sqlite3
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from gevent import monkey
 from gevent.threadpool import ThreadPool
+from gevent.util import wrap_errors
 
 from geventpush.errors import InputError, first_line
 from geventpush.redaction import shown_path
-from geventpush.sql.database import Columns, Database, QueryResult
+from geventpush.sql.database import SCAN_ROWS, Columns, Database, QueryResult
+
+T = TypeVar("T")
 
 _THREADS = 32
 _LOCK_WAIT_S = 5
@@ -32,15 +35,32 @@ class Sqlite(Database):
         self._path = path
 
     def read(self, columns: Sequence[str], rest: str, values: Sequence[object]) -> Columns:
-        # The driver hands over the GIL for each row, and a busy loop is slow to hand it back.
-        # As one row of JSON arrays, a page is a single step that runs beside the senders.
-        cells = (f"iif(typeof({c}) = 'blob', json_array(hex({c})), {c})" for c in columns)
-        arrays = ", ".join(f"CAST(json_group_array({cell}) AS BLOB)" for cell in cells)
-        reply = self.execute(f"SELECT {arrays} FROM (SELECT {', '.join(columns)} {rest})", values)
-        try:
-            return [_cells(array) for array in reply.rows[0]]
-        except msgspec.DecodeError:
-            raise self.refusal("a column holds an infinite number") from None
+        sql = _as_arrays(columns, f"(SELECT {', '.join(columns)} {rest})")
+        return self._columns(self.execute(sql, values).rows[0])
+
+    def scan(
+        self,
+        columns: Sequence[str],
+        rest: str,
+        values: Sequence[object],
+        take: Callable[[Columns], None],
+    ) -> None:
+        # An open cursor would lock writers out, so the rows are first copied to a temporary table.
+        names = [f"c{at}" for at in range(len(columns))]
+        page = _as_arrays(names, "temp.scanned WHERE rowid BETWEEN ? AND ?")
+
+        def pages() -> Iterator[Sequence[bytes]]:
+            with self._connection("ro") as connection:
+                connection.execute(f"CREATE TEMP TABLE scanned ({', '.join(names)})")
+                copy = f"INSERT INTO temp.scanned SELECT {', '.join(columns)} {rest}"
+                rows = connection.execute(copy, values).rowcount
+                connection.set_progress_handler(None, 0)
+                for first in range(1, rows + 1, SCAN_ROWS):
+                    yield connection.execute(page, (first, first + SCAN_ROWS - 1)).fetchone()
+
+        next_page = partial(next, pages(), None)
+        while arrays := self._on_thread(next_page):
+            take(self._columns(arrays))
 
     def check(self) -> None:
         self.execute("SELECT count(*) FROM sqlite_master", ())  # `SELECT 1` never opens the file
@@ -51,15 +71,34 @@ class Sqlite(Database):
     def execute(
         self, sql: str, values: Sequence[object], *, may_write: bool = False
     ) -> QueryResult:
+        def work() -> QueryResult:
+            with self._connection("rw" if may_write else "ro") as connection:
+                cursor = connection.execute(sql, values)
+                names = [column[0] for column in cursor.description or ()]
+                return QueryResult(names, cursor.fetchall(), cursor.rowcount)
+
+        return self._on_thread(work)
+
+    def _columns(self, arrays: Sequence[bytes]) -> Columns:
+        try:
+            return [_cells(array) for array in arrays]
+        except msgspec.DecodeError:
+            raise self.refusal("a column holds an infinite number") from None
+
+    def _on_thread(self, work: Callable[[], T]) -> T:
+        """Return `work()`, and turn the driver's errors into ours."""
         if not os.path.isfile(self._path):  # noqa: PTH113 (Path's can raise)
             raise InputError(
                 f"The database `{self.name}` should be the SQLite file {shown_path(self._path)},"
                 " which does not exist. Check its `url`:"
                 " sqlite:///relative.db or sqlite:////absolute.db."
             )
-        work = partial(self._on_thread, sql, values, "rw" if may_write else "ro")
+        # An error is returned and not raised, or gevent would print it.
+        attempt: Any = wrap_errors((sqlite3.Error, ValueError, OverflowError), work)
         # A program that uses the client without gevent has no loop to protect.
-        result = _threads().apply(work) if monkey.is_module_patched("socket") else work()
+        result: T | Exception = (
+            _threads().apply(attempt) if monkey.is_module_patched("socket") else attempt()
+        )
         if not isinstance(result, Exception):
             return result
         code = getattr(result, "sqlite_errorname", "")
@@ -67,25 +106,33 @@ class Sqlite(Database):
             raise self.too_slow()
         raise (self.outage if code.startswith(_TRANSIENT) else self.refusal)(first_line(result))
 
-    def _on_thread(self, sql: str, values: Sequence[object], mode: str) -> QueryResult | Exception:
-        """Run the statement. An error is returned and not raised, or gevent would print it."""
+    @contextmanager
+    def _connection(self, mode: str) -> Iterator[sqlite3.Connection]:
         deadline = time.monotonic() + self.timeout
         uri = f"{self._path.resolve().as_uri()}?mode={mode}"
-        try:
-            connection = sqlite3.connect(uri, uri=True, timeout=_LOCK_WAIT_S, isolation_level=None)
-            with closing(connection):
-                connection.text_factory = partial(bytes.decode, errors="replace")
-                connection.set_progress_handler(lambda: time.monotonic() > deadline, _CHECK_STEPS)
-                cursor = connection.execute(sql, values)
-                names = [column[0] for column in cursor.description or ()]
-                return QueryResult(names, cursor.fetchall(), cursor.rowcount)
-        except (sqlite3.Error, ValueError, OverflowError) as error:
-            return error
+        connection = sqlite3.connect(
+            uri, uri=True, timeout=_LOCK_WAIT_S, isolation_level=None, check_same_thread=False
+        )
+        with closing(connection):
+            connection.text_factory = partial(bytes.decode, errors="replace")
+            connection.set_progress_handler(lambda: time.monotonic() > deadline, _CHECK_STEPS)
+            yield connection
 
 
 @cache
 def _threads() -> ThreadPool:
     return ThreadPool(_THREADS)
+
+
+def _as_arrays(columns: Sequence[str], source: str) -> str:
+    """Return a SELECT of one row, which has each column as a JSON array.
+
+    The driver hands over the GIL for each row, and a busy loop is slow to hand it back. As one row,
+    a page is a single step that runs beside the senders.
+    """
+    cells = (f"iif(typeof({c}) = 'blob', json_array(hex({c})), {c})" for c in columns)
+    arrays = ", ".join(f"CAST(json_group_array({cell}) AS BLOB)" for cell in cells)
+    return f"SELECT {arrays} FROM {source}"
 
 
 def _cells(array: bytes) -> list[Any]:
