@@ -24,6 +24,7 @@ from geventpush.model.status import Status
 from geventpush.model.urgent import parse_push
 from geventpush.operations import consent, keyed_pushes
 from geventpush.operations.erase import erase
+from geventpush.operations.report import build_report, find_run
 from geventpush.operations.submit import submit
 from geventpush.operations.user_counts import with_user_counts
 from geventpush.operations.user_report import report_on_user
@@ -130,6 +131,11 @@ class Client:
         """Return the status of a run, or of a campaign's latest run."""
         with self._workspace() as workspace:
             return with_user_counts(workspace, workspace.latest(str(id), self._app)).public()
+
+    def report(self, id: str | int) -> dict[str, Any]:
+        """Return what a campaign achieved, as `geventpush report --json` prints it."""
+        with self._workspace() as workspace:
+            return _as_dict(build_report(workspace, find_run(workspace, str(id), self._app)))
 
     def opt_out(
         self,

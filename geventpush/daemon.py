@@ -28,6 +28,7 @@ from geventpush.engine.scheduler import Scheduler
 from geventpush.errors import GeventpushError, InputError
 from geventpush.logs import Outage, log
 from geventpush.model.status import State
+from geventpush.operations.winner_chooser import CHOOSE_EVERY_S, WinnerChooser
 from geventpush.settings import Settings
 from geventpush.store import server_checks
 from geventpush.store.embedded import EmbeddedRedis, compact
@@ -104,6 +105,7 @@ class Daemon:
         self._scheduler = Scheduler(runtime)
         self._intake = gevent.Greenlet(Intake(runtime, self._dispatcher.wake).run)
         self._backoffice = Poller(link, settings)
+        self._chooser = WinnerChooser(runtime)
         context = settings.http and WebContext(runtime, self._heartbeat, self._reporter, pool)
         self._web = context and WebService(context, process)
 
@@ -187,6 +189,7 @@ class Daemon:
 
         some, sweep_s = _IDLE_APPS_PER_ROUND, min(10, runtime.sender.retention / 2)
         for_apps(1, "rescue", partial(housekeeping.rescue, runtime), some, "lease_ends")
+        for_apps(CHOOSE_EVERY_S, "winners", self._chooser.choose_due, some, "winners_due")
         for_apps(sweep_s, "sweep", partial(housekeeping.sweep, runtime), some)
         for_apps(_DAY_S, "credentials", housekeeping.warn_of_ending_credentials, len(runtime.apps))
         for_apps(_DAY_S, "holds", housekeeping.release_mended_holds, len(runtime.apps))
@@ -209,6 +212,7 @@ class Daemon:
         self._scheduler.stop()
         closing.append(gevent.spawn(self._try_briefly, self._scheduler.release_feeds))
         self._backoffice.close()
+        self._chooser.stop()
         unsettled = self._dispatcher.stop(self._runtime.sender.request_timeout + _SETTLE_WAIT_S)
         gevent.joinall(closing, timeout=_SETTLE_WAIT_S)
         self._try_briefly(self._heartbeat.stop)

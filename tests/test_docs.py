@@ -21,7 +21,12 @@ from geventpush.providers import provider_type, provider_types
 from geventpush.settings import Settings
 from geventpush.settings.http import GorushSettings, HttpSettings
 from geventpush.settings.redis import RedisSettings
-from geventpush.settings.sections import BackofficeSettings, DatabaseSettings, SenderSettings
+from geventpush.settings.sections import (
+    BackofficeSettings,
+    DatabaseSettings,
+    GoalSettings,
+    SenderSettings,
+)
 from tests.support.api import KEY
 from tests.support.audiences import token_of
 from tests.support.docs import PAGES, ROOT, examples
@@ -89,6 +94,7 @@ def test_settings_decode(page, text, tmp_path, sandbox, monkeypatch):
         "users": settings.users.sql,
         "backoffice": settings.backoffice,
         "databases": list(map(settings.database, settings.databases)),
+        "goals": list(map(settings.goal, settings.goals)),
         "segments": list(map(settings.segment, settings.segments)),
     }
     assert all(decoded[section] for section in document)
@@ -96,7 +102,9 @@ def test_settings_decode(page, text, tmp_path, sandbox, monkeypatch):
 
 @pytest.mark.parametrize(("page", "text"), CAMPAIGNS, ids=[page for page, _ in CAMPAIGNS])
 def test_campaigns_pass_a_dry_run(page, text, site, shop):
-    site.configure(f"[categories.marketing]\n{shop.settings()}")
+    shop.execute("CREATE TABLE orders (user_id, created_at, total)")
+    goal = examples("reports.md", "toml")[0]
+    site.configure(f"[categories.marketing]\n{shop.settings()}{goal}")
     (site.folder / "devices.csv").write_text(f"token,platform\n{token_of(1, 'apns')},ios\n")
     given = tomllib.loads(text.replace("2027-", "2097-"))
     campaign = {"audience": {"sql": "SELECT * FROM devices"}, **given}
@@ -191,6 +199,7 @@ KEYS = {
     ("settings.md", "## Redis"): {"data_dir", *(f"redis.{key}" for key in keys_of(RedisSettings))},
     ("settings.md", "## `[sender]`"): keys_of(SenderSettings),
     ("settings.md", "## `[databases.NAME]`"): keys_of(DatabaseSettings),
+    ("settings.md", "## `[goals.NAME]`"): keys_of(GoalSettings),
     ("settings.md", "## `[backoffice]`"): keys_of(BackofficeSettings),
     ("settings.md", "## `[http]`"): keys_of(HttpSettings) - {"gorush"},
     ("gorush.md", "## `[http.gorush]`"): keys_of(GorushSettings),

@@ -115,7 +115,7 @@ class GoalQuery:
             nonlocal rows
             if (rows := rows + len(page[0])) > MAX_ROWS:
                 raise InputError(f"The SQL gives over {MAX_ROWS:,} rows. Narrow it with `:since`.")
-            values = list(map(_read_value, page[2])) if value else [None] * len(page[0])
+            values = list(map(_read_value, page[2] if value else [None] * len(page[0])))
             times = list(map(self._read_time, page[1]))
             take(Conversions(plain_column("user_id", page[0]), times, values))
 

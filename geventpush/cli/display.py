@@ -122,14 +122,14 @@ def _advice(status: RunStatus) -> list[str]:
 
 
 def show_runs(statuses: list[RunStatus]) -> None:
-    _show_table([_run_row(status) for status in statuses], text_columns=4)
+    show_table([_run_row(status) for status in statuses], text_columns=4)
 
 
 def show_daemons(daemons: list[DaemonFacts]) -> None:
-    _show_table([_daemon_row(daemon) for daemon in daemons], text_columns=3)
+    show_table([_daemon_row(daemon) for daemon in daemons], text_columns=3)
 
 
-def _show_table(rows: list[dict[str, str]], text_columns: int) -> None:
+def show_table(rows: list[dict[str, str]], text_columns: int) -> None:
     """Print rows under their keys. The columns after the first `text_columns` align right."""
     lines = [list(rows[0]), *(list(row.values()) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from geventpush.documents import Table, convert, parse_document, read_bytes
 from geventpush.errors import InputError
 from geventpush.model.experiment import TREATMENT, Experiment, Variant
+from geventpush.model.goal import Goal
 from geventpush.model.message import Message
 from geventpush.model.message_input import (
     KeyPath,
@@ -38,7 +39,11 @@ from geventpush.units import UNLIMITED, Choice, Duration, DurationOrNever, Rate,
 
 _SOURCES = ("sql", "csv", "segment", "devices")
 _CAMPAIGN_WIDE_KEYS = ("canary", "expires_after", "on_doubt")
-_EXPERIMENT_LINES = {"control": rb""".*%""", "winner": rb""".*\btest[ \t]*="""}
+_EXPERIMENT_LINES = {
+    "control": rb""".*%""",
+    "winner": rb""".*\btest[ \t]*=""",
+    "goal": rb"""[ \t]*\{.*\bwithin[ \t]*=""",
+}
 """Campaign-wide keys that a message's data may have too, each with what tells ours apart."""
 _EDITED = "the edited campaign"
 _TOML_HEADER = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*\[", re.MULTILINE)
@@ -98,6 +103,7 @@ class Campaign(Struct, frozen=True):
     control: Share | None = None
     winner: Winner | None = None
     track: bool = False
+    goal: Goal | None = None
 
     def __post_init__(self) -> None:
         if not NAME.fullmatch(self.id):
@@ -146,6 +152,7 @@ class Campaign(Struct, frozen=True):
             "winner": self.winner and self.winner.rule(),
             "category": self.category and self.category.strip().lower(),
             "track": self.track,
+            "goal": self.goal and self.goal.planned(),
             "on_doubt": self.on_doubt is OnDoubt.SKIP,
             "expires_after": self.expires_after != _DEFAULT_EXPIRY and self.expires_after.ms,
         }
@@ -240,6 +247,8 @@ def _prepared(raw: Table, source: object) -> Table:
         raw["canary"] = _read_canary(raw["canary"], source)
     if type(raw.get("id")) is int:
         raw["id"] = str(raw["id"])
+    if isinstance(raw.get("goal"), str):
+        raw["goal"] = {"name": raw["goal"]}
     # PHP writes an empty table as [].
     if raw.get("schedule") == []:
         del raw["schedule"]

@@ -12,7 +12,7 @@ PEOPLE = "people"
 """Opt-outs, categories, rechecks, and pushes by user or for later."""
 TRACKING = "tracking"
 EXPERIMENTS = "experiments"
-"""Variants, a control group, a winner, and a canary that is a percentage."""
+"""Variants, a control group, a winner, a goal, and a canary that is a percentage."""
 PAUSE_ALL = "pause_all"
 """Every campaign of an app is paused, also those that are submitted or resumed meanwhile."""
 FEATURES = ("sections", PEOPLE, EXPERIMENTS, TRACKING, PAUSE_ALL)
@@ -26,7 +26,7 @@ def needs_of(plan: Plan) -> list[str]:
         needs.add(PEOPLE)
     if plan.track:
         needs.add(TRACKING)
-    if plan.experiment or plan.canary_share:
+    if plan.experiment or plan.canary_share or plan.goal:
         needs.add(EXPERIMENTS)
     return sorted(needs)
 

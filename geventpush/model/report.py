@@ -4,12 +4,9 @@ Rates and their differences are fractions, and `low` and `high` bound a 95% inte
 measured is None, never 0. The docstrings appear in the OpenAPI document.
 """
 
-from typing import Literal
-
 from msgspec import Struct
 
-Measure = Literal["goal", "opens"]
-"""What a rate counts: the users who reached the goal, or those who opened the push."""
+from geventpush.model.experiment import Measure
 
 
 class Arm(Struct, frozen=True):
@@ -60,8 +57,8 @@ class Report(Struct, frozen=True):
     arms: list[Arm]
     comparisons: list[Comparison]
     winner: str | None
-    winner_proven: bool | None
-    """False if `winner` was sent only because it led when its time came."""
+    winner_basis: str | None
+    """`proven` if the numbers showed it, `unproven` if it only led at its time, or `person`."""
     after_test: Arm | None
     """The users who were outside the test, and so count in no arm."""
     sizes_off: bool

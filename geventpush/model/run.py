@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from geventpush.model.campaign import OnDoubt, digest_of
 from geventpush.model.experiment import Experiment
+from geventpush.model.goal import PlannedGoal
 from geventpush.model.message import Message, is_collapse_id
 from geventpush.model.schedule import Timing
 
@@ -68,6 +69,7 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     """The share of users that goes first, if the canary is a percentage."""
     seed: int = 0
     """A hash of the campaign's id, by which users are drawn for the two fields above."""
+    goal: PlannedGoal | None = None
     needs: list[str] = []
     """The features that a daemon must have to run it. `store.gate.admit` fills this in."""
 

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
+from geventpush.audience.goal import open_goal
 from geventpush.audience.users import open_users
 from geventpush.clock import describe_skew
 from geventpush.errors import GeventpushError
@@ -45,6 +46,8 @@ def check(settings: Settings) -> Iterator[Finding]:
     for name in settings.databases:
         yield from catching(f"databases.{name}", _check_database(settings, name))
     yield from catching("users", _check_users(settings))
+    for name in settings.goals:
+        yield from catching(f"goals.{name}", _check_goal(settings, name))
     for app in settings.apps:
         yield from catching(f"apps.{app}", _check_app(settings, app))
 
@@ -166,6 +169,13 @@ def _check_users(settings: Settings) -> Iterator[Finding]:
         with closing(open_users(settings)) as users:
             columns = users.check(next(iter(settings.apps), ""))
         yield Finding("users", "ok", f"`users.sql` gives {', '.join(columns)}")
+
+
+def _check_goal(settings: Settings, name: str) -> Iterator[Finding]:
+    with open_goal(settings, name, next(iter(settings.apps))) as query:
+        columns = "user_id, time, value" if query.has_value else "user_id, time"
+        yield Finding(f"goals.{name}", "ok", f"its SQL gives {columns}")
+        yield from (Finding(f"goals.{name}", "warning", each) for each in query.warnings())
 
 
 def _check_app(settings: Settings, app: str) -> Iterator[Finding]:

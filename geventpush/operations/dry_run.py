@@ -26,6 +26,7 @@ from geventpush.model.timestamps import iso
 from geventpush.model.users import UserCount
 from geventpush.operations import planning
 from geventpush.operations.forecast import Forecast, Wave, forecast
+from geventpush.operations.goals import try_goal
 from geventpush.operations.planning import Planned
 from geventpush.operations.warnings import Survey, message_warnings, warnings_about
 from geventpush.operations.workspace import Workspace
@@ -137,6 +138,7 @@ class _DryRunner:
     def run(self) -> DryRun:
         result, plan = self._result, self._planned.plan
         result.warnings = warnings_about(self._planned)
+        result.warnings += try_goal(self._settings, result.app, plan)
         is_taken = runs.was_submitted(self._shard, result.id)
         if is_taken:
             result.warnings.append(f"The id `{result.id}` is taken, so `send` will queue nothing.")

@@ -25,6 +25,7 @@ from geventpush.model.run import Plan, Query, Recheck, default_collapse_id, seed
 from geventpush.model.schedule import Timing
 from geventpush.model.timestamps import iso
 from geventpush.model.variants import blaming_variant
+from geventpush.operations.goals import check_goal
 from geventpush.pipeline.feed import platform_name
 from geventpush.pipeline.look_ups import LookUps
 from geventpush.pipeline.render import Renderer, check_sendable
@@ -104,6 +105,7 @@ def plan_campaign(settings: Settings, campaign: Campaign, folder: Path) -> Plann
     if first:
         plan = replace(plan, columns=list(dict.fromkeys([*first[0].columns, "platform"])))
         _check_columns(used, plan.columns)
+    check_goal(settings, plan)
     cleaners = token_cleaners(settings, app, plan.providers)
     rates = [
         provider_type(name).option(settings, app, "rate")
@@ -174,6 +176,7 @@ def _make_plan(settings: Settings, app: str, campaign: Campaign, categories: Cat
         timing=campaign.schedule.timing() if campaign.schedule else None,
         canary=campaign.canary if isinstance(campaign.canary, int) else None,
         track=campaign.track,
+        goal=campaign.goal.planned() if campaign.goal else None,
         fixed_parts=campaign.fixed_parts(),
         category=categories.default if named is None else categories.choose(named),
         recheck=_recheck_of(settings, campaign.audience, query) if query else None,

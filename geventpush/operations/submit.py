@@ -9,6 +9,7 @@ from geventpush.errors import ConflictError
 from geventpush.model.campaign import Campaign
 from geventpush.model.status import RunStatus
 from geventpush.operations import planning
+from geventpush.operations.goals import try_goal
 from geventpush.operations.planning import Planned
 from geventpush.operations.warnings import warnings_at_first
 from geventpush.operations.workspace import Workspace
@@ -36,6 +37,7 @@ def queue(workspace: Workspace, planned: Planned, *, within_grace: bool = False)
     not_after_ms = None
     if timing and not timing.cron:
         not_after_ms = timing.last_ms + (timing.grace_ms if within_grace else 0)
+    of_goal = try_goal(workspace.settings, planned.app, planned.plan)
     staged = uploads.upload(shard, planned.rows)
     plan = replace(planned.plan, rows_digest=staged.digest)
     entry = workspace.entry("submit")
@@ -52,4 +54,4 @@ def queue(workspace: Workspace, planned: Planned, *, within_grace: bool = False)
     status = progress.status_of_submitted(shard, name)
     if answer == "same":
         return Submission(workspace.latest_of(status), is_new=False, warnings=[])
-    return Submission(status, is_new=True, warnings=warnings_at_first(planned))
+    return Submission(status, is_new=True, warnings=[*warnings_at_first(planned), *of_goal])

@@ -53,6 +53,7 @@ class Settings:
         """The names of each app's providers."""
         self.databases = list(self.raw("databases"))
         self.segments = list(self.raw("segments"))
+        self.goals = list(self.raw("goals"))
         self._is_limited = False
 
     def limited_to(self, apps: Collection[str]) -> Self:
@@ -61,7 +62,6 @@ class Settings:
         limited.apps = {app: providers for app, providers in self.apps.items() if app in apps}
         limited._is_limited = True
         return limited
-        self.goals = list(self.raw("goals"))
 
     @cached_property
     def data_dir(self) -> Path:

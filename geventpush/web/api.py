@@ -18,12 +18,14 @@ from geventpush.model.campaign import (
 )
 from geventpush.model.history import Entry
 from geventpush.model.message import Message
+from geventpush.model.report import Report
 from geventpush.model.sections import to_written
 from geventpush.model.status import DaemonFacts, RunStatus, Status
 from geventpush.model.timestamps import epoch_ms
 from geventpush.model.urgent import MAX_ENTRY_BYTES
 from geventpush.operations import control, paging, planning, run_list, tokens
 from geventpush.operations.history import history_of
+from geventpush.operations.report import build_report, find_run
 from geventpush.operations.results import DeviceResult, Filter
 from geventpush.operations.retry import retry
 from geventpush.operations.submit import queue
@@ -158,6 +160,15 @@ def read_timeline(call: Call[AppQuery]) -> Timeline:
     """Read a run's sends over time. `refused` are the dead, the failed and the unknown."""
     status = _latest(call)
     return timeline(call.context.shard(status.app), status)
+
+
+@route("GET", "/campaigns/{id}/report")
+def read_report(call: Call[schemas.ReportQuery]) -> Report:
+    """Read what a campaign achieved. Each call reads all its results, and runs the goal's SQL."""
+    workspace = call.context.workspace()
+    status = find_run(workspace, call.id, call.query.app)
+    with call.context.searching():
+        return build_report(workspace, workspace.refresh(status), call.query.by)
 
 
 @route("GET", "/campaigns/{id}/message")

@@ -32,6 +32,7 @@ ACCESS = {
     "GET /v1/campaigns": READERS,
     "GET /v1/campaigns/{id}": READERS,
     "GET /v1/campaigns/{id}/timeline": READERS,
+    "GET /v1/campaigns/{id}/report": READERS,
     "GET /v1/campaigns/{id}/message": READERS,
     "GET /v1/campaigns/{id}/history": READERS,
     "POST /v1/campaigns/{id}/pause": AUTHORS,

@@ -8,6 +8,7 @@ from typing import Annotated, Generic, TypeVar
 
 from msgspec import Meta, Struct
 
+from geventpush.model.experiment import Measure
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import Kind, State, Status
 
@@ -30,6 +31,10 @@ class AppsQuery(Struct, frozen=True):
 
 class ResumeQuery(AppQuery, frozen=True):
     force: Annotated[bool, Meta(description="Override a hold: what is refused will fail.")] = False
+
+
+class ReportQuery(AppQuery, frozen=True):
+    by: Annotated[Measure, Meta(description="By default, the goal if there is one.")] | None = None
 
 
 class PageQuery(AppQuery, frozen=True):

@@ -105,14 +105,14 @@ def test_every_kind_of_time_is_read_rightly_and_since_loses_no_row(database, ope
         if "VARCHAR" not in kind:
             first = "SELECT 7 AS user_id, min(made) AS time FROM orders WHERE made >= :since"
             grouped = rows_of(opened(f"{first} GROUP BY total", more))
-            assert grouped == [(7, SINCE_MS, None)], kind
+            assert grouped == [(7, SINCE_MS, 0)], kind
 
 
 def test_since_fits_the_column_that_it_is_compared_with_and_not_the_one_selected(database, opened):
     fill(database, "INTEGER", [f"({user}, {ticks(1)(at)}, 1)" for user, at in TIMES.items()])
     to_time = {"sqlite": "datetime(made, 'unixepoch')", "postgresql": "to_timestamp(made)"}
     time = to_time.get(database.dialect, "TIMESTAMPADD(SECOND, made, '1970-01-01 00:00:00')")
-    assert rows_of(opened(SQL.replace("made", time, 1)))[0] == (3, SINCE_MS, None)
+    assert rows_of(opened(SQL.replace("made", time, 1)))[0] == (3, SINCE_MS, 0)
 
 
 @pytest.mark.usefixtures("western")
