@@ -18,9 +18,9 @@ from geventpush.settings.redis import RedisSettings
 from geventpush.settings.sections import (
     BackofficeSettings,
     DatabaseSettings,
-    SegmentSettings,
     SenderSettings,
 )
+from geventpush.settings.segments import SegmentSettings
 from tests.support.daemons import Daemon
 
 PIECE = 6

@@ -23,8 +23,6 @@ _MAKE_IT_UNIQUE = "Select a column that is unique and never NULL as `id`, such a
 _MAX_BYTES_WITH_ONE_ID = 4 * PAGE_BYTES
 _MOST_ROWS_RECHECKED = 100_000
 """For the thousand ids of a slice, each of which a join may repeat."""
-_MOST_ROWS_OF_A_USER = 101
-"""One more than the limit of `--to-user`, so that it can tell when a user has too many."""
 _LENGTH_IN_BYTES = {
     "sqlite": "length(CAST({} AS BLOB))",
     "mysql": "octet_length({})",
@@ -114,13 +112,13 @@ class SqlAudience:
             page, cursor = self.read(cursor)
             yield page
 
-    def of_user(self, user: str) -> Page:
+    def of_users(self, users: Sequence[str], limit: int) -> Page:
         column = self._columns[self.names.index("user_id")]
         text = "CHAR" if self.database.dialect == "mysql" else "TEXT"
-        spellings = spellings_of_user(user)
+        spellings = [spelling for user in users for spelling in spellings_of_user(user)]
         slots = ", ".join([self._slot] * len(spellings))
         condition = f"IS NOT NULL AND CAST({column} AS {text}) IN ({slots})"
-        return self._page(self._select(condition, spellings, "", _MOST_ROWS_OF_A_USER))
+        return self._page(self._select(condition, spellings, "", limit))
 
     def tokens_of(self, ids: Sequence[Cell]) -> list[tuple[Cell, object]]:
         """Return the id and the token cell of each row that the query now gives for these ids."""

@@ -25,7 +25,9 @@ from geventpush.model.campaign import parse_campaign, parse_edit, read_campaign_
 from geventpush.model.status import RunStatus
 from geventpush.operations import control
 from geventpush.operations.dry_run import run_dry
+from geventpush.operations.planning import plan_campaign
 from geventpush.operations.retry import retry as start_retry
+from geventpush.operations.send_to_testers import send_to_testers
 from geventpush.operations.send_to_user import send_to_user
 from geventpush.operations.submit import submit
 from geventpush.operations.user_counts import with_user_counts
@@ -44,15 +46,25 @@ def _campaign_command(function: Callable[..., object]) -> click.Command:
 @wait_option
 @click.option("--dry-run", is_flag=True, help="Read and render every row, and send nothing.")
 @click.option("--to-user", metavar="ID", help="Send it now to this user_id only, as a test.")
+@click.option("--to-testers", is_flag=True, help="Send every language and variant to the testers.")
 @json_option
 @click.option("--app", help="The app, if the file names none.")
 @config_option
 def send(
-    file: Path, app: str | None, to_user: str | None, *, wait: bool, dry_run: bool, as_json: bool
+    file: Path,
+    app: str | None,
+    to_user: str | None,
+    *,
+    wait: bool,
+    dry_run: bool,
+    to_testers: bool,
+    as_json: bool,
 ) -> int:
     """Submit the campaign in FILE, which is TOML or JSON."""
     if dry_run and to_user is not None:
         raise InputError("--dry-run sends nothing, and --to-user sends. Give one of them.")
+    if to_testers and (dry_run or to_user is not None):
+        raise InputError("--to-testers goes with neither --dry-run nor --to-user. Give one.")
     campaign = parse_campaign(read_campaign_file(file), file, app)
     with open_workspace() as workspace:
         if dry_run:
@@ -61,6 +73,9 @@ def send(
         if to_user is not None:
             answers = send_to_user(workspace, campaign, file.parent, to_user)
             return show_answers(answers, as_json=as_json)
+        if to_testers:
+            planned = plan_campaign(workspace.settings, campaign, file.parent)
+            return show_answers(send_to_testers(workspace, planned), as_json=as_json)
         submission = submit(workspace, campaign, file.parent)
         for warning in submission.warnings:
             notice(warning, "yellow")

@@ -1,4 +1,4 @@
-"""Prints the outcome of `send --dry-run` and `send --to-user`."""
+"""Prints the outcome of `send --dry-run`, `--to-user` and `--to-testers`."""
 
 import json
 from collections.abc import Mapping
@@ -64,11 +64,14 @@ def _show_times(dry_run: DryRun) -> None:
 def show_answers(answers: list[Answer], *, as_json: bool) -> int:
     """Print what became of each of the user's devices. Return the exit code."""
     if as_json:
-        names = ("id", "platform", "outcome", "reason", "explanation")
+        names = ["id", "platform", "outcome", "reason", "explanation"]
+        names += ["variant", "language"] if any(answer.language for answer in answers) else []
         print_json([{name: getattr(answer, name) for name in names} for answer in answers])
     else:
         for answer in answers:
             device = f"Device {answer.id} ({answer.platform or 'no platform'})"
+            device += f", variant {answer.variant}" if answer.variant else ""
+            device += f", {answer.language} text" if answer.language else ""
             say(f"{device}: {answer.outcome}. {answer.explanation}")
         notice("That was a test. The campaign is not submitted, and its results will not show it.")
     if any(answer.outcome is Outcome.ACCEPTED for answer in answers):

@@ -20,6 +20,7 @@ from geventpush.pipeline.feed import platform_name
 from geventpush.providers import TokenCleaners, installed, provider_type, working_types
 from geventpush.providers.base import Provider
 from geventpush.settings import Settings
+from geventpush.settings.segments import SegmentSettings, Value
 from geventpush.sql.connecting import dialect_of
 from geventpush.sql.text import as_subquery
 
@@ -33,12 +34,12 @@ class PushChecker:
     def __init__(self, settings: Settings, app: str) -> None:
         self._settings = settings
         self._app = app
-        self._segments: dict[str, tuple[Query, str]] = {}
+        self._segments: dict[str, tuple[SegmentSettings, str, str]] = {}
 
     def check(
         self, push: UrgentPush, now_ms: int, cleaners: TokenCleaners | None = None
     ) -> UrgentPush:
-        """Return the push with the settings' spelling of its category, or raise InputError."""
+        """Return the push with its category and `params` as the settings spell them, or raise."""
         if push.is_timed:
             push.check_times(now_ms)
         if push.category is not None:
@@ -46,7 +47,7 @@ class PushChecker:
         if push.users and not self._settings.raw("users", "sql"):
             raise no_users_query("users")
         if push.segment is not None:
-            self._check_params(push.segment, push)
+            push = replace(push, params=self._read_params(push.segment, push))
         kinds = self._kinds_for(push, cleaners)
         for message in _versions(push.message):
             is_short = len(encode_message(message)) <= _SURELY_FITS_BYTES and not message.sections
@@ -66,7 +67,8 @@ class PushChecker:
 
     def segment(self, name: str) -> Query:
         """Return the segment's database and SQL, without parameters."""
-        return self._segment(name)[0]
+        segment, database, _ = self._segment(name)
+        return Query(database, segment.sql)
 
     def _kinds_for(self, push: UrgentPush, cleaners: TokenCleaners | None) -> list[type[Provider]]:
         """The providers that must be able to send it: its devices', or else all of the app's."""
@@ -78,14 +80,17 @@ class PushChecker:
         names = {platform_name(device.platform, cleaners) for device in push.devices}
         return [provider_type(name) for name in names if name in installed()]
 
-    def _check_params(self, name: str, push: UrgentPush) -> None:
-        query, dialect = self._segment(name)
+    def _read_params(self, name: str, push: UrgentPush) -> dict[str, Value | None]:
+        segment, _, dialect = self._segment(name)
         try:
-            as_subquery(dialect, query.sql, push.params)
+            params = segment.read_params(push.params, "params")
+            as_subquery(dialect, segment.sql, params)
         except InputError as error:
             raise InputError(f"The segment `{name}`: {in_a_push(error)}", "params") from None
+        return params
 
-    def _segment(self, name: str) -> tuple[Query, str]:
+    def _segment(self, name: str) -> tuple[SegmentSettings, str, str]:
+        """The segment, its database, and that database's dialect."""
         if name not in self._segments:
             segment = self._settings.segment(name)
             database = self._settings.choose_database(segment.database)
@@ -93,7 +98,7 @@ class PushChecker:
                 dialect = dialect_of(self._settings, database)
             except InputError:  # A client's host may lack the variable that holds the URL.
                 dialect = "sqlite"
-            self._segments[name] = Query(database, segment.sql, {}), dialect
+            self._segments[name] = segment, database, dialect
         return self._segments[name]
 
     @cached_property

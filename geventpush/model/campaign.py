@@ -7,6 +7,7 @@ from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from geventpush.documents import Table, convert, parse_document, read_bytes
 from geventpush.errors import InputError
@@ -188,6 +189,21 @@ class Changes(Struct, frozen=True):
         return edited_experiment(experiment, self.message or {}, self.variants, _EDITED)
 
 
+class Replacement(Changes, frozen=True):
+    """A draft's edit. Each message that it has is whole, so a key that it leaves out is removed."""
+
+    def applied_to(self, message: Message) -> Message:
+        return super().applied_to(message if self.message is None else SharedMessage())
+
+    def applied_to_variants(self, experiment: Experiment) -> Experiment:
+        shared = experiment.shared if self.message is None else self.message
+        variants = [
+            replace(v, own={}) if v.name in self.variants else v for v in experiment.variants
+        ]
+        emptied = replace(experiment, shared=shared, variants=variants)
+        return edited_experiment(emptied, {}, self.variants, _EDITED)
+
+
 def digest_of(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
 
@@ -229,12 +245,31 @@ def parse_campaign(raw: Table, source: object, app: str | None = None) -> Campai
     return campaign
 
 
+def check_named_audience(raw: Table, *, is_whole: bool = True) -> Table:
+    """Refuse raw SQL and file paths, which a caller over HTTP must not give. Return `raw`."""
+    if isinstance(audience := raw.get("audience"), dict):
+        allowed = NamedAudience.__struct_fields__
+        for key in sorted(audience.keys() - allowed):
+            raise InputError(
+                f"`audience.{key[:100]}` cannot be given over HTTP, which takes only"
+                f" {', '.join(allowed)}. For a query, add a [segments.NAME] to the settings.",
+                f"audience.{key[:100]}",
+            )
+        if is_whole and (audience.get("segment") is None) == (audience.get("devices") is None):
+            raise InputError("`audience` needs either a `segment` or `devices`.", "audience")
+    return raw
+
+
 def parse_edit(raw: Table, source: object) -> Campaign | Changes:
     return parse_campaign(raw, source) if "audience" in raw else parse_changes(raw, source)
 
 
 def parse_changes(raw: Table, source: object) -> Changes:
     return convert(_prepared(raw, source), Changes, source)
+
+
+def parse_replacement(raw: Table, source: object) -> Replacement:
+    return convert(_prepared(raw, source), Replacement, source)
 
 
 def _prepared(raw: Table, source: object) -> Table:

@@ -11,20 +11,18 @@ from collections.abc import Callable, Hashable
 from functools import lru_cache, wraps
 from typing import TypeVar, TypeVarTuple
 
-_TURN_S = 0.003
-_REST_S = 0.0005
-
 T = TypeVar("T")
 Keys = TypeVarTuple("Keys")
 
 
-class _TimeSlicer:
+class TimeSlicer:
     """Times the turns of long computations.
 
-    The process has only one, so twenty computations block the loop no longer than one does.
+    Twenty computations that share one block the loop no longer than a single one does.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, turn_s: float, rest_s: float) -> None:
+        self._turn_s, self._rest_s = turn_s, rest_s
         self._turn_ends = 0.0
         self._rest_ends = 0.0
 
@@ -32,14 +30,14 @@ class _TimeSlicer:
         """Call this between steps. Once the turn is used up, the rest of the daemon runs."""
         if time.monotonic() < self._turn_ends:
             return
-        self._rest_ends = time.monotonic() + _REST_S
+        self._rest_ends = time.monotonic() + self._rest_s
         while time.monotonic() < self._rest_ends:
             # The random part decides who goes next, so that nobody waits for long.
-            time.sleep(_REST_S * (1 + random.random()))
-        self._turn_ends = time.monotonic() + _TURN_S
+            time.sleep(self._rest_s * (1 + random.random()))
+        self._turn_ends = time.monotonic() + self._turn_s
 
 
-give_way = _TimeSlicer().give_way
+give_way = TimeSlicer(turn_s=0.003, rest_s=0.0005).give_way
 
 
 def computed_once(size: int) -> Callable[[Callable[[*Keys], T]], Callable[[*Keys], T]]:

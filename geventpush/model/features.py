@@ -15,7 +15,9 @@ EXPERIMENTS = "experiments"
 """Variants, a control group, a winner, a goal, and a canary that is a percentage."""
 PAUSE_ALL = "pause_all"
 """Every campaign of an app is paused, also those that are submitted or resumed meanwhile."""
-FEATURES = ("sections", PEOPLE, EXPERIMENTS, TRACKING, PAUSE_ALL)
+APPROVAL = "approval"
+"""The pause of a run that outgrows the count that was approved."""
+FEATURES = ("sections", PEOPLE, EXPERIMENTS, TRACKING, PAUSE_ALL, APPROVAL)
 """What this release honours. `sections` is a plug-in's own section of a message."""
 
 
@@ -28,6 +30,8 @@ def needs_of(plan: Plan) -> list[str]:
         needs.add(TRACKING)
     if plan.experiment or plan.canary_share or plan.goal:
         needs.add(EXPERIMENTS)
+    if plan.approval:
+        needs.add(APPROVAL)
     return sorted(needs)
 
 

@@ -32,6 +32,25 @@ class Recheck(Struct, frozen=True):
     after_ms: int
 
 
+class Approval(Struct, frozen=True):
+    """Who wrote and who approved a run's draft, and the count that the approver saw."""
+
+    by: str
+    authors: list[str]
+    draft_revision: int
+    rows: int
+    devices: int
+
+    @property
+    def limits(self) -> dict[str, int]:
+        """The run's fields by which it pauses when it is a fifth over the count."""
+        return {
+            "approved_devices": self.devices,
+            "most_rows": self.rows * 6 // 5,
+            "most_devices": self.devices * 6 // 5,
+        }
+
+
 class Plan(Struct, frozen=True, omit_defaults=True):
     """All that a daemon needs to feed and send a run. Stored as JSON."""
 
@@ -70,6 +89,8 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     seed: int = 0
     """A hash of the campaign's id, by which users are drawn for the two fields above."""
     goal: PlannedGoal | None = None
+    approval: Approval | None = None
+    """None if it was sent without a draft."""
     needs: list[str] = []
     """The features that a daemon must have to run it. `store.gate.admit` fills this in."""
 

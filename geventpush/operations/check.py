@@ -15,7 +15,7 @@ from typing import Literal
 from geventpush.audience.goal import open_goal
 from geventpush.audience.users import open_users
 from geventpush.clock import describe_skew
-from geventpush.errors import GeventpushError
+from geventpush.errors import GeventpushError, InputError
 from geventpush.model.categories import read_categories
 from geventpush.providers import open_provider, provider_types
 from geventpush.providers.base import EXPIRY_WARNING_DAYS, Provider
@@ -64,7 +64,13 @@ def catching(subject: str, findings: Iterator[Finding]) -> Iterator[Finding]:
 def _check_sections(settings: Settings) -> Iterator[Finding]:
     _ = settings.sender, settings.platforms, settings.users, read_categories(settings)
     for name in settings.segments:
-        settings.choose_database(settings.segment(name).database)
+        segment = settings.segment(name)
+        settings.choose_database(segment.database)
+        for param in (each for each in segment.params if f":{each}" not in segment.sql):
+            raise InputError(
+                f"{settings.path}: `segments.{name}.params.{param}` is not in the segment's SQL."
+                f" Use `:{param}` there, or remove it."
+            )
     yield Finding("settings", "ok", str(settings.path))
 
 

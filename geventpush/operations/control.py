@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from geventpush.errors import ConflictError, InputError
 from geventpush.model.campaign import Campaign, Changes
-from geventpush.model.run import Plan, campaign_of
+from geventpush.model.run import Approval, Plan, campaign_of
 from geventpush.model.status import RunStatus, State
 from geventpush.operations import planning
 from geventpush.operations.workspace import Workspace
-from geventpush.store import runs, uploads
+from geventpush.store import drafts, runs, uploads
 
 _EDIT_TRIES = 5
 
@@ -22,8 +22,11 @@ def pause(workspace: Workspace, wanted: str, app: str | None) -> list[RunStatus]
     return _change(workspace, wanted, app, "pause", cause="person", reason="Paused by a person.")
 
 
-def resume(workspace: Workspace, wanted: str, app: str | None, *, force: bool) -> list[RunStatus]:
-    return _change(workspace, wanted, app, "resume", force=force)
+def resume(
+    workspace: Workspace, wanted: str, app: str | None, *, force: bool, allows_growth: bool = True
+) -> list[RunStatus]:
+    """Without `allows_growth`, a run that has outgrown its approval stays paused."""
+    return _change(workspace, wanted, app, "resume", force=force, allows_growth=allows_growth)
 
 
 def cancel(workspace: Workspace, wanted: str, app: str | None) -> list[RunStatus]:
@@ -41,7 +44,7 @@ def _change(
     cancelled = [status for status in found if status.state is State.CANCELLED]
     if action == "cancel" and cancelled and not any(status.is_live for status in found):
         return cancelled[-1:]
-    live = _live(found, action)
+    live = live_runs(found, action)
     if action == "resume" and all(run.paused_by == "all" and not run.holds for run in live):
         raise ConflictError(f"{live[0].reason} They go on together, with `resume --all`.")
     shard = workspace.shard(live[0].app)
@@ -56,7 +59,7 @@ def _change(
     return [workspace.refresh(status) for status in live]
 
 
-def _live(found: list[RunStatus], action: str) -> list[RunStatus]:
+def live_runs(found: list[RunStatus], action: str) -> list[RunStatus]:
     """Return the runs that can still be changed, or raise ConflictError if there are none."""
     latest = found[-1]
     if latest.is_urgent:
@@ -67,43 +70,53 @@ def _live(found: list[RunStatus], action: str) -> list[RunStatus]:
 
 
 def edit(
-    workspace: Workspace, wanted: str, app: str | None, content: Campaign | Changes, folder: Path
+    workspace: Workspace,
+    wanted: str,
+    app: str | None,
+    content: Campaign | Changes,
+    folder: Path,
+    approved: tuple[Approval, drafts.Change] | None = None,
 ) -> tuple[list[RunStatus], bool]:
     """Give every waiting device the new message and rate.
 
-    Return the runs, and whether anything changed.
+    Return the runs, and whether anything changed. The edit of the first run also closes the draft
+    that is `approved`, and nothing is edited if that draft has changed.
     """
     if content.id not in (None, campaign_of(wanted)):
         raise InputError(
             f"The new content has the id `{content.id}`, not `{wanted}`. Make the two agree.", "id"
         )
-    live = _live(workspace.find(wanted, app or content.app), "edit")
+    live = live_runs(workspace.find(wanted, app or content.app), "edit")
     shard = workspace.shard(live[0].app)
     if content.app not in (None, shard.app):
         raise _cannot_change("app")
     if isinstance(content, Campaign) and (plan := runs.plan_of(shard, live[0].id)):
-        _refuse_other_changes(workspace, replace(content, app=shard.app), plan, folder)
-    has_changed = False
+        refuse_other_changes(workspace, replace(content, app=shard.app), plan, folder)
+    has_changed, (approval, draft) = False, approved or (None, None)
     # Repeat until nothing differs, since a cron run or another edit may come in between.
     for _ in range(_EDIT_TRIES):
         plans = {status.id: runs.plan_of(shard, status.id) for status in live if status.is_live}
         revision = 1 + max((plan.revision for plan in plans.values() if plan), default=0)
         edits = [
-            (run, old, replace(new, revision=revision))
+            (run, old, replace(new, revision=revision, approval=approval or old.approval))
             for run, old in plans.items()
-            if old and (new := _edited(old, content)).fingerprint != old.fingerprint
+            if old
+            for new in [edited(old, content)]
+            if new.fingerprint != old.fingerprint or approval not in (None, old.approval)
         ]
         if not edits:
             return live, has_changed
         for _, _, new in edits:
             planning.check_message(new)
         for run, old, new in edits:
-            has_changed |= runs.edit(shard, run, old, new, workspace.entry("edit"))
+            has_changed |= runs.edit(
+                shard, run, old, new, workspace.entry("edit"), None if has_changed else draft
+            )
         live = [s for s in workspace.find(wanted, shard.app) if s.is_live or s.id in plans]
     raise ConflictError(f"Someone else keeps editing `{wanted}`. Try again.")
 
 
-def _edited(plan: Plan, content: Campaign | Changes) -> Plan:
+def edited(plan: Plan, content: Campaign | Changes) -> Plan:
     rate = plan.rate if content.rate is None else content.rate.limit
     if plan.experiment is None:
         message = (
@@ -120,7 +133,7 @@ def _edited(plan: Plan, content: Campaign | Changes) -> Plan:
     return replace(plan, message=new.variants[0].message, experiment=experiment, rate=rate)
 
 
-def _refuse_other_changes(workspace: Workspace, new: Campaign, old: Plan, folder: Path) -> None:
+def refuse_other_changes(workspace: Workspace, new: Campaign, old: Plan, folder: Path) -> None:
     """Raise InputError if `new` differs from `old` in more than its message and rate."""
     parts = new.fixed_parts()
     for key in {**old.fixed_parts, **parts}:

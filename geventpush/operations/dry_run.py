@@ -41,6 +41,7 @@ from geventpush.store import runs
 DEFAULT_LANGUAGE = "default"
 _RUN = "@dry-run"
 _PAST_GRACE = "their local time is past its grace"
+_JOB_SIZE = 1000
 _NEXT_RUNS = 5
 _MOST_SAMPLES = 20
 _EXAMPLE_IDS = 5
@@ -118,11 +119,25 @@ class DryRun:
 
 
 def run_dry(workspace: Workspace, campaign: Campaign, folder: Path) -> DryRun:
-    return _DryRunner(workspace, planning.plan_campaign(workspace.settings, campaign, folder)).run()
+    planned = planning.plan_campaign(workspace.settings, campaign, folder)
+    shard = workspace.shard(planned.app)
+    if not (is_taken := runs.was_submitted(shard, campaign.id)):
+        planning.refuse_if_past(planned.plan, shard.now_ms())
+    result = DryRunner(workspace, planned).run()
+    if is_taken:
+        result.warnings.append(f"The id `{result.id}` is taken, so `send` will queue nothing.")
+    return result
 
 
-class _DryRunner:
-    def __init__(self, workspace: Workspace, planned: Planned) -> None:
+class DryRunner:
+    def __init__(
+        self,
+        workspace: Workspace,
+        planned: Planned,
+        on_step: Callable[[int], None] = lambda _: None,
+    ) -> None:
+        """`on_step` is called between steps of the work, with the number of rows read so far."""
+        self._on_step = on_step
         self._settings = workspace.settings
         self._shard = workspace.shard(planned.app)
         self._planned = planned
@@ -139,21 +154,17 @@ class _DryRunner:
         result, plan = self._result, self._planned.plan
         result.warnings = warnings_about(self._planned)
         result.warnings += try_goal(self._settings, result.app, plan)
-        is_taken = runs.was_submitted(self._shard, result.id)
-        if is_taken:
-            result.warnings.append(f"The id `{result.id}` is taken, so `send` will queue nothing.")
         if plan.timing and plan.timing.cron:
             upcoming = list(islice(plan.timing.upcoming(self._now_ms), _NEXT_RUNS))
             result.next_runs = [each.at_ms for each in upcoming]
             plan = replace(plan, timing=upcoming[0])
-        elif plan.timing and plan.timing.last_ms < self._now_ms and not is_taken:
-            raise planning.already_past(plan.timing)
         survey, cleaners = Survey(plan, self._planned.quiet_zone), self._planned.cleaners
         for page in self._pages():
-            fed_page = feed_page(page, plan, cleaners, self._look_ups, self._now_ms, PAGE_ROWS)
+            fed_page = feed_page(page, plan, cleaners, self._look_ups, self._now_ms, _JOB_SIZE)
+            result.total += len(page)
+            self._on_step(result.total)
             survey.add(page, fed_page)
             self._count_page(fed_page, plan)
-        result.total = survey.rows
         result.users, result.sendable_users = int(self._users), int(self._sendable_users)
         result.unknown_platforms = survey.unknown_platforms
         result.unknown_zones = survey.unknown_zones
@@ -175,6 +186,7 @@ class _DryRunner:
             self._users.add(ending.devices)
             self._count_unsent(ending.outcome, ending.reason, ending.devices)
         for queued in fed_page.jobs:
+            self._on_step(result.total)
             self._users.add(queued.job.devices)
             at_ms = queued.due_ms or (timing.at_ms if timing else self._now_ms)
             if timing and at_ms + timing.grace_ms < self._now_ms:

@@ -18,6 +18,7 @@ from geventpush.model.timestamps import utc
 from geventpush.model.urgent import URGENT_RUN, Device, UrgentPush
 from geventpush.model.users import digest_users
 from geventpush.operations import user_pushes
+from geventpush.operations.erase_drafts import erase_from_drafts
 from geventpush.operations.person import Person
 from geventpush.operations.user_names import read_user
 from geventpush.operations.workspace import Workspace
@@ -239,6 +240,7 @@ class _Eraser:
         shard, person = self._shard, self._person
         for category in read_categories(self._workspace.settings):
             caps.forget(shard, category, [person.digest, *self._aliases()])
+        erase_from_drafts(shard, person)
         contents.drop_reports(shard, self._among_failures)
         contents.drop_push_ids(shard, self._own_push_ids())
         for status in progress.statuses(shard, runs.all_ids(shard)):

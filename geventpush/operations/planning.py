@@ -141,6 +141,11 @@ def _check_columns(used: list[str], known: list[str]) -> None:
             )
 
 
+def refuse_if_past(plan: Plan, now_ms: int) -> None:
+    if plan.timing and not plan.timing.cron and plan.timing.last_ms < now_ms:
+        raise already_past(plan.timing)
+
+
 def already_past(timing: Timing) -> InputError:
     when = "is past in every time zone" if timing.local else f"is past: it was {iso(timing.at_ms)}"
     return InputError(
@@ -197,7 +202,7 @@ def _query_of(settings: Settings, audience: Audience) -> Query | None:
         except InputError as error:
             raise InputError(str(error), "audience.segment") from None
         database = settings.choose_database(segment.database or audience.database)
-        return Query(database, segment.sql, audience.params)
+        return Query(database, segment.sql, segment.read_params(audience.params, "audience.params"))
     if audience.sql is not None:
         return Query(settings.choose_database(audience.database), audience.sql, audience.params)
     return None

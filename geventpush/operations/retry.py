@@ -39,7 +39,9 @@ def retry(workspace: Workspace, wanted: str, app: str | None) -> RunStatus:
     # Keep the local time, or the retry would wake some users in the night.
     if plan.timing and plan.timing.local:
         timing = replace(plan.timing, repeats_from_ms=shard.now_ms())
-    plan = replace(plan, query=None, timing=timing, canary=None, canary_share=0, staged_by=None)
+    plan = replace(
+        plan, query=None, timing=timing, canary=None, canary_share=0, staged_by=None, approval=None
+    )
     if plan.experiment and source.winner:
         plan = replace(plan, experiment=replace(plan.experiment, earlier_winner=source.winner.name))
     runs.create(shard, run, plan, staged, entry=workspace.entry("retry"))

@@ -3,10 +3,10 @@
 import dataclasses
 import secrets
 from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from geventpush.audience.columns import PAGE_ROWS, spellings_of
@@ -17,6 +17,7 @@ from geventpush.model.campaign import Campaign
 from geventpush.model.categories import Categories, Category
 from geventpush.model.devices import Cell, Devices, Page
 from geventpush.model.outcome import Action, Outcome, Verdict
+from geventpush.model.run import Plan
 from geventpush.model.timestamps import iso
 from geventpush.model.users import user_name
 from geventpush.operations import planning
@@ -42,64 +43,28 @@ _SKIPPED = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(Struct, frozen=True):
+    """What became of one test push. A test to the testers names its variant and language."""
+
     id: Cell
     platform: str | None
     outcome: Outcome
     reason: str | None
     explanation: str
-    is_unreachable: bool = False
+    variant: str | None = None
+    language: str | None = None
+
+    @property
+    def is_unreachable(self) -> bool:
+        return self.reason == UNREACHABLE
 
 
 def send_to_user(workspace: Workspace, campaign: Campaign, folder: Path, user: str) -> list[Answer]:
     settings = workspace.settings
     planned = planning.plan_campaign(settings, campaign, folder)
-    shard = workspace.shard(planned.app)
-    # The campaign's own collapse id would make the real push replace this one unnoticed.
-    plan = replace(planned.plan, timing=None, default_collapse_id=secrets.token_hex(8))
-    page = _rows_of(settings, planned, user)
-    clock.set(now_ms := shard.now_ms())  # The daemons may reuse a credential signed here.
-    look_ups = ReadOnlyLookUps(shard, TEST_RUN)
-    fed_page = feed_page(page, plan, planned.cleaners, look_ups, now_ms, PAGE_ROWS)
-    answers = [
-        answer
-        for each in fed_page.endings
-        for answer in _not_sent(each.platform, each.outcome, each.reason, each.devices)
-    ]
-    # All are opened first, so that a bad key stops it before anything is sent.
-    providers = {
-        queued.provider: open_provider(
-            provider_type(queued.provider), settings, shard.app, shard.share_credential
-        )
-        for queued in fed_page.jobs
-    }
-    if user_name(user) in map(user_name, settings.users.testers):
-        unbound = Categories({name: Category(name) for name in planned.categories})
-        planned = dataclasses.replace(planned, categories=unbound)
-    for queued in fed_page.jobs:
-        with closing(providers[queued.provider]) as provider:
-            context = planned.send_context(TEST_RUN, plan, queued, look_ups, now_ms)
-            answers += _send(provider, prepare(dataclasses.replace(context, provider=provider)))
-    return answers
-
-
-def _rows_of(settings: Settings, planned: Planned, user: str) -> Page:
-    plan, page = planned.plan, Page({"id": []})
-    if plan.columns and "user_id" not in plan.columns:
+    if planned.plan.columns and "user_id" not in planned.plan.columns:
         raise InputError("--to-user needs a `user_id` column in the audience. Add it.")
-    if plan.query:
-        with closing(open_database(settings, plan.query.database)) as database:
-            page = SqlAudience(database, plan.query, plan.default_platform).of_user(user.strip())
-    wanted = spellings_of(user)
-    for whole in planned.rows:
-        found = [at for at, cell in enumerate(whole.columns["user_id"]) if cell in wanted]
-        for at in found[: MAX_DEVICES + 1]:
-            if at in whole.faults:
-                page.faults[len(page)] = whole.faults[at]
-            for name, cells in whole.columns.items():
-                page.columns.setdefault(name, []).append(cells[at])
-    if not page:
+    if not (page := rows_of_users(settings, planned, [user.strip()], MAX_DEVICES)):
         raise InputError(
             f"The audience has no device whose `user_id` is {user!r}. Choose a user in it."
         )
@@ -107,6 +72,64 @@ def _rows_of(settings: Settings, planned: Planned, user: str) -> Page:
         raise InputError(
             f"User {user!r} has over {MAX_DEVICES} devices, too many for a test. Choose another."
         )
+    if user_name(user) in map(user_name, settings.users.testers):
+        planned = without_limits(planned)
+    return send_tests(workspace, planned, [(planned.plan, page)])[0]
+
+
+def without_limits(planned: Planned) -> Planned:
+    """The campaign with no caps or quiet hours, as testers get it."""
+    unbound = Categories({name: Category(name) for name in planned.categories})
+    return dataclasses.replace(planned, categories=unbound)
+
+
+def send_tests(
+    workspace: Workspace, planned: Planned, tests: list[tuple[Plan, Page]]
+) -> list[list[Answer]]:
+    """Send each plan's message to its rows now, and return the answers of each."""
+    shard = workspace.shard(planned.app)
+    clock.set(now_ms := shard.now_ms())  # The daemons may reuse a credential signed here.
+    look_ups, fed = ReadOnlyLookUps(shard, TEST_RUN), []
+    for own, page in tests:
+        # The campaign's own collapse id would make the real push replace this one unnoticed.
+        plan = replace(own, timing=None, default_collapse_id=secrets.token_hex(8))
+        fed.append((plan, feed_page(page, plan, planned.cleaners, look_ups, now_ms, PAGE_ROWS)))
+    answers: list[list[Answer]] = []
+    with ExitStack() as stack:
+        # All are opened first, so that a bad key stops it before anything is sent.
+        providers = {}
+        for name in {queued.provider for _, fed_page in fed for queued in fed_page.jobs}:
+            kind, share = provider_type(name), shard.share_credential
+            opened = open_provider(kind, workspace.settings, shard.app, share)
+            providers[name] = stack.enter_context(closing(opened))
+        for plan, fed_page in fed:
+            answers.append([])
+            for each in fed_page.endings:
+                answers[-1] += _not_sent(each.platform, each.outcome, each.reason, each.devices)
+            for queued in fed_page.jobs:
+                context = planned.send_context(TEST_RUN, plan, queued, look_ups, now_ms)
+                provider = providers[queued.provider]
+                prepared = prepare(dataclasses.replace(context, provider=provider))
+                answers[-1] += _send(provider, prepared)
+    return answers
+
+
+def rows_of_users(settings: Settings, planned: Planned, users: list[str], most: int) -> Page:
+    """Return those users' rows of the audience. It stops at one more than `most`."""
+    plan, page = planned.plan, Page({"id": []})
+    if plan.query:
+        with closing(open_database(settings, plan.query.database)) as database:
+            page = SqlAudience(database, plan.query, plan.default_platform).of_users(
+                users, most + 1
+            )
+    wanted = {spelling for user in users for spelling in spellings_of(user)}
+    for whole in planned.rows:
+        found = [at for at, cell in enumerate(whole.columns["user_id"]) if cell in wanted]
+        for at in found[: most + 1 - len(page)]:
+            if at in whole.faults:
+                page.faults[len(page)] = whole.faults[at]
+            for name, cells in whole.columns.items():
+                page.columns.setdefault(name, []).append(cells[at])
     return page
 
 
@@ -125,8 +148,7 @@ def _send(provider: Provider, prepared: Prepared) -> Iterator[Answer]:
             yield Answer(row, provider.name, Outcome.ACCEPTED, None, words)
         else:
             outcome, words = _explain(provider, verdict)
-            is_unreachable = verdict.reason == UNREACHABLE
-            yield Answer(row, provider.name, outcome, verdict.reason, words, is_unreachable)
+            yield Answer(row, provider.name, outcome, verdict.reason, words)
 
 
 def _not_sent(

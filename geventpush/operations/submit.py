@@ -13,7 +13,7 @@ from geventpush.operations.goals import try_goal
 from geventpush.operations.planning import Planned
 from geventpush.operations.warnings import warnings_at_first
 from geventpush.operations.workspace import Workspace
-from geventpush.store import progress, runs, uploads
+from geventpush.store import drafts, progress, runs, uploads
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,8 +28,14 @@ def submit(workspace: Workspace, campaign: Campaign, folder: Path) -> Submission
     return queue(workspace, planning.plan_campaign(workspace.settings, campaign, folder))
 
 
-def queue(workspace: Workspace, planned: Planned, *, within_grace: bool = False) -> Submission:
-    """Queue a checked campaign.
+def queue(
+    workspace: Workspace,
+    planned: Planned,
+    draft: drafts.Change | None = None,
+    *,
+    within_grace: bool = False,
+) -> Submission:
+    """Queue a checked campaign, and in the same step close the `draft` that it comes from.
 
     A scheduled time in the past is refused, unless `within_grace` is set and its grace still lasts.
     """
@@ -41,7 +47,9 @@ def queue(workspace: Workspace, planned: Planned, *, within_grace: bool = False)
     staged = uploads.upload(shard, planned.rows)
     plan = replace(planned.plan, rows_digest=staged.digest)
     entry = workspace.entry("submit")
-    answer = runs.create(shard, name, plan, staged, not_after_ms=not_after_ms, entry=entry)
+    answer = runs.create(
+        shard, name, plan, staged, not_after_ms=not_after_ms, entry=entry, draft=draft
+    )
     if answer == "past" and timing:
         raise planning.already_past(timing)
     if answer == "different":

@@ -8,6 +8,7 @@ from functools import cached_property
 import msgspec
 
 from geventpush.audience.query import SqlAudience
+from geventpush.audience.users import MAX_DEVICES_OF_A_USER
 from geventpush.errors import GeventpushError
 from geventpush.model.categories import read_categories
 from geventpush.model.devices import Cell, Job, LedgerEntry, Page
@@ -203,8 +204,8 @@ class _Search:
                 with closing(
                     open_database(self._workspace.settings, plan.query.database)
                 ) as source:
-                    page = SqlAudience(source, plan.query, plan.default_platform).of_user(
-                        self._report.user
+                    page = SqlAudience(source, plan.query, plan.default_platform).of_users(
+                        [self._report.user], MAX_DEVICES_OF_A_USER + 1
                     )
                 return self._person.rows_in(page, plan.default_platform)
             except (GeventpushError, ValueError) as error:

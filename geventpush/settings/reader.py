@@ -24,9 +24,9 @@ from geventpush.settings.sections import (
     BackofficeSettings,
     DatabaseSettings,
     GoalSettings,
-    SegmentSettings,
     SenderSettings,
 )
+from geventpush.settings.segments import SegmentSettings
 from geventpush.settings.tracking import TrackingSettings
 from geventpush.settings.variables import Expander
 

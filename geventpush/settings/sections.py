@@ -9,6 +9,7 @@ from geventpush.documents import Table
 from geventpush.settings.http import HttpSettings
 from geventpush.settings.people import CategorySettings, UsersSettings
 from geventpush.settings.redis import RedisSettings
+from geventpush.settings.segments import SegmentSettings
 from geventpush.settings.tracking import TrackingSettings
 from geventpush.units import Duration, DurationOrNever, Size
 
@@ -47,11 +48,6 @@ class DatabaseSettings(Struct, frozen=True):
     def __post_init__(self) -> None:
         if self.query_timeout < 1:
             raise ValueError('`query_timeout` must be at least "1s"')
-
-
-class SegmentSettings(Struct, frozen=True):
-    sql: str
-    database: str | None = None
 
 
 class GoalSettings(Struct, frozen=True):

@@ -103,6 +103,14 @@ class RedisKeys:
         self.erased = f"{prefix}:erased"
         """Hash: the digests of erased users and their tokens. Until opt-in; each has an opt-out."""
 
+        self.drafts = f"{prefix}:drafts"
+        """Sorted set: the drafts that are not approved, by when they expire. Capped."""
+        self.closed_drafts = f"{prefix}:drafts:closed"
+        """Sorted set: approved and deleted drafts, by when they expire. Erasure reads it."""
+        self.draft = f"{prefix}:draft:{run.partition('@')[0]}"
+        """Hash: the campaign's Draft and its counts. Expires 90 days after its last change, or 30
+        after it is approved or deleted."""
+
         self.provider = f"{prefix}:provider:{provider}"
         """Hash: the rate, the ramp and any back-off. Expires a day after its last use."""
 

@@ -15,7 +15,7 @@ from geventpush.model.message import Message
 from geventpush.model.run import RETRY_MARK, Plan, campaign_of
 from geventpush.model.schedule import Timing
 from geventpush.model.urgent import URGENT_RUN
-from geventpush.store import gate, history
+from geventpush.store import drafts, gate, history
 from geventpush.store.keys import FORMAT
 from geventpush.store.shard import Shard, new_token
 from geventpush.store.uploads import Upload
@@ -37,6 +37,7 @@ def create(
     *,
     not_after_ms: int | None = None,
     entry: Entry | None = None,
+    draft: drafts.Change | None = None,
 ) -> Submitted:
     """Create the run with its uploaded rows, unless its id is taken or `not_after_ms` is past."""
     fields = new_fields(plan, staged.pages)
@@ -51,6 +52,7 @@ def create(
         "not_after": not_after_ms,
         "max_open": MAX_OPEN_RUNS,
         "history": entry and entry.with_plan(plan),
+        "draft": draft,
     }
     try:
         answer = change(shard, "submit", args, gate.admit(shard, plan), staged.key)
@@ -59,6 +61,8 @@ def create(
         raise
     if answer == b"incomplete":
         raise UnreachableError("Redis lost part of the audience. Nothing is queued; send it again.")
+    if answer == b"moved":
+        raise drafts.DraftMovedError(run)
     if answer == b"crowded":
         raise InputError(
             f"`{shard.app}` has {MAX_OPEN_RUNS:,} runs that have not ended, which is the limit."
@@ -100,6 +104,8 @@ def new_fields(plan: Plan, pages: int) -> dict[str, object]:
         if experiment.winner and not experiment.earlier_winner:
             fields["winner_after"] = experiment.winner.after_ms
             fields |= {"is_local": 1} if plan.timing and plan.timing.local else {}
+    if plan.approval:
+        fields |= plan.approval.limits
     if timing := plan.timing:
         fields |= {
             "grace": timing.grace_ms,
@@ -210,12 +216,21 @@ def add_providers(shard: Shard, run: str, plan: Plan) -> bool:
     return control(shard, run, "add_providers", plan, revision=plan.revision, providers=providers)
 
 
-def edit(shard: Shard, run: str, old: Plan, new: Plan, entry: Entry | None = None) -> bool:
+def edit(
+    shard: Shard,
+    run: str,
+    old: Plan,
+    new: Plan,
+    entry: Entry | None = None,
+    draft: drafts.Change | None = None,
+) -> bool:
     """Replace the plan `old` with `new`. False if the run has ended, or another edit came first."""
     details: dict[str, object] = {
         "revision": new.revision,
         "rate": new.rate,
         "fingerprint": new.fingerprint,
+        "draft": draft,
+        "limits": new.approval.limits if new.approval and new.approval != old.approval else None,
     }
     details |= {"history": entry and entry.with_plan(new), **_text_fields(new)}
     return control(shard, run, "edit", gate.admit(shard, new), old_revision=old.revision, **details)

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 from geventpush.documents import Table, convert
-from geventpush.errors import InputError, NotFoundError
+from geventpush.errors import ForbiddenError, NotFoundError
 from geventpush.model.campaign import (
     Campaign,
     Changes,
-    NamedAudience,
+    check_named_audience,
     parse_campaign,
     parse_changes,
 )
@@ -24,12 +24,15 @@ from geventpush.model.status import DaemonFacts, RunStatus, Status
 from geventpush.model.timestamps import epoch_ms
 from geventpush.model.urgent import MAX_ENTRY_BYTES
 from geventpush.operations import control, paging, planning, run_list, tokens
+from geventpush.operations.approval import is_author
+from geventpush.operations.content import content_of
 from geventpush.operations.history import history_of
 from geventpush.operations.report import build_report, find_run
 from geventpush.operations.results import DeviceResult, Filter
 from geventpush.operations.retry import retry
 from geventpush.operations.submit import queue
 from geventpush.operations.user_counts import with_user_counts
+from geventpush.settings.team import Role
 from geventpush.store import runs
 from geventpush.store.timeline import Timeline, timeline
 from geventpush.web import schemas
@@ -64,32 +67,19 @@ def route(
 def submit_campaign(call: Call[AppQuery]) -> schemas.Submitted:
     """Submit a campaign. The same id and content again sends nothing, and answers 200."""
     workspace = call.context.workspace()
-    campaign = call.parse(lambda raw: parse_campaign(_check_audience(raw), BODY, call.query.app))
+    campaign = call.parse(
+        lambda raw: parse_campaign(check_named_audience(raw), BODY, call.query.app)
+    )
 
-    def draft() -> planning.Planned:
+    def plan() -> planning.Planned:
         return planning.plan_campaign(workspace.settings, campaign, Path())
 
     with call.context.submitting():
         is_query = campaign.audience.segment is not None
-        submission = queue(workspace, draft() if is_query else call.compute(draft))
+        submission = queue(workspace, plan() if is_query else call.compute(plan))
     if not submission.is_new:
         call.response.status = 200
     return {**submission.status.public(), "warnings": submission.warnings}
-
-
-def _check_audience(raw: Table) -> Table:
-    """Refuse raw SQL and file paths, which a caller over HTTP must not give. Return `raw`."""
-    if isinstance(audience := raw.get("audience"), dict):
-        allowed = NamedAudience.__struct_fields__
-        for key in sorted(audience.keys() - allowed):
-            raise InputError(
-                f"`audience.{key[:100]}` cannot be given over HTTP, which takes only"
-                f" {', '.join(allowed)}. For a query, add a [segments.NAME] to the settings.",
-                f"audience.{key[:100]}",
-            )
-        if (audience.get("segment") is None) == (audience.get("devices") is None):
-            raise InputError("`audience` needs either a `segment` or `devices`.", "audience")
-    return raw
 
 
 @route("GET", "/campaigns")
@@ -138,7 +128,12 @@ def pause_campaign(call: Call[AppQuery]) -> Status:
 @route("POST", "/campaigns/{id}/resume")
 def resume_campaign(call: Call[schemas.ResumeQuery]) -> Status:
     """Go on after a pause, a canary or a hold."""
-    control.resume(call.context.workspace(), call.id, call.query.app, force=call.query.force)
+    workspace, query = call.context.workspace(), call.query
+    # To let a run outgrow its approval is to approve it, which its authors may not.
+    may_grow = call.caller.role is Role.ADMIN or not is_author(workspace, _latest(call))
+    found = control.resume(workspace, call.id, query.app, force=query.force, allows_growth=may_grow)
+    if not may_grow and any(run.paused_by == "growth" for run in found):
+        raise ForbiddenError("It has outgrown its approval, and you wrote some of it. Ask another.")
     return _latest(call).public()
 
 
@@ -178,6 +173,12 @@ def read_message(call: Call[AppQuery]) -> Message:
     if plan := runs.plan_of(call.context.shard(status.app), status.id):
         return cast(Message, to_written(plan.message))  # the type is for the OpenAPI document
     raise NotFoundError("The messages of urgent pushes are not kept.")
+
+
+@route("GET", "/campaigns/{id}/content")
+def read_content(call: Call[AppQuery]) -> Table:
+    """Read a campaign as a draft would have it. Only a segment is given as its `audience`."""
+    return content_of(call.context.workspace(), call.id, call.query.app)
 
 
 @route("GET", "/campaigns/{id}/history")

@@ -11,6 +11,7 @@ from geventpush.engine.heartbeat import Heartbeat
 from geventpush.engine.reporter import Reporter
 from geventpush.engine.runtime import Runtime
 from geventpush.errors import UnreachableError
+from geventpush.operations.draft_counts import DraftCounter
 from geventpush.operations.workspace import Workspace
 from geventpush.settings import Settings
 from geventpush.settings.http import HttpSettings
@@ -40,6 +41,7 @@ class WebContext:
         self.pace = Pacer()
         self.bodies = BodyReader()
         self.batcher = PushBatcher(self.pace.take_turn)
+        self.counter = DraftCounter()
         self.is_open = False
         self.directory = Directory(runtime.settings)
         self.failed_sign_ins = FailedSignIns()

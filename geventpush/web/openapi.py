@@ -142,7 +142,10 @@ def _can_end_in(route: Route, status: int) -> bool:
     return {
         404: "{" in route.path or "campaign" in route.query.__struct_fields__,
         409: route.method != "GET"
-        and any(part in route.path for part in ("/campaigns", "/pushes", "/users", "/pause-all")),
+        and any(
+            part in route.path
+            for part in ("/campaigns", "/drafts", "/pushes", "/users", "/pause-all")
+        ),
         413: route.body is not None,
         429: route.path.endswith(("/pushes", "/session")) and route.method == "POST",
     }.get(status, True)

@@ -43,6 +43,18 @@ ACCESS = {
     "POST /v1/pause-all": AUTHORS,
     "POST /v1/resume-all": APPROVERS,
     "POST /v1/resume-held": APPROVERS,
+    # Drafts
+    "GET /v1/segments": READERS,
+    "GET /v1/choices": READERS,
+    "GET /v1/campaigns/{id}/content": READERS,
+    "GET /v1/drafts": READERS,
+    "GET /v1/drafts/{id}": READERS,
+    "PUT /v1/drafts/{id}": AUTHORS,
+    "DELETE /v1/drafts/{id}": AUTHORS,
+    "POST /v1/drafts/{id}/preview": AUTHORS,
+    "POST /v1/drafts/{id}/test": AUTHORS,
+    "POST /v1/drafts/{id}/approve": APPROVERS,
+    "POST /v1/drafts/{id}/reject": APPROVERS,
     # Results and dead tokens
     "GET /v1/results": READERS,
     "GET /v1/dead-tokens": READERS,

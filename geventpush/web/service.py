@@ -13,7 +13,9 @@ from geventpush import open_files
 from geventpush.web import (
     access,
     api,
+    choices,
     control_all,
+    drafts,
     metrics,
     openapi,
     problems,
@@ -29,7 +31,15 @@ from geventpush.web.problems import RefusalError
 from geventpush.web.routing import Responder, add_routes, context_of
 from geventpush.web.server import HttpServer
 
-ROUTES = [*api.ROUTES, *pushes.ROUTES, *users.ROUTES, *sessions.ROUTES, *control_all.ROUTES]
+ROUTES = [
+    *api.ROUTES,
+    *pushes.ROUTES,
+    *users.ROUTES,
+    *sessions.ROUTES,
+    *control_all.ROUTES,
+    *drafts.ROUTES,
+    *choices.ROUTES,
+]
 _FINISH_S = 3
 _MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 _CONTENT_SECURITY_POLICY = (
@@ -82,6 +92,7 @@ class WebService:
         self._gateway.stop_waiting()
         gevent.joinall([gevent.spawn(server.finish, _FINISH_S) for server in self._servers])
         self._hook.stop()
+        self._context.counter.stop()
         self._context.link.close()
 
     def process_request(self, request: falcon.Request, _: falcon.Response) -> None:

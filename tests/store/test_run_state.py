@@ -9,7 +9,7 @@ from geventpush.model.campaign import OnDoubt
 from geventpush.model.events import EventKind
 from geventpush.model.message import Message
 from geventpush.model.outcome import Outcome
-from geventpush.model.run import Plan
+from geventpush.model.run import Approval, Plan
 from geventpush.model.schedule import Schedule
 from geventpush.model.status import State
 from geventpush.store import runs
@@ -61,6 +61,7 @@ def test_the_fields_of_a_run():
     timing = next(timing.upcoming(0))
     plan = Plan(Message(title="Hi"), "", [], 1, on_doubt=OnDoubt.SKIP, timing=timing, canary=1)
     used |= {*runs.new_fields(plan, 0), *runs.cron_fields(timing), *Outcome, *EventKind}
+    used |= {*Approval("", [], 1, 1, 1).limits}
 
     documented = [re.sub(":.*", ":", name) for row in table("The run's fields") for name in row[0]]
     assert sorted(documented) == sorted(used)

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Uses: gate leases proving canary backoff pacing reserves
+-- Uses: gate leases proving canary growth backoff pacing reserves
 -- Leases the next slice of a lane, if it is due and the libraries above let it go.
 -- Given:   run, provider, token, lease_ms, features;
 --          most, the largest slice wanted, if there is a limit;
@@ -72,10 +72,10 @@ if not lease.drain then
   if wait then return not_before(wait) end
 end
 
--- Only a slice that may make requests is subject to the canary, the back-off and the rates.
+-- Only a slice that may make requests is subject to the canary, the approval, the back-off and the rates.
 if not (lease.drain or lease.is_screening) then
   local shared, next_at = read_hash(key.provider), 0
-  local wait = canary_wait(run, lease) or backoff_wait(shared, lease) or pacing_wait(run, shared)
+  local wait = canary_wait(run, lease) or growth_wait(run, lease) or backoff_wait(shared, lease) or pacing_wait(run, shared)
   if wait then return not_before(wait) end
   if waits_to_run_alone(entry) then return 0 end
 
@@ -84,6 +84,7 @@ if not (lease.drain or lease.is_screening) then
   elseif args.rate then
     charge_urgent(shared, lease)
   end
+  if lease.is_limited then run_add('devices_out', lease.count) end
   if run.grace then run_set(wave_began(lease), 1) end
   if lease.provider_failures > 0 then
     redis.call('HSET', key.provider, 'probe', args.token)

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Uses: state books review history runs proving
+-- Uses: state books review history drafts runs proving
 -- Applies one action to a run that has not ended. It only sets fields: the claims that follow do the rest.
 -- Given:   run, token, action, and what that action's function below reads;
 --          history, the entry to record if a person asks.
@@ -48,7 +48,12 @@ local actions = {}
 function actions.pause() return run.paused_by ~= args.cause and pause(args.cause, args.reason) end
 
 -- Lifts the pause and every hold. With force, those lanes skip proving and are never held again.
+-- A run that paused for its growth is resumed only with allows_growth, and then has no limit.
 function actions.resume()
+  if run.paused_by == 'growth' then
+    if not args.allows_growth then return false end
+    run_del('most_devices')
+  end
   local lifted = false
   for provider in providers_of(run) do lifted = lift_hold(provider) or lifted end
   if lifted then run_add('round', 1) end
@@ -92,9 +97,12 @@ function actions.supersede()
 end
 
 -- Given old_revision, revision, rate, fingerprint, needs, title and search_text, and the plan as a blob.
+-- An edit that approves a draft also has draft, for lib_drafts, and limits, which bind a run that has not started.
 -- The lanes prove themselves again, since the new message may be refused.
 function actions.edit()
-  if number(run.revision) ~= args.old_revision then return false end
+  if number(run.revision) ~= args.old_revision or draft_has_moved() then return false end
+  change_draft()
+  for field, value in pairs(not run.started_at and args.limits or {}) do run_set(field, value) end
   store_plan()
   run_set('revision', args.revision, 'rate', args.rate or 0, 'title', args.title, 'search_text', args.search_text)
   run_del('next_at')

@@ -1,6 +1,6 @@
 -- What claim, settle and rescue share. A lease's record is the JSON of `Lease` in model/slices.py.
 --
--- The libraries of proving, the canary, back-off and pacing come after this one. Each has a `..._wait`
+-- The libraries of proving, the canary, growth, back-off and pacing come after this one. Each has a `..._wait`
 -- function for claim.lua, which returns the time before which the lane is not worth another try, or
 -- nothing if the slice may go. It may also cut the slice.
 local SOON, DAY_MS = now + 250, 86400000

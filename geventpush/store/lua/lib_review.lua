@@ -18,6 +18,18 @@ local function describe_canary(run)
   return words .. ', and ' .. accepted .. ' of them are accepted (' .. (run.canary_trouble or 'see the results') .. ').'
 end
 
+-- Says how the run has outgrown its approval, or nothing. Its audience may have more rows, or fewer may be excluded.
+local function describe_growth(run)
+  if not run.most_devices or run.state ~= 'sending' or now >= number(run.expires_at) then return end
+  local how
+  if number(run.total) > number(run.most_rows) then
+    how = 'its audience has since grown by over a fifth'
+  elseif number(run.pending) > 0 and number(run.accepted) + number(run.unknown) >= number(run.most_devices) then
+    how = 'it would reach over a fifth more'
+  end
+  return how and 'It was approved for ' .. run.approved_devices .. ' devices, and ' .. how .. '. Resuming it sends to all.'
+end
+
 local function pause_if_only_held_lanes_are_left(run)
   if run.state ~= 'sending' or now >= number(run.expires_at) then return end
   local holds, reserves_wait = {}, run.canary_share or (run.winner_after and not run.winner)
@@ -89,6 +101,7 @@ end
 local function review(run)
   run = run or read_hash(key.run)
   if run.ended_at then return end
+  local growth = describe_growth(run)
   if run.fed and number(run.pending) == 0 then
     notice('run.' .. transition('finish', 'ended_at', now))
     run_del('feed_trouble', 'cursor', 'winner_trouble')
@@ -101,6 +114,8 @@ local function review(run)
     redis.call('ZREM', key.open_runs, args.run)
     redis.call('ZADD', key.ended_runs, now, args.run)
     redis.call('HINCRBY', key.meta, 'kept_devices', number(run.total))
+  elseif growth then
+    pause('growth', growth)
   elseif run.canary and run.state == 'sending' and number(run.canary_used) >= number(run.canary) then
     run_del('canary')
     pause('canary', describe_canary(run))

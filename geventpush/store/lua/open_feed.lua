@@ -20,8 +20,8 @@ if need then return not_before(now + math.random(1000)) or need end
 -- A cancelled or expired run is still read to its end, so that every device gets an outcome.
 local is_closing = now >= number(run.expires_at) or run.state == 'cancelled'
 if not is_closing then
-  -- Feeding goes on during a canary's pause, since whoever decides whether to resume wants to know the total.
-  if run.state == 'paused' and run.paused_by ~= 'canary' then return not_before(run.expires_at) end
+  -- Feeding goes on during a pause for a canary or for growth, since whoever decides whether to resume wants to know the total.
+  if run.state == 'paused' and run.paused_by ~= 'canary' and run.paused_by ~= 'growth' then return not_before(run.expires_at) end
   if now < number(run.feed_at) then return not_before(run.feed_at) end
 end
 -- A cron campaign itself never starts. Its occurrences do.

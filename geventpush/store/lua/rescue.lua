@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Uses: state books review leases canary
+-- Uses: state books review leases canary growth
 -- Puts the slice of a lease that ran out back in its lane, and counts a crash against it.
 -- Given:   run, provider, token.
 -- Returns: 1, or 0 if the lease was renewed, settled or rescued meanwhile.
@@ -12,6 +12,7 @@ redis.call('ZADD', key.lane, lease.due, lane_entry(lease.job, lease.offset, leas
 redis.call('ZADD', key.lanes, now, lane_name(args.provider))
 -- Screening stops here. Otherwise a job that kills daemons while it is screened would never be parked.
 if lease.is_screening then run_del(lane('screens')) end
+end_limited_slice(lease)
 if lease.is_canary then
   end_canary_slice(lease, lease.count, 'DaemonLost')
   review()

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Uses: state books review leases proving canary backoff pacing reports timeline
+-- Uses: state books review leases proving canary growth backoff pacing reports timeline
 -- Ends a lease. Records its outcomes and queues its retries, in one step.
 -- Given:   run, provider, token;
 --          outcomes and reasons, counted; requeues, each with its count and delay_ms;
@@ -30,6 +30,7 @@ for _, job in ipairs(args.requeues) do
   longest_delay = math.max(longest_delay, job.delay_ms)
 end
 if lease.is_canary then end_canary_slice(lease, args.reached, args.trouble) end
+end_limited_slice(lease)
 
 local run, unrequested = read_hash(key.run), lease.drain and 0 or lease.count - args.requested
 if unrequested > 0 then refund(lease, unrequested) end
