@@ -7,6 +7,7 @@ import click
 from geventpush import __version__
 from geventpush.cli import (
     backoffice,
+    backup,
     campaigns,
     demo,
     history,
@@ -61,6 +62,7 @@ for command in (
     users.users,
     report.report,
     *setup.COMMANDS,
+    *backup.COMMANDS,
     *campaigns.COMMANDS,
     *pausing.COMMANDS,
     history.history,

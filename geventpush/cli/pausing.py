@@ -17,17 +17,20 @@ _id_argument = click.argument("wanted", metavar="[ID]", required=False)
 @click.command()
 @_id_argument
 @click.option("--all", "every", is_flag=True, help="Every campaign, and those submitted later.")
+@click.option("--urgent", is_flag=True, help="With --all: make urgent pushes wait too.")
 @app_option
 @config_option
-def pause(wanted: str | None, app: str | None, *, every: bool) -> None:
+def pause(wanted: str | None, app: str | None, *, every: bool, urgent: bool) -> None:
     """Stop sending within a second, and keep the rest for `resume`."""
     if (wanted is not None) == every:
         raise InputError("Give either a campaign's ID or --all.")
+    if urgent and not every:
+        raise InputError("--urgent goes with --all.")
     with open_workspace() as workspace:
         if wanted is not None:
-            _list(control.pause(workspace, wanted, app))
+            list_runs(control.pause(workspace, wanted, app))
         else:
-            _list(control_all.pause_everything(workspace, app))
+            list_runs(control_all.pause_everything(workspace, app, urgent_too=urgent))
             for line in paused_all_lines(workspace, app):
                 say(line)
 
@@ -53,7 +56,7 @@ def resume(wanted: str | None, app: str | None, *, every: bool, held: bool, forc
         else:
             was_paused = control_all.paused_apps(workspace, app)
             found = control_all.resume_everything(workspace, app)
-        _list(found)
+        list_runs(found)
         if held and not found:
             say("No run is held.")
         if every and (was_paused or found):
@@ -69,13 +72,14 @@ def resume(wanted: str | None, app: str | None, *, every: bool, held: bool, forc
 def paused_all_lines(workspace: Workspace, app: str | None) -> list[str]:
     return [
         f"Every campaign of {each.app} is paused, new ones too, by {each.who} since"
-        f" {each.since[:16].replace('T', ' ')} UTC. Urgent pushes still go."
+        f" {each.since[:16].replace('T', ' ')} UTC."
+        f" Urgent pushes {'wait too' if each.urgent_too else 'still go'}."
         " To go on: geventpush resume --all"
         for each in control_all.paused_apps(workspace, app)
     ]
 
 
-def _list(runs: list[RunStatus]) -> None:
+def list_runs(runs: list[RunStatus]) -> None:
     for run in runs[:_MOST_LISTED]:
         say(one_line(run))
     if len(runs) > _MOST_LISTED:

@@ -16,14 +16,19 @@ from geventpush.store.pause_all import PausedApp
 from geventpush.store.shard import Shard
 
 
-def pause_everything(workspace: Workspace, app: str | None) -> list[RunStatus]:
+def pause_everything(
+    workspace: Workspace, app: str | None, *, urgent_too: bool = False
+) -> list[RunStatus]:
     """Pause every campaign, and those submitted later. One that is paused keeps its own cause."""
-    shards = workspace.shards(app)
+    return pause_apps(workspace, workspace.shards(app), urgent_too=urgent_too)
+
+
+def pause_apps(workspace: Workspace, shards: list[Shard], *, urgent_too: bool) -> list[RunStatus]:
     for shard in shards:  # Every app is asked first, so that a refusal leaves them all unchanged.
         if lack := gate.describe_lack(daemons.alive(shard), [PAUSE_ALL]):
             raise ConflictError(f"{lack} Nothing is paused. Meanwhile, pause each campaign by id.")
     for shard in shards:
-        pause_all.begin(shard, workspace.who)
+        pause_all.begin(shard, workspace.who, urgent_too=urgent_too)
     found = [
         (each.state, shard, run)
         for shard in shards

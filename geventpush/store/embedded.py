@@ -15,11 +15,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO
+from urllib.parse import quote
 
 from geventpush.errors import InputError, UnreachableError
+from geventpush.settings.redis import RedisSettings
 from geventpush.store.link import Link
 
 _WAIT_S = 30
@@ -60,21 +62,23 @@ def compact(link: Link) -> None:
 
 class EmbeddedRedis:
     def __init__(self, data_dir: Path) -> None:
-        self._directory = data_dir.resolve() / "redis"
+        self.directory = data_dir.resolve() / "redis"
+        self.log = self.directory / "redis.log"
         self._child: subprocess.Popen[bytes] | None = None
         with self._explaining():
-            self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.socket_path = self._choose_socket_path()
 
     @contextmanager
     def joined(self, *, as_daemon: bool) -> Iterator[None]:
         """Keep the server running for the length of the block. Only one daemon may use it."""
         with ExitStack() as stack:
-            if as_daemon and not _try_lock(stack.enter_context(self._open("daemon.lock"))):
-                raise InputError(
-                    f"Another daemon already uses {self._directory.parent}. Stop it, or give"
+            if as_daemon:
+                refusal = (
+                    f"Another daemon already uses {self.directory.parent}. Stop it, or give"
                     " several daemons a Redis to share, under [redis] in the settings."
                 )
+                stack.enter_context(self.alone("daemon.lock", refusal))
             users = stack.enter_context(self._open("users.lock"))
             with self._one_at_a_time():
                 # This cannot block, since the lock is only ever exclusive within `_one_at_a_time`.
@@ -88,6 +92,28 @@ class EmbeddedRedis:
                         self._stop()
                     users.close()
 
+    @contextmanager
+    def linked(self, connections: int = 4) -> Iterator[Link]:
+        settings = RedisSettings(f"unix://{quote(str(self.socket_path))}")
+        with closing(Link(settings, connections=connections)) as link:
+            yield link
+
+    @contextmanager
+    def closed(self) -> Iterator[None]:
+        """Keep the server stopped for the length of the block, so that its files can be changed."""
+        refusal = f"A daemon or a command is using {self.directory.parent}. Stop it first."
+        with self._one_at_a_time(), self.alone("users.lock", refusal):
+            self._stop()  # A daemon that was killed has left it running.
+            yield
+
+    @contextmanager
+    def alone(self, lock: str, refusal: str) -> Iterator[None]:
+        """Hold the lock file of that name, or refuse if another process does."""
+        with self._open(lock) as file:
+            if not _try_lock(file):
+                raise InputError(refusal)
+            yield
+
     def revive(self) -> None:
         """Start the server again if it has died."""
         if not self._is_listening():
@@ -95,11 +121,11 @@ class EmbeddedRedis:
                 self._start_if_down()
 
     def _choose_socket_path(self) -> Path:
-        path = self._directory / "redis.sock"
+        path = self.directory / "redis.sock"
         if len(bytes(path)) <= _MAX_SOCKET_PATH:
             return path
         # This avoids $TMPDIR, which may differ between the daemon and a shell.
-        owner = self._directory.stat().st_uid
+        owner = self.directory.stat().st_uid
         short = Path(f"/tmp/geventpush-{owner}")
         if owner == os.geteuid():
             short.mkdir(mode=0o700, exist_ok=True)
@@ -116,13 +142,13 @@ class EmbeddedRedis:
             is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
             remedy = "Free some space" if is_full else "Run as the daemon's user"
             raise InputError(
-                f"Cannot use {self._directory}: {error.strerror}. {remedy},"
+                f"Cannot use {self.directory}: {error.strerror}. {remedy},"
                 " or set `data_dir` to a folder that you can write."
             ) from None
 
     def _open(self, name: str) -> IO[str]:
         with self._explaining():
-            return (self._directory / name).open("a")
+            return (self.directory / name).open("a")
 
     @contextmanager
     def _one_at_a_time(self) -> Iterator[None]:
@@ -145,9 +171,9 @@ class EmbeddedRedis:
     def _start_if_down(self) -> None:
         if self._is_listening():
             return
-        if self._directory.stat().st_uid != os.geteuid():
+        if self.directory.stat().st_uid != os.geteuid():
             raise UnreachableError(
-                f"The Redis in {self._directory} is not running, and its files belong to another"
+                f"The Redis in {self.directory} is not running, and its files belong to another"
                 " user. Start the daemon, or run this command as that user."
             )
         options = {
@@ -163,13 +189,13 @@ class EmbeddedRedis:
         }
         arguments = [part for name, value in options.items() for part in (f"--{name}", value)]
         # The server inherits this lock and holds it until it has exited.
-        with self._open("server.lock") as running, self._open("redis.log") as output:
+        with self._open("server.lock") as running, self._open(self.log.name) as output:
             self._wait_until(lambda: _try_lock(running), "exit")
             if output.tell() > _MAX_LOG_BYTES:
                 output.truncate(0)
             self._child = child = subprocess.Popen(
                 [find_server(), *arguments],
-                cwd=self._directory,
+                cwd=self.directory,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -196,7 +222,7 @@ class EmbeddedRedis:
         while not condition():
             if time.monotonic() > deadline:
                 raise UnreachableError(
-                    f"Waited {_WAIT_S} s for the Redis in {self._directory} to {verb}."
+                    f"Waited {_WAIT_S} s for the Redis in {self.directory} to {verb}."
                     " See redis.log there."
                 )
             time.sleep(0.01)

@@ -22,7 +22,8 @@ class RedisKeys:
         """Set of the few features that every daemon of the app must have. Kept for good, but
         for `pause_all`."""
         self.paused_all = f"{prefix}:paused_all"
-        """Hash: who paused every campaign, and since when. Until `resume --all`."""
+        """Hash: who paused every campaign, since when, and whether urgent pushes wait too. Until
+        `resume --all`."""
         self.absent = f"{prefix}:absent"
         """Never exists, and every script declares it. A Cluster then runs no script on a slot that
         is being moved, where one that emptied a key and filled it again would fail half way."""

@@ -17,18 +17,20 @@ class PausedApp(Struct, frozen=True):
     app: str
     who: str
     since: str
+    urgent_too: bool
+    """Whether its urgent pushes wait as well, as they do after a restore."""
 
 
 def read(shard: Shard) -> PausedApp | None:
-    who, since = shard.command("hmget", shard.keys.paused_all, "who", "since")
-    return PausedApp(shard.app, who.decode(), iso(int(since))) if who else None
+    who, since, urgent = shard.command("hmget", shard.keys.paused_all, "who", "since", "urgent")
+    return PausedApp(shard.app, who.decode(), iso(int(since)), bool(urgent)) if who else None
 
 
-def begin(shard: Shard, who: str) -> None:
+def begin(shard: Shard, who: str, *, urgent_too: bool) -> None:
     """Set the flag. An older daemon would not heed it, so none may run while it is set."""
     with suppress(RedisFullError):  # A pause must work then too, and `needs` stops later daemons.
         gate.require(shard, [PAUSE_ALL])
-    shard.script("begin_pause_all", {"who": who, "feature": PAUSE_ALL})
+    shard.script("begin_pause_all", {"who": who, "feature": PAUSE_ALL, "urgent": urgent_too})
 
 
 def end(shard: Shard) -> None:

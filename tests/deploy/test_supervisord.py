@@ -89,7 +89,7 @@ def test_one_daemon_a_core_shares_the_port_and_one_may_leave(site, sandbox):
         assert "stopped" in supervisor.control("stop", "geventpush:1")
         push(tokens[60:])
         assert len(shared.get("/v1/daemons")["items"]) == 1
-        restarts = examples("scaling.md", "sh")[0]
+        restarts = examples("backups.md", "sh")[-1]
         subprocess.run(
             ["sh", "-c", restarts], cwd=supervisor.folder, env=supervisor.env, check=False
         )

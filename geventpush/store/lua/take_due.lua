@@ -4,8 +4,8 @@
 -- nothing is lost with the caller or with this reply.
 -- Given:   kinds, the numbers of the wanted kinds of Recipients, each with the most pushes to take;
 --          most_bytes, roughly, for each kind; lease_ms.
--- Returns: {now, then a list of pushes for each of those kinds}; or nothing if no push waits.
-if redis.call('EXISTS', key.waiting) == 0 then return false end
+-- Returns: {now, then a list of pushes for each of those kinds}; or nothing if no push waits, or if urgent pushes are paused.
+if redis.call('EXISTS', key.waiting) == 0 or redis.call('HEXISTS', key.paused_all, 'urgent') == 1 then return false end
 
 -- Returns a time by which every entry that had come to push_list has been applied. A push with a key is not taken
 -- ahead of that time, since an entry that came before it was due may cancel or replace it.
