@@ -25,6 +25,7 @@ bench: .venv/tools redis
 	$(BIN)/python -m bench.people
 	$(BIN)/python -m bench.waiting
 	$(BIN)/python -m bench.api
+	$(BIN)/python -m bench.team
 	$(BIN)/python -m bench.providers
 	$(BIN)/python -m bench.timing
 	$(BIN)/python -m bench.sharing

@@ -27,6 +27,7 @@ from geventpush.settings.sections import (
     GoalSettings,
     SenderSettings,
 )
+from geventpush.settings.team import KeySettings, ProxyAuthSettings
 from tests.support.api import KEY
 from tests.support.audiences import token_of
 from tests.support.docs import PAGES, ROOT, examples
@@ -75,7 +76,9 @@ def run_commands(site, script):
 @pytest.mark.parametrize(("page", "text"), SETTINGS, ids=[page for page, _ in SETTINGS])
 def test_settings_decode(page, text, tmp_path, sandbox, monkeypatch):
     for name in re.findall(r"\$\{(\w+)\}", text):
-        monkeypatch.setenv(name, "whsec_" + "c2VjcmV0" * 4)
+        monkeypatch.setenv(
+            name, "whsec_" + "c2VjcmV0" * 4 + name[:4].replace("_", "x").ljust(4, "x")
+        )
     document = tomllib.loads(text)
     whole = tomllib.loads(sandbox.settings()) | {k: v for k, v in document.items() if k != "apps"}
     for provider, keys in document.get("apps", {}).get("shop", {}).items():
@@ -202,6 +205,8 @@ KEYS = {
     ("settings.md", "## `[goals.NAME]`"): keys_of(GoalSettings),
     ("settings.md", "## `[backoffice]`"): keys_of(BackofficeSettings),
     ("settings.md", "## `[http]`"): keys_of(HttpSettings) - {"gorush"},
+    ("team.md", "## Keys"): keys_of(KeySettings),
+    ("team.md", "## Single sign-on"): keys_of(ProxyAuthSettings),
     ("gorush.md", "## `[http.gorush]`"): keys_of(GorushSettings),
 }
 

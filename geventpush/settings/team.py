@@ -25,10 +25,14 @@ class Grant(Struct, frozen=True, kw_only=True):
 
     role: Role
     apps: list[str] | None = None
+    broadcast: bool = False
+    """Lets a pusher address a whole topic or segment, which is a campaign that nobody approves."""
 
     def __post_init__(self) -> None:
         if self.apps == []:
             raise ValueError("`apps` is empty. Name an app, or remove it to allow every app")
+        if self.broadcast and self.role not in (Role.PUSHER, Role.ADMIN):
+            raise ValueError('`broadcast` goes with `role = "pusher"`. Remove it')
 
 
 class KeySettings(Grant, frozen=True, kw_only=True):

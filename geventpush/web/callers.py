@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from typing import Literal
 
+from geventpush.errors import ForbiddenError
 from geventpush.settings import Settings
 from geventpush.settings.http import HttpSettings
 from geventpush.settings.team import Grant, Role
@@ -20,6 +21,15 @@ class Caller:
     """None means every app."""
     proof: Proof = "none"
     """How the caller showed who they are."""
+    may_broadcast: bool = False
+
+    def check_broadcast(self, target: str) -> None:
+        """Raise ForbiddenError unless the caller may push to everyone in `target` at once."""
+        if not (self.may_broadcast or self.role is Role.ADMIN):
+            raise ForbiddenError(
+                f"A push to {target} is a campaign that nobody has approved. Write a draft, or"
+                f" give `{self.name}` `broadcast = true` in the settings."
+            )
 
 
 ANYONE = Caller("anonymous", Role.ADMIN)
@@ -68,4 +78,5 @@ class Directory:
 
 
 def _caller(name: str, grant: Grant, proof: Proof) -> Caller:
-    return Caller(name, grant.role, tuple(grant.apps) if grant.apps else None, proof)
+    apps = tuple(grant.apps) if grant.apps else None
+    return Caller(name, grant.role, apps, proof, grant.broadcast)

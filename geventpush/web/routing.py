@@ -11,9 +11,11 @@ import msgspec
 
 from geventpush.documents import Table, convert, parse_document
 from geventpush.errors import InputError
+from geventpush.settings.team import Role
 from geventpush.web.bodies import MAX_BODY_BYTES
 from geventpush.web.callers import Caller
 from geventpush.web.context import WebContext
+from geventpush.web.short_tokens import with_short_tokens
 
 Q = TypeVar("Q")
 T = TypeVar("T")
@@ -75,7 +77,8 @@ class Route:
         body = context.bodies.read(request, self.body.max_bytes) if self.body else nullcontext(b"")
         with body as content:
             reply = self.handler(Call(context, query, id, content, request, response))
-        response.data = msgspec.json.encode(reply)
+        data = msgspec.json.encode(reply)
+        response.data = data if context.caller.role is Role.ADMIN else with_short_tokens(data)
 
 
 Responder = Callable[..., None]

@@ -6,6 +6,7 @@ from tests.support.api import Api
 from tests.support.audiences import token_of
 
 ROLES = {
+    "pusher": "pusher",
     "viewer": "viewer",
     "author": "author",
     "colleague": "author",
@@ -38,6 +39,17 @@ def key_of(name):
     return f"the-key-of-the-{name}"
 
 
+def key_section(name, role, more=""):
+    return f'[http.keys.{name}]\nkey = "{key_of(name)}"\nrole = "{role}"\n{more}\n'
+
+
+TEAM_KEYS = "".join(key_section(name, role) for name, role in ROLES.items())
+
+
+def client_of(api, name):
+    return Api(api.daemon, key_of(name))
+
+
 def add_customers(database, numbers, country="DE"):
     """Each has one device. The even ones speak German, and have Android."""
     rows = (
@@ -57,11 +69,7 @@ def serve_team(site, database, more=""):
     )
     add_customers(database, range(1, 51))
     add_customers(database, [900], "FR")
-    keys = "".join(
-        f'[http.keys.{name}]\nkey = "{key_of(name)}"\nrole = "{role}"\n'
-        for name, role in ROLES.items()
-    )
-    daemon = site.serve(keys, database.settings() + SETTINGS + more).daemon
+    daemon = site.serve(TEAM_KEYS, database.settings() + SETTINGS + more).daemon
     return SimpleNamespace(database=database, **{name: Api(daemon, key_of(name)) for name in ROLES})
 
 

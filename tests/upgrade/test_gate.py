@@ -172,3 +172,14 @@ def test_the_release_never_sends_a_push_without_its_category_or_its_time(site, t
     old.signal(signal.SIGCONT)
     assert redis.llen(f"{push_list}:rejected") == 9
     assert (stored_format(site), list(site.sandbox.accepted)) == (b"1", ["0b1b2c3d"])
+
+
+def test_pause_all_is_refused_beside_the_release_which_would_not_obey_it(site, today):
+    old = site.start()
+    site.version = today
+    refused = site.cli("pause", "--all")
+    assert (refused.code, "`pause_all`, which these daemons lack" in refused.err) == (2, True)
+    assert not site.redis.client.exists("geventpush:{shop}:paused_all")
+    old.stop()
+    assert site.cli("pause", "--all").code == 0
+    assert stored_format(site) == b"2"

@@ -27,8 +27,8 @@ local function note_moves()
 end
 
 local function resume()
-  if pause_if_all_are() then return end
   if run.canary_sent then run_del('canary_share', 'canary_sent') end
+  if pause_if_all_are() then return end
   transition(run.started_at and 'resume' or 'resume_unstarted')
   note_moves()
   notice('run.resumed')

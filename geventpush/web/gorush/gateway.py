@@ -138,7 +138,10 @@ def _translate(context: WebContext, body: bytes) -> list[Delivery]:
         raise RefusalError(503, "There are several apps. Name one in `http.gorush.app`.")
     apps = [context.runtime.apps[each] for each in allowed.apps]
     app = context.runtime.apps[allowed.choose_app(name)]
-    return [translate_item(item, apps, app, settings) for item in items]
+    deliveries = [translate_item(item, apps, app, settings) for item in items]
+    if any(target != "token" for each in deliveries for target, _ in each.addresses):
+        context.caller.check_broadcast("a topic or a condition")
+    return deliveries
 
 
 def _feedback(deliveries: Sequence[Delivery]) -> Iterator[Feedback]:

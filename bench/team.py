@@ -1,0 +1,74 @@
+"""How long the console's requests take beside many runs. See docs/performance.md."""
+
+from gevent import monkey
+
+monkey.patch_all()
+
+import argparse
+import statistics
+import sys
+import time
+
+from bench.rig import Target, installed, sandbox_for_oauth, show_targets
+from geventpush.model.message import Message
+from geventpush.model.run import Plan
+from geventpush.operations.workspace import Workspace
+from geventpush.settings import Settings
+from geventpush.store import runs, uploads
+from geventpush.store.opening import open_redis
+from tests.support.api import Api
+from tests.support.servers import SqliteFile
+from tests.support.waiting import eventually
+
+KEY = "a-key-for-the-benchmark"
+SETTINGS = f'[http]\nlisten = 0\n[http.keys.bench]\nkey = "{KEY}"\nrole = "approver"\n'
+LIST_MS = 300
+ROUNDS = 20
+
+
+def add_runs(site, api, count):
+    """One in a hundred is paused. The daemon ends the rest, which have no rows."""
+    settings = Settings(site.config)
+    with open_redis(settings) as (link, _):
+        shard = Workspace(settings, link).shard(None)
+        for number in range(count):
+            message = Message(title=f"Offer {number}", body="Everything is 20% off until Sunday.")
+            plan, name = Plan(message, "x", ["apns"], 86_400_000), f"offer-{number}"
+            runs.create(shard, name, plan, uploads.upload(shard, []))
+            if number % 100 == 0:
+                runs.control(shard, name, "pause", cause="person", reason="Paused by a person.")
+    eventually(lambda: not api.get("/v1/campaigns", state="scheduled")["total"], timeout=600)
+
+
+def list_targets(sandbox, count):
+    cases = {
+        "the list": ({}, count),
+        "a search for the oldest run's id": ({"q": "offer-0"}, 1),
+        "a search that matches every run": ({"q": "SUNDAY"}, count),
+        "a filter by kind": ({"kind": "campaign"}, count),
+    }
+    with SqliteFile() as database, installed(sandbox, database, settings=SETTINGS) as site:
+        api = Api(site.daemon, KEY)
+        add_runs(site, api, count)
+        for name, (query, matches) in cases.items():
+            took_ms = []
+            for _ in range(ROUNDS):
+                began = time.monotonic()
+                total = api.get("/v1/campaigns", **query)["total"]
+                took_ms.append((time.monotonic() - began) * 1000)
+                if total != matches:
+                    sys.exit(f"With {query}, {total} runs were found and not {matches}.")
+            print(f"{name}: median {statistics.median(took_ms):.0f} ms", file=sys.stderr)
+            yield Target(f"{name} among {count:,} runs, worst ms", max(took_ms), at_most=LIST_MS)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=10_000)
+    options = parser.parse_args()
+    with sandbox_for_oauth() as sandbox:
+        return show_targets(list(list_targets(sandbox, options.runs)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,29 @@
+"""Shortens the device tokens in a reply, for the roles that may not see them whole."""
+
+import msgspec
+
+_SHOWN = 8
+_TOKEN_KEYS = ("token", "stored_token")
+_WRITTEN_BY_STAFF = ("message", "campaign", "content", "payload")
+"""Under these keys, a `token` is part of somebody's own data, and no device's."""
+
+
+def with_short_tokens(reply: bytes) -> bytes:
+    """Return the JSON with each token cut to its start, also where a row has it as its id."""
+    if b'token"' not in reply:
+        return reply
+    return msgspec.json.encode(_shortened(msgspec.json.decode(reply)))
+
+
+def _shortened(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_shortened, value))
+    if not isinstance(value, dict):
+        return value
+    tokens = [token for key in _TOKEN_KEYS if isinstance(token := value.get(key), str) and token]
+    for key, item in value.items():
+        if item in tokens:
+            value[key] = f"{item[: min(_SHOWN, len(item) // 2)]}..."
+        elif key not in _WRITTEN_BY_STAFF:
+            value[key] = _shortened(item)
+    return value
