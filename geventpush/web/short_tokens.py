@@ -4,7 +4,7 @@ import msgspec
 
 _SHOWN = 8
 _TOKEN_KEYS = ("token", "stored_token")
-_WRITTEN_BY_STAFF = ("message", "campaign", "content", "payload")
+_WRITTEN_BY_STAFF = ("message", "data", "campaign", "content")
 """Under these keys, a `token` is part of somebody's own data, and no device's."""
 
 

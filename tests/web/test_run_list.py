@@ -31,7 +31,7 @@ def test_what_is_sending_comes_first_and_filters_reach_every_run(site):
     site.send(devices(1), id="yearly", schedule={"cron": "0 9 1 7 *", "timezone": "UTC"})
 
     order = ["sale", "y2104", "yearly", "y2102", "y2101", "y2103", "@urgent", "Ended"]
-    assert ids(api) == ids(api, limit=1) == ids(api, since="2000-01-01T00:00:00Z") == order
+    assert ids(api) == ids(api, limit=1) == ids(api, until="2200-01-01T00:00:00Z") == order
     assert ids(api, upcoming=True, limit=2) == ["yearly", *(f"y{year}" for year in sorted(years))]
     assert ids(api, state="done") == ["@urgent", "Ended"]
     assert ids(api, kind="schedule") == ids(api, campaign="yearly") == ["yearly"]
