@@ -3,7 +3,7 @@
 import msgspec
 
 from geventpush.backoffice.table import STAFF_COLUMNS, Row
-from geventpush.documents import Table, parse_document
+from geventpush.documents import Table, parse_document, unknown_key
 from geventpush.errors import InputError
 from geventpush.model.campaign import Campaign, digest_of, parse_campaign
 from geventpush.model.message_input import MAX_BYTES
@@ -11,9 +11,12 @@ from geventpush.model.run import Plan
 from geventpush.model.sections import to_written
 from geventpush.model.status import RunStatus, State
 from geventpush.model.timestamps import iso
+from geventpush.model.variants import WrittenVariant
 from geventpush.units import UNLIMITED, Rate
 
 _SOURCE = "the row"
+_EXPERIMENT = "push_experiment"
+_EXPERIMENT_KEYS = ("variants", "control", "canary", "winner", "track", "goal")
 _MAX_JSON_VALUES = 100_000
 
 
@@ -71,16 +74,26 @@ def has_cells(row: Row, digest: str) -> bool:
 
 
 def canonical_digest(row: Row) -> str:
-    """Like `cells_digest`, but ignoring how `message` is spelled, which a JSON column changes."""
-    return cells_digest(row | {"message": digest_of(_json(row, "message"))})
+    """Like `cells_digest`, but ignoring how JSON is spelled, which a JSON column changes."""
+    experiment = _json(row, _EXPERIMENT)
+    digests = {
+        "message": digest_of(_json(row, "message")),
+        _EXPERIMENT: digest_of(experiment) if experiment else None,
+    }
+    return cells_digest(row | digests)
 
 
 def cells_showing(plan: Plan, row: Row) -> Row:
     """Return the cells that must change for the row to show the plan's message and rate."""
-    shown = to_campaign(row)
+    shown, rest = to_campaign(row), to_written(plan.message)
     cells: Row = {}
-    if digest_of(shown.message) != digest_of(plan.message):
-        rest = to_written(plan.message)
+    if plan.experiment and shown.variants:
+        rest = dict(plan.experiment.shared)
+        variants = {v.name: WrittenVariant(v.own, v.weight) for v in plan.experiment.variants}
+        if variants != shown.variants:
+            keys = _json(row, _EXPERIMENT) | {"variants": variants}
+            cells[_EXPERIMENT] = msgspec.json.encode(keys).decode()
+    if digest_of(to_written(shown.message)) != digest_of(rest):
         for key in ("title", "body"):
             # A column loses the spaces around its text, so such a text stays in the JSON.
             fits = key in rest and rest[key] and rest[key] == rest[key].strip()
@@ -115,6 +128,12 @@ def to_campaign(row: Row) -> Campaign:
         "audience": {**given("segment", "recheck_after"), "params": _json(row, "params")},
         "message": message | text,
     }
+    for key, value in _json(row, _EXPERIMENT).items():
+        if key not in _EXPERIMENT_KEYS:
+            raise unknown_key(f"`{_EXPERIMENT}`", (key,), _EXPERIMENT_KEYS)
+        if key in document:
+            raise InputError(f"`{key}` stands in its own column and in `{_EXPERIMENT}`. Keep one.")
+        document[key] = value
     if when := given("cron", at="send_at"):
         document["schedule"] = when | given("timezone", "grace", local="local_time")
     elif row["local_time"] not in (None, "", 0):
@@ -145,6 +164,10 @@ def progress_of(campaign: RunStatus, latest: RunStatus) -> dict[str, object]:
     """
     shown = latest if latest.is_live and campaign.is_live else campaign
     troubles = [f"{name}: {why}" for name, why in (shown.holds | shown.outages).items()]
+    if shown.winner_due_ms and shown.is_live:
+        troubles.append(
+            f"The rest wait for the winner, which is due at {iso(shown.winner_due_ms)}."
+        )
     next_run_ms = campaign.cron and campaign.cron.next_run_ms
     # A paused run of a live cron campaign must not show as `paused`. That would mean that no more
     # runs start, and leave staff no way to ask for that.

@@ -56,6 +56,7 @@ _INPUT_COLUMNS = (
     _Column("on_doubt", "word"),
     _Column("category", "word", "a [categories.NAME] of the settings"),
     _Column("recheck_after", "word", "like 1m, or never"),
+    _Column("push_experiment", "text", 'JSON, like {"control": "10%"}'),
 )
 _OUTPUT_COLUMNS = (
     _Column("error", "text", "geventpush writes this and all below"),
@@ -67,7 +68,7 @@ _OUTPUT_COLUMNS = (
     _Column("taken", "text"),
 )
 _COLUMNS = (*_INPUT_COLUMNS, *_OUTPUT_COLUMNS)
-_OPTIONAL = ("category", "recheck_after")
+_OPTIONAL = ("category", "recheck_after", "push_experiment")
 """A table made by version 0.2 lacks these columns. They are then read as empty."""
 STAFF_COLUMNS = [column.name for column in _INPUT_COLUMNS if column.name not in ("id", "state")]
 

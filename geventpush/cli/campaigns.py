@@ -24,6 +24,7 @@ from geventpush.errors import InputError
 from geventpush.model.campaign import parse_campaign, parse_edit, read_campaign_file
 from geventpush.model.status import RunStatus
 from geventpush.operations import control
+from geventpush.operations.choose_winner import choose_winner
 from geventpush.operations.dry_run import run_dry
 from geventpush.operations.planning import plan_campaign
 from geventpush.operations.retry import retry as start_retry
@@ -169,6 +170,16 @@ def retry(wanted: str, app: str | None, *, wait: bool, as_json: bool) -> int:
         return _follow(workspace, run, wait=wait, as_json=as_json, is_new=True)
 
 
+@_campaign_command
+@click.argument("variant")
+def winner(wanted: str, variant: str, app: str | None) -> None:
+    """Choose the winner now, and send it to those who wait for it."""
+    with open_workspace() as workspace:
+        run = choose_winner(workspace, wanted, app, variant)
+        say(f"{one_line(run)} Its winner is `{run.winner and run.winner.name}`.")
+        warn_if_no_daemon(workspace, run.app)
+
+
 def _follow(
     workspace: Workspace, run: RunStatus, *, wait: bool, as_json: bool, is_new: bool = False
 ) -> int:
@@ -193,4 +204,4 @@ def _follow(
     return exit_code(run) if wait else 0
 
 
-COMMANDS = (send, status, cancel, edit, retry)
+COMMANDS = (send, status, cancel, edit, retry, winner)

@@ -10,6 +10,11 @@ from geventpush.providers import working_types
 
 _MOST_REASONS = 10
 _LONG_WAIT_MS = 30_000
+_BASES = {
+    "proven": "",
+    "unproven": ", unproven: it led, but not clearly",
+    "person": ", as a person chose",
+}
 _OUTCOMES_IN_LIST = (Outcome.ACCEPTED, Outcome.DEAD, Outcome.FAILED)
 
 
@@ -42,6 +47,10 @@ def waiting_lines(status: RunStatus) -> list[str]:
     """A sentence that says when the run goes on, if it waits for a time; else nothing."""
     if status.state is State.SCHEDULED and status.due_ms > status.read_ms:
         return [f"{'Its next run' if status.is_cron else 'It'} is due at {utc(status.due_ms)}."]
+    if status.winner_due_ms and status.is_live:
+        return [
+            f"{status.awaiting_winner:,} wait for the winner, due at {utc(status.winner_due_ms)}."
+        ]
     if (until := status.waiting_until_ms) and until > status.read_ms + _LONG_WAIT_MS:
         asleep = " Some wait for their quiet hours to end." if status.deferred_until_ms else ""
         return [f"The next devices are due at {utc(until)}.{asleep}"]
@@ -50,7 +59,11 @@ def waiting_lines(status: RunStatus) -> list[str]:
 
 def trouble_lines(status: RunStatus) -> list[str]:
     """A sentence for each of the run's holds and outages."""
-    starts = {"database": "The audience will be tried again.", "settings": "It waits."}
+    starts = {
+        "database": "The audience will be tried again.",
+        "settings": "It waits.",
+        "winner": "The winner cannot be chosen yet.",
+    }
     return [f"{name} is held. {why}" for name, why in status.holds.items()] + [
         f"{starts.get(name, f'{name} is backed off, and will be tried again.')} {why}"
         for name, why in status.outages.items()
@@ -68,6 +81,10 @@ def show_breakdown(heading: str, counts: Mapping[str, int]) -> None:
 
 def _notes(status: RunStatus) -> list[str]:
     notes = waiting_lines(status)
+    if status.winner:
+        notes.append(f"The winner is `{status.winner.name}`{_BASES[status.winner.basis]}.")
+    elif status.awaiting_winner and status.is_live and not status.winner_due_ms:
+        notes.append(f"{status.awaiting_winner:,} wait for the winner, which comes after the test.")
     if status.waiting_pushes:
         notes.append(f"Pushes that wait for their time or a look-up: {status.waiting_pushes:,}.")
     if status.late_s > LATE_AFTER_S:

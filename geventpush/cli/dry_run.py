@@ -1,6 +1,7 @@
 """Prints the outcome of `send --dry-run`, `--to-user` and `--to-testers`."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 
 from geventpush.cli.common import notice, print_json, say
@@ -21,7 +22,9 @@ def show_dry_run(dry_run: DryRun, *, as_json: bool) -> None:
         _show_times(dry_run)
         for sample in dry_run.samples.values():
             size = f"{sample.bytes:,} of {sample.limit:,} bytes"
-            say(f"Sample for {sample.platform}, {sample.language} text, row {sample.id} ({size}):")
+            of = f" of variant {sample.variant}" if sample.variant else ""
+            text = f"{sample.language} text"
+            say(f"Sample{of} for {sample.platform}, {text}, row {sample.id} ({size}):")
             for name, value in sample.headers.items():
                 say(f"  {name}: {value}")
             say(f"  {json.dumps(sample.payload, ensure_ascii=False)}")
@@ -47,8 +50,17 @@ def _show_counts(dry_run: DryRun) -> None:
     show_breakdown("Would be skipped:", with_examples(dry_run.skipped))
     show_breakdown("Would fail:", with_examples(dry_run.failed))
     show_breakdown("Would expire:", dry_run.expired)
-    show_breakdown("Would wait first:", dry_run.deferred)
+    awaiting = Counter({f"for the {what}": n for what, n in dry_run.awaiting.items()})
+    show_breakdown("Would wait first:", awaiting + dry_run.deferred)
     say(f"Would reach {dry_run.sendable_users:,} of {dry_run.users:,} users.")
+    arms = dry_run.arms.values()
+    show_breakdown(
+        "Users in each arm:",
+        {
+            f"{a.name} ({a.sendable:,} of {a.devices:,} devices would be sent)": a.users
+            for a in arms
+        },
+    )
 
 
 def _show_times(dry_run: DryRun) -> None:

@@ -102,7 +102,8 @@ class Feeder:
         added = []
         for name in sorted(app.providers.keys() - set(plan.providers)):
             try:
-                Renderer(plan.message, type(app.providers[name]), plan.track)
+                for message in plan.variants.values():
+                    Renderer(message, type(app.providers[name]), plan.track)
                 added.append(name)
             except InputError as error:
                 about = {"app": self._app, "run": self._run, "provider": name}
@@ -167,8 +168,8 @@ def _check_columns(plan: Plan, page: Page) -> None:
     """Raises InputError if the query has lost a column that the campaign needs."""
     if not (lost := set(plan.columns) - {"platform", *page.columns}):
         return
-    needed = columns_used(plan.message)
-    needed = [*needed, "language"] if plan.message.languages else needed
+    needed = [name for message in plan.variants.values() for name in columns_used(message)]
+    needed += ["language"] if any(each.languages for each in plan.variants.values()) else []
     needed = [*needed, "timezone"] if plan.timing and plan.timing.local else needed
     if lost := lost.intersection(needed):
         raise InputError(

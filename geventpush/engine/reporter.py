@@ -154,6 +154,8 @@ def _likely_cause(status: RunStatus) -> str:
         return "It is due, and no daemon has started it. Look for `task.failed` in the log."
     if troubles := status.outages | status.holds:
         return " ".join(f"{provider}: {why}" for provider, why in troubles.items())
+    if status.winner_due_ms:
+        return "Its winner is due, and no daemon has chosen one. Look for `task.failed` in the log."
     if starved := [name for name, lane in status.lanes.items() if lane.waits_for_rate]:
         return (
             f"Other campaigns or urgent pushes use up the `rate` of {' and '.join(starved)}."

@@ -304,13 +304,13 @@ def _prepared(raw: Table, source: object) -> Table:
 def _read_canary(given: str | float, source: object) -> int | str | None:
     """A count as a number, even if it came in quotes, and a percentage as text."""
     try:
-        if isinstance(given, str) and "%" in given:
-            return Share.parse(given).text if Share.parse(given) else 0
+        if isinstance(given, str) and "%" in given and (share := Share.parse(given)):
+            return share.text
         return msgspec.convert(given, int | None, strict=False)
     except ValueError:
         raise InputError(
             f"{source}: `canary` cannot be {given!r:.100}. Write a whole number of devices, or a"
-            ' percentage of users below 100, like "1%".',
+            ' percentage of users between 0 and 100, like "1%".',
             "canary",
         ) from None
 

@@ -12,8 +12,9 @@ from geventpush.model.sections import to_written
 
 
 class Entry(Struct, frozen=True, kw_only=True):
-    """One change to a campaign or its draft. `via` is `command`, `http`, `client` or `backoffice`.
+    """One change to a campaign or its draft.
 
+    `via` is `command`, `http`, `client` or `backoffice`, or `daemon` for a winner that it chose.
     `run` is null for a change to the draft. `content` is the text of a new `revision`.
     """
 

@@ -80,14 +80,15 @@ class UserCount:
     """Counts distinct users exactly.
 
     A small whole number, which is the usual id, sets a flag at that position. Any other user takes
-    ten times as long, and 8 bytes for each device.
+    ten times as long, and 8 bytes for each device. If no user is in two groups, they can be counted
+    by group too, from 1 to 255.
     """
 
     def __init__(self) -> None:
         self._flags = bytearray()
-        self._buckets: dict[int, bytearray] = defaultdict(bytearray)
+        self._buckets: dict[int, dict[int, bytearray]] = defaultdict(lambda: defaultdict(bytearray))
 
-    def add(self, devices: Devices) -> None:
+    def add(self, devices: Devices, group: int = 1) -> None:
         """Count their users. The ledger keeps few tokens, so a token's digest stands in for it."""
         numbers: list[Any] = devices.user_ids
         digests = [] if numbers else split_digests(devices.digests)
@@ -101,15 +102,18 @@ class UserCount:
                 elif digest := digest_user(name) if name else devices.digest(at):
                     digests.append(digest)
         self._flags += bytes(max(max(numbers, default=0) + 1 - len(self._flags), 0))
-        flags = self._flags
+        flags, buckets = self._flags, self._buckets[group]
         for number in numbers:
-            flags[number] = 1
+            flags[number] = group
         for digest in digests:
-            self._buckets[digest[0]] += digest
+            buckets[digest[0]] += digest
 
     def __int__(self) -> int:
-        count = self._flags.count(1)
-        for bucket in self._buckets.values():
+        return sum(map(self.in_group, list(self._buckets)))
+
+    def in_group(self, group: int) -> int:
+        count = self._flags.count(group)
+        for bucket in self._buckets[group].values():
             count += len(set(memoryview(bucket).cast("Q")))
             give_way()
         return count

@@ -100,9 +100,14 @@ def with_normal_variants(raw: Table, source: object) -> Table:
     check_limits(variants, source, "variants")
     normal = {}
     for name, variant in variants.items():
+        at = f"variants.{name[:100]}"
+        table = convert({} if variant == [] else variant, Table, source, at)
+        for key in sorted(table.keys() & Message.__struct_fields__):
+            words = f"{source}: `{at}.{key}` is a key of a message. Put it under [{at}.message]."
+            raise InputError(words, f"{at}.{key}")
         with blaming_variant(name):
-            is_table = isinstance(variant, dict)
-            normal[name] = with_normal_message(variant, source) if is_table else variant or {}
+            normal[name] = with_normal_message(table, source)
+        convert(normal[name], WrittenVariant, source, at)  # Here, an error can name the variant.
     return {**raw, "variants": normal}
 
 

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from geventpush.audience.columns import PAGE_ROWS
 from geventpush.audience.query import SqlAudience
 from geventpush.model.campaign import Campaign
-from geventpush.model.devices import Cell, Devices, Job, Page
+from geventpush.model.devices import Cell, Devices, Page
 from geventpush.model.outcome import Outcome
 from geventpush.model.pages import FedPage, Queued
 from geventpush.model.personal import PayloadTemplate
@@ -44,6 +44,7 @@ _PAST_GRACE = "their local time is past its grace"
 _JOB_SIZE = 1000
 _NEXT_RUNS = 5
 _MOST_SAMPLES = 20
+_LEAST_SAMPLES_A_VARIANT = 4
 _EXAMPLE_IDS = 5
 _SLOW_PAGE_S = 0.5
 _SLOW_FIRST_ROW_S = 0.05
@@ -57,6 +58,16 @@ class Sample(msgspec.Struct, frozen=True):
     limit: int
     payload: Any
     headers: dict[str, str]
+    variant: str | None = None
+
+
+class ArmCount(msgspec.Struct):
+    """The users and devices that an arm would have, and how many of those devices would be sent."""
+
+    name: str
+    users: int = 0
+    devices: int = 0
+    sendable: int = 0
 
 
 @dataclass(slots=True)
@@ -80,7 +91,11 @@ class DryRun:
     waves: dict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """How many devices of each provider would go at each instant."""
     next_runs: list[int] = field(default_factory=list)
-    samples: dict[tuple[str, str], Sample] = field(default_factory=dict)
+    samples: dict[tuple[str, str, str], Sample] = field(default_factory=dict)
+    """By variant, provider and language."""
+    arms: dict[str, ArmCount] = field(default_factory=dict)
+    awaiting: Counter[str] = field(default_factory=Counter)
+    """How many devices would wait for the `canary`, and for the `winner`."""
     forecast: Forecast = field(default_factory=Forecast)
     warnings: list[str] = field(default_factory=list)
 
@@ -112,6 +127,9 @@ class DryRun:
                 {"at": iso(at), "devices": wave.total()} for at, wave in sorted(self.waves.items())
             ],
             "next_runs": list(map(iso, self.next_runs)),
+            "arms": msgspec.to_builtins(list(self.arms.values())),
+            "awaiting_canary": self.awaiting["canary"],
+            "awaiting_winner": self.awaiting["winner"],
             "samples": msgspec.to_builtins(list(self.samples.values())),
             "expected_s": round(self.forecast.seconds, 1),
             "warnings": self.warnings,
@@ -144,6 +162,10 @@ class DryRunner:
         self._now_ms = self._shard.now_ms()
         self._result = DryRun(planned.campaign.id, planned.app, planned.plan.category)
         self._users, self._sendable_users = UserCount(), UserCount()
+        experiment = planned.plan.experiment
+        self._result.arms = {name: ArmCount(name) for name in experiment.arms} if experiment else {}
+        self._groups = {name: n for n, name in enumerate([None, *self._result.arms], 1)}
+        """Each arm's group in `_users`. None stands for the users who are in no arm."""
         self._look_ups = ReadOnlyLookUps(self._shard, _RUN)
         self._largest: Counter[str] = Counter()
         """The size of each provider's largest personal payload."""
@@ -166,6 +188,9 @@ class DryRunner:
             survey.add(page, fed_page)
             self._count_page(fed_page, plan)
         result.users, result.sendable_users = int(self._users), int(self._sendable_users)
+        for name, arm in result.arms.items():
+            arm.users = self._users.in_group(self._groups[name])
+        result.samples = dict(sorted(result.samples.items(), key=lambda item: item[0][0]))
         result.unknown_platforms = survey.unknown_platforms
         result.unknown_zones = survey.unknown_zones
         result.forecast = forecast(
@@ -183,17 +208,26 @@ class DryRunner:
         self._look_ups.note_queued(fed_page.digests)
         result.fallback_zone += fed_page.fallback_zone
         for ending in fed_page.endings:
-            self._users.add(ending.devices)
+            self._count_users(ending.devices, ending.variant)
             self._count_unsent(ending.outcome, ending.reason, ending.devices)
         for queued in fed_page.jobs:
             self._on_step(result.total)
-            self._users.add(queued.job.devices)
+            self._count_users(queued.job.devices, queued.job.variant)
             at_ms = queued.due_ms or (timing.at_ms if timing else self._now_ms)
             if timing and at_ms + timing.grace_ms < self._now_ms:
                 result.expired[_PAST_GRACE] += len(queued.job.devices)
-            else:
-                timed = queued._replace(due_ms=at_ms, ends_ms=at_ms + plan.expires_after_ms)
-                self._count_job(timed, plan, at_ms)
+                continue
+            if queued.awaits:
+                result.awaiting[queued.awaits] += len(queued.job.devices)
+            if queued.job.after_test and plan.experiment and plan.experiment.winner:
+                at_ms += plan.experiment.winner.after_ms
+            timed = queued._replace(due_ms=at_ms, ends_ms=at_ms + plan.expires_after_ms)
+            self._count_job(timed, plan, at_ms)
+
+    def _count_users(self, devices: Devices, arm: str | None) -> None:
+        self._users.add(devices, self._groups[arm])
+        if arm:
+            self._result.arms[arm].devices += len(devices)
 
     def _count_job(self, queued: Queued, plan: Plan, at_ms: int) -> None:
         """Run the send's stages as of `at_ms`, and again for deferred devices as of their time."""
@@ -204,7 +238,7 @@ class DryRunner:
         for each in prepared.ended:
             self._count_unsent(*each)
         if prepared.devices:
-            self._count_sent(queued.provider, at_ms, prepared)
+            self._count_sent(queued, at_ms, prepared)
             times = at_ms, queued.due_ms or at_ms
             wave = self._waves.setdefault(times, Wave(*times))
             wave.devices[queued.provider] += len(prepared.devices)
@@ -212,7 +246,9 @@ class DryRunner:
         for until_ms, devices, reason in prepared.deferred:
             if until_ms < (queued.ends_ms or 0):
                 self._result.deferred[reason or ""] += len(devices)
-                self._count_job(queued._replace(job=Job(devices)), plan, until_ms)
+                self._count_job(
+                    queued._replace(job=queued.job.with_devices(devices, read_ms=0)), plan, until_ms
+                )
             else:
                 self._result.expired[f"{reason} would outlast `expires_after`"] += len(devices)
 
@@ -253,41 +289,53 @@ class DryRunner:
                 " LIMIT, or fill a table first."
             )
 
-    def _count_sent(self, provider: str, at_ms: int, prepared: Prepared) -> None:
+    def _count_sent(self, queued: Queued, at_ms: int, prepared: Prepared) -> None:
         result, count, batch = self._result, len(prepared.devices), prepared.batch
+        provider, variant = queued.provider, queued.job.variant
+        if variant:
+            result.arms[variant].sendable += count
         result.waves[at_ms][provider] += count
         self._sendable_users.add(prepared.devices)
         if batch.fills:
             longest = max(batch.fills, key=lambda fills: sum(map(len, fills)))
-            size = self._renderer(provider).size(longest)
+            size = self._renderer(queued).size(longest)
             self._largest[provider] = max(self._largest[provider], size)
         languages = [tag or DEFAULT_LANGUAGE for tag in prepared.languages or [""] * count]
         result.languages.update(languages)
-        for language in dict.fromkeys(languages):
-            if (provider, language) not in result.samples and len(result.samples) < _MOST_SAMPLES:
-                sample = self._sample(provider, language, prepared, languages.index(language))
-                result.samples[provider, language] = sample
+        most = max(_MOST_SAMPLES // len(self._planned.plan.variants), _LEAST_SAMPLES_A_VARIANT)
+        for language in () if queued.job.after_test else dict.fromkeys(languages):
+            key = variant or "", provider, language
+            if (
+                key not in result.samples
+                and sum(each[0] == key[0] for each in result.samples) < most
+            ):
+                at = languages.index(language)
+                result.samples[key] = self._sample(queued, language, prepared, at)
 
-    def _sample(self, provider: str, language: str, prepared: Prepared, at: int) -> Sample:
-        kind, batch = provider_type(provider), prepared.batch
-        renderer = self._renderer(provider)
+    def _sample(self, queued: Queued, language: str, prepared: Prepared, at: int) -> Sample:
+        kind, batch, renderer = (
+            provider_type(queued.provider),
+            prepared.batch,
+            self._renderer(queued),
+        )
         fills, envelope = (
             batch.fills[at] if batch.fills else [],
             batch.for_each(lambda each: each)[at],
         )
         return Sample(
-            provider,
+            queued.provider,
             language,
             prepared.devices.ids[at],
             renderer.size(fills),
             renderer.limit,
             msgspec.json.decode(PayloadTemplate(kind.payload(envelope)).fill(fills)),
             kind.sample_headers(self._settings, self._result.app, envelope),
+            queued.job.variant,
         )
 
-    def _renderer(self, provider: str) -> Renderer:
-        plan = self._planned.plan
-        return renderer_for(plan.message, provider_type(provider), plan.track)
+    def _renderer(self, queued: Queued) -> Renderer:
+        plan = self._planned.plan.for_variant(queued.job.variant)
+        return renderer_for(plan.message, provider_type(queued.provider), plan.track)
 
     def _count_unsent(self, outcome: Outcome, reason: str | None, devices: Devices) -> None:
         counts = self._result.failed if outcome is Outcome.FAILED else self._result.skipped

@@ -268,7 +268,7 @@ class _Search:
                 for ending in entry.endings:
                     ending.devices = ending.devices.pick(self._person.positions_in(ending.devices))
                 for result in results_in(entry, self._app, status.id, Filter()):
-                    why = user_words.why_ended(result.outcome, result.reason)
+                    why = user_words.why_ended(result.outcome, result.reason, result.variant)
                     self._report.results.append(
                         UserResult(**msgspec.structs.asdict(result), why=why)
                     )

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from geventpush.model.devices import Job
+from geventpush.model.experiment import CONTROL
 from geventpush.model.outcome import Outcome
 from geventpush.model.run import RETRY_MARK, Plan
 from geventpush.model.status import RunStatus, State
@@ -21,6 +22,7 @@ from geventpush.store.contents import Slot
 _SKIPS = {
     OPTED_OUT: "They had opted out.",
     CAPPED: "They were capped: the category's cap was used up.",
+    CONTROL: "They are in the campaign's control group, which gets nothing.",
     DUPLICATE: "Another row of the audience had the same token, and stood for this one.",
     RETIRED: "The token is dead: its provider had called it gone.",
     RECENTLY_REFUSED: "Its provider had recently refused the token.",
@@ -48,10 +50,11 @@ class Wait(NamedTuple):
 _NO_DAEMON = Wait("no daemon", "No daemon is alive to send it.")
 
 
-def why_ended(outcome: Outcome, reason: str | None) -> str:
+def why_ended(outcome: Outcome, reason: str | None, variant: str | None) -> str:
+    arm = f" Their variant was `{variant}`." if variant and variant != CONTROL else ""
     if outcome is Outcome.SKIPPED and reason in _SKIPS:
-        return _SKIPS[reason]
-    return _OUTCOMES[outcome].rstrip(".") + (f" ({reason})." if reason else ".")
+        return _SKIPS[reason] + arm
+    return _OUTCOMES[outcome].rstrip(".") + (f" ({reason})." if reason else ".") + arm
 
 
 def why_unreleased(
@@ -91,6 +94,12 @@ def why_queued(status: RunStatus, job: Job, slot: Slot, *, has_daemon: bool) -> 
     """Explain a device that is in a job."""
     if stop := _why_stopped(status, slot.provider):
         return stop
+    if slot.awaits == "canary":
+        return Wait("canary", "They are not in the canary, so it waits until the run is resumed.")
+    if slot.awaits == "winner" and not status.winner:
+        when = f"at {utc(status.winner_due_ms)}" if status.winner_due_ms else "after the test"
+        why = f"They are not in the test, so it waits for the winner, which is chosen {when}."
+        return Wait("winner", why, status.winner_due_ms)
     if slot.due_ms and slot.due_ms > status.read_ms:
         return _why_later(job, slot.due_ms, slot.ends_ms)
     if not has_daemon:

@@ -11,6 +11,7 @@ from xxhash import xxh3_64_digest
 
 from geventpush.audience.columns import KNOWN, PAGE_ROWS
 from geventpush.model.devices import Cell, DigestSet, Page
+from geventpush.model.experiment import CONTROL
 from geventpush.model.message import Message
 from geventpush.model.pages import FedPage
 from geventpush.model.personal import columns_used, personal_message
@@ -53,6 +54,7 @@ def warnings_at_first(planned: Planned) -> list[str]:
             context = planned.send_context(planned.campaign.id, plan, queued, look_ups, now_ms)
             for _, reason, devices in screen(context).ended:
                 reasons[reason or ""] += len(devices)
+    del reasons[CONTROL]
     warnings = warnings_about(planned)
     if reasons:
         listed = "; ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
@@ -67,8 +69,8 @@ def warnings_about(planned: Planned) -> list[str]:
     plan, now_ms = planned.plan, round(time.time() * 1000)
     if not any(planned.first):
         return ["The audience is empty."]
-    warnings = []
-    if plan.message.languages and "language" not in plan.columns:
+    warnings = list(_experiment_warnings(plan))
+    if any(each.languages for each in plan.variants.values()) and "language" not in plan.columns:
         warnings.append("The audience has no `language` column, so all get the default text.")
     if plan.timing and plan.timing.local and "timezone" not in plan.columns:
         warnings.append(f"The audience has no `timezone` column, so all go by {plan.timing.zone}.")
@@ -87,7 +89,7 @@ def warnings_about(planned: Planned) -> list[str]:
             f"`registered_at` holds {str(odd)[:40]!r}, which is no date and counts as empty."
             " Write it like 2026-03-01T09:00:00Z."
         )
-    for name in columns_used(plan.message) if planned.campaign.audience.csv else ():
+    for name in _columns_used(plan) if planned.campaign.audience.csv else ():
         cells = (str(cell) for page in planned.first for cell in page.columns.get(name, []))
         if number := next(filter(_POINT_OR_THOUSANDS.fullmatch, cells), None):
             warnings.append(
@@ -95,6 +97,29 @@ def warnings_about(planned: Planned) -> list[str]:
                 " If it marks thousands, export the column without it."
             )
     return warnings
+
+
+def _columns_used(plan: Plan) -> list[str]:
+    return sorted({name for each in plan.variants.values() for name in columns_used(each)})
+
+
+def _experiment_warnings(plan: Plan) -> Iterator[str]:
+    if (plan.experiment or plan.canary_share) and "user_id" not in plan.columns:
+        yield "The audience has no `user_id` column, so a person's devices are shared out singly."
+    for variant in plan.experiment.variants if plan.experiment else ():
+        own = variant.own.get("languages") or {}
+        stale = [
+            f"`languages.{tag}.{key}`"
+            for tag, text in variant.message.languages.items()
+            for key in ("title", "body")
+            if key in variant.own and getattr(text, key) and key not in own.get(tag, ())
+        ]
+        if stale:
+            yield (
+                f"The variant `{variant.name}` has a text of its own, but takes"
+                f" {', '.join(stale[:_MOST_VALUES_SHOWN])} from [message]. Those readers will not"
+                " see the variant's wording, so translate it too."
+            )
 
 
 def _why_rows_wait(planned: Planned) -> str | None:
@@ -105,7 +130,8 @@ def _why_rows_wait(planned: Planned) -> str | None:
     # Of an audience that fills its first page, nothing says how large it is.
     rows = _ASSUMED_ROWS if rows >= PAGE_ROWS else rows
     causes = {
-        "since the canary pauses the run": plan.canary,
+        "since the canary pauses the run": plan.canary or plan.canary_share,
+        "until the winner is chosen": plan.experiment and plan.experiment.winner,
         "until their local time": plan.timing and plan.timing.local,
         "through quiet hours": planned.quiet_zone,
         "at this `rate`": plan.rate and rows / plan.rate > _LONG_WAIT_S,
@@ -115,12 +141,14 @@ def _why_rows_wait(planned: Planned) -> str | None:
 
 
 def message_warnings(plan: Plan, providers: Iterable[str]) -> list[str]:
-    """What those of the `providers` that will send the message have to say of it."""
-    message = personal_message(plan.message).blank  # whose size is not that of its templates
-    kinds = [provider_type(name) for name in sorted(providers)]
-    sending = [kind for kind in kinds if not kind.skip_reason(message)]
-    warnings = [warning for kind in sending for warning in kind.message_warnings(message)]
-    return [*warnings, *(_tracking_warnings(plan.message, sending) if plan.track else ())]
+    """What those of the `providers` that will send each message have to say of it."""
+    kinds, warnings = [provider_type(name) for name in sorted(providers)], list[str]()
+    for message in plan.variants.values():
+        blank = personal_message(message).blank  # whose size is not that of its templates
+        sending = [kind for kind in kinds if not kind.skip_reason(blank)]
+        warnings += (warning for kind in sending for warning in kind.message_warnings(blank))
+        warnings += _tracking_warnings(message, sending) if plan.track else ()
+    return list(dict.fromkeys(warnings))
 
 
 def _tracking_warnings(message: Message, kinds: list[type[Provider]]) -> Iterator[str]:
@@ -143,7 +171,7 @@ class Survey:
         self.unknown_zones: Counter[str] = Counter()
         self._plan = plan
         self._fallback_zone = plan.timing.zone if plan.timing and plan.timing.local else quiet_zone
-        self._used = {*KNOWN, "language", "timezone", *columns_used(plan.message)}
+        self._used = {*KNOWN, "language", "timezone", *_columns_used(plan)}
         self._unused_bytes: Counter[str] = Counter()
         self._misplaced = MisplacedTokens()
         self._ids = DigestSet()

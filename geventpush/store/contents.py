@@ -6,11 +6,13 @@ a value is replaced only if it is still the one that was read.
 
 import hashlib
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Literal, NamedTuple
+from itertools import product
+from typing import Literal, NamedTuple, get_args
 
 import msgspec
 
 from geventpush.model.gorush import Failure, Feedback, Receipt
+from geventpush.model.pages import Awaited
 from geventpush.model.run import Plan
 from geventpush.model.slices import Lease
 from geventpush.model.urgent import URGENT_RUN
@@ -34,6 +36,7 @@ class Slot(NamedTuple):
     positions: range
     due_ms: int | None
     ends_ms: int
+    awaits: Awaited | None = None
 
 
 class _LeaseOfJob(Lease, frozen=True):
@@ -81,8 +84,8 @@ def jobs(shard: Shard, run: str) -> Stored:
 def slots(shard: Shard, run: str, providers: Collection[str], of: Collection[str]) -> list[Slot]:
     """Find the parts of those jobs that are not settled."""
     found = []
-    for provider in providers:
-        cursor, lane = None, shard.keys_of(run, provider).lane
+    for provider, awaits in product(providers, (*get_args(Awaited), None)):
+        cursor, lane = None, shard.keys_of(run, provider).queue(awaits)
         while cursor != 0:
             cursor, entries = shard.command("zscan", lane, cursor or 0, count=_SMALL_AT_ONCE)
             for entry, due_ms in entries:
@@ -90,7 +93,7 @@ def slots(shard: Shard, run: str, providers: Collection[str], of: Collection[str
                 if job in of:
                     offset, count, _, ends_ms = map(int, numbers)
                     positions = range(offset, offset + count)
-                    found.append(Slot(provider, job, positions, int(due_ms), ends_ms))
+                    found.append(Slot(provider, job, positions, int(due_ms), ends_ms, awaits))
     return [*(slot for slot in leased_slots(shard, run) if slot.job in of), *found]
 
 

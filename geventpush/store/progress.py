@@ -55,7 +55,9 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
     winner_due_ms = number("winner_due_at") if awaiting_winner else 0
     moves, dues, lanes = [], [], {}
     for name in fields["providers"].split(","):
-        if number(f"{name}.pending") > number(f"{name}.reserved"):
+        if number(f"{name}.pending") == number(f"{name}.reserved") > 0:
+            lanes[name] = LaneStatus(number(f"{name}.pending"), 0)
+        elif number(f"{name}.pending"):
             trouble, due_ms = _look_at_lane(shard, run, name)
             if not trouble and number(f"{name}.waits_until") > now_ms:
                 trouble = fields[f"{name}.waits_for"]

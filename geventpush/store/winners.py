@@ -1,5 +1,8 @@
 """The runs whose winner is due, and its declaration. See "Reserves" in docs/run-state.md."""
 
+from msgspec.structs import replace
+
+from geventpush.model.history import Entry
 from geventpush.store import runs
 from geventpush.store.shard import Shard
 
@@ -18,11 +21,13 @@ def postpone(shard: Shard, run: str, delay_ms: int, reason: str | None = None) -
 
 
 def declare_winner(
-    shard: Shard, run: str, name: str, is_proven: bool, *, by_person: bool = False
+    shard: Shard, run: str, name: str, is_proven: bool, asked: Entry | None = None
 ) -> bool:
-    """Give the variant `name` to those who wait for the winner.
+    """Give the variant `name` to those who wait for the winner. `asked` is a person's request.
 
     Return False, having changed nothing, if the run has a winner or no longer waits for one.
     """
-    basis = "person" if by_person else "proven" if is_proven else "unproven"
-    return runs.control(shard, run, "declare_winner", winner=name, basis=basis)
+    basis = "person" if asked else "proven" if is_proven else "unproven"
+    entry = asked or Entry(who="geventpush", via="daemon", action="winner")
+    entry = replace(entry, note=f"The winner is `{name}`{'' if asked else f', {basis}'}.")
+    return runs.control(shard, run, "declare_winner", winner=name, basis=basis, history=entry)

@@ -25,6 +25,7 @@ from geventpush.model.timestamps import epoch_ms
 from geventpush.model.urgent import MAX_ENTRY_BYTES
 from geventpush.operations import control, paging, planning, run_list, tokens
 from geventpush.operations.approval import is_author
+from geventpush.operations.choose_winner import choose_winner
 from geventpush.operations.content import content_of
 from geventpush.operations.history import history_of
 from geventpush.operations.report import build_report, find_run
@@ -150,6 +151,15 @@ def retry_campaign(call: Call[AppQuery]) -> Status:
     return retry(call.context.workspace(), call.id, call.query.app).public()
 
 
+@route(
+    "POST", "/campaigns/{id}/winner", Body(schemas.WinnerChoice, {"variant": "a"}, MAX_ENTRY_BYTES)
+)
+def choose_campaign_winner(call: Call[AppQuery]) -> Status:
+    """Choose the winner now, and send it to those who wait for it."""
+    variant = call.parse(lambda raw: convert(raw, schemas.WinnerChoice, BODY)).variant
+    return choose_winner(call.context.workspace(), call.id, call.query.app, variant).public()
+
+
 @route("GET", "/campaigns/{id}/timeline")
 def read_timeline(call: Call[AppQuery]) -> Timeline:
     """Read a run's sends over time. `refused` are the dead, the failed and the unknown."""
@@ -167,11 +177,15 @@ def read_report(call: Call[schemas.ReportQuery]) -> Report:
 
 
 @route("GET", "/campaigns/{id}/message")
-def read_message(call: Call[AppQuery]) -> Message:
+def read_message(call: Call[schemas.MessageQuery]) -> Message:
     """Read a run's message, as it is after any edits and before personal text is filled in."""
     status = _latest(call)
     if plan := runs.plan_of(call.context.shard(status.app), status.id):
-        return cast(Message, to_written(plan.message))  # the type is for the OpenAPI document
+        name = call.query.variant or (status.winner.name if status.winner else None)
+        if name and name not in plan.variants:
+            raise NotFoundError(f"`{status.id}` has no variant {name[:100]!r}.", "variant")
+        # The type is for the OpenAPI document.
+        return cast(Message, to_written(plan.for_variant(name).message))
     raise NotFoundError("The messages of urgent pushes are not kept.")
 
 

@@ -39,6 +39,7 @@ ACCESS = {
     "POST /v1/campaigns/{id}/resume": APPROVERS,
     "POST /v1/campaigns/{id}/cancel": APPROVERS,
     "POST /v1/campaigns/{id}/retry": APPROVERS,
+    "POST /v1/campaigns/{id}/winner": APPROVERS,
     "GET /v1/pause-all": READERS,
     "POST /v1/pause-all": AUTHORS,
     "POST /v1/resume-all": APPROVERS,

@@ -37,6 +37,10 @@ class ReportQuery(AppQuery, frozen=True):
     by: Annotated[Measure, Meta(description="By default, the goal if there is one.")] | None = None
 
 
+class MessageQuery(AppQuery, frozen=True):
+    variant: Annotated[str, Meta(description="By default the winner, or the first.")] | None = None
+
+
 class PageQuery(AppQuery, frozen=True):
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
     cursor: Annotated[str, Meta(description="The `next` of the page before.")] | None = None
@@ -67,6 +71,10 @@ class DeadTokenQuery(PageQuery, frozen=True):
 
 class Tokens(Struct, frozen=True):
     tokens: Annotated[list[_Text], Meta(min_length=1, max_length=1000)]
+
+
+class WinnerChoice(Struct, frozen=True):
+    variant: _Text
 
 
 class Listing(Struct, Generic[T]):

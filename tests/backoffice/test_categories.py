@@ -8,7 +8,7 @@ from tests.support.office import Office
 
 def test_an_older_table_works_and_gains_the_columns_while_daemons_run(site, database):
     office = Office(site, database, "[categories.marketing]\n")
-    for column in ("category", "recheck_after"):
+    for column in ("category", "recheck_after", "push_experiment"):
         database.execute(f"ALTER TABLE push_campaigns DROP COLUMN {column}")
     site.start()
     office.add(1), office.add(2, send_at="2100-01-08 09:00:00", timezone="UTC")
