@@ -27,6 +27,7 @@ setup(
             "fcm = geventpush.providers.fcm.provider:Fcm",
             "webpush = geventpush.providers.webpush.provider:Webpush",
             "huawei = geventpush.providers.huawei.provider:Huawei",
+            "expo = geventpush.providers.expo.provider:Expo",
             "webhook = geventpush.providers.webhook:Webhook",
         ],
     },

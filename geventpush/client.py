@@ -101,7 +101,7 @@ class Client:
                 if refusal := waiting.room(shard, self._settings.sender.max_queued).refusal(push):
                     raise refusal
                 entry = entry if delay is None else push.counted_from(shard.now_ms()).as_entry()
-            gate.admit_pushes(shard, [push])
+            gate.admit_pushes(shard, [push], self._checkers[app].needs_of)
             pushes.add(shard, [entry], push.size)
 
     def cancel_push(self, key: str | int) -> str:

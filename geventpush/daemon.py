@@ -16,7 +16,7 @@ from gevent.pool import Pool
 
 from geventpush import __version__, logs, open_files
 from geventpush.backoffice.poller import POLL_S, Poller
-from geventpush.engine import housekeeping
+from geventpush.engine import housekeeping, receipts
 from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.dispatcher import Dispatcher
 from geventpush.engine.guard import at_most, surviving
@@ -191,6 +191,8 @@ class Daemon:
         for_apps(1, "rescue", partial(housekeeping.rescue, runtime), some, "lease_ends")
         for_apps(CHOOSE_EVERY_S, "winners", self._chooser.choose_due, some, "winners_due")
         for_apps(sweep_s, "sweep", partial(housekeeping.sweep, runtime), some)
+        if any(map(receipts.providers_of, runtime.apps.values())):
+            for_apps(receipts.POLL_S, "receipts", receipts.fetch, len(runtime.apps))
         for_apps(_DAY_S, "credentials", housekeeping.warn_of_ending_credentials, len(runtime.apps))
         for_apps(_DAY_S, "holds", housekeeping.release_mended_holds, len(runtime.apps))
         every(_HOUR_S, "stranded", partial(housekeeping.warn_of_stranded_apps, runtime))

@@ -19,7 +19,6 @@ from geventpush.engine.runtime import App, Runtime
 from geventpush.errors import ConflictError, InputError
 from geventpush.logs import alert, log
 from geventpush.model.devices import GorushMeta
-from geventpush.model.features import needs_of_push
 from geventpush.model.urgent import (
     DROPPED,
     Cancel,
@@ -122,14 +121,13 @@ def _read_all(
 
 def _admit(app: App, sound: list[_Entry], max_bytes: float) -> tuple[list[_Entry], list[Rejection]]:
     """Reject the pushes that an older daemon would misread, or that have no room to wait."""
-    found = [
-        push for _, push, _, _ in sound if isinstance(push, UrgentPush) and needs_of_push(push)
-    ]
+    needs_of = app.push_checker.needs_of
+    found = [push for _, push, _, _ in sound if isinstance(push, UrgentPush) and needs_of(push)]
     if not found:
         return sound, []
     too_old = None
     try:
-        gate.admit_pushes(app.shard, found)
+        gate.admit_pushes(app.shard, found, needs_of)
     except ConflictError as error:
         too_old = error
     room = waiting.room(app.shard, max_bytes) if any(push.waits for push in found) else None
@@ -137,7 +135,7 @@ def _admit(app: App, sound: list[_Entry], max_bytes: float) -> tuple[list[_Entry
     for each in sound:
         refusal: Exception | None = None
         if isinstance(push := each.content, UrgentPush):
-            if too_old and needs_of_push(push):
+            if too_old and needs_of(push):
                 refusal = too_old
             elif room and not each.is_checked:  # HTTP has checked the room, and promised to send.
                 refusal = room.refusal(push)

@@ -12,12 +12,20 @@ from geventpush.audience.segment import in_a_push
 from geventpush.audience.users import no_users_query
 from geventpush.errors import InputError, blaming
 from geventpush.model.categories import Categories, read_categories
+from geventpush.model.features import needs_of_push
 from geventpush.model.message import BUILT_IN_SECTIONS, Message
 from geventpush.model.push_languages import Translations
 from geventpush.model.run import Query
 from geventpush.model.urgent import UrgentPush, encode_message
 from geventpush.pipeline.feed import platform_name
-from geventpush.providers import TokenCleaners, installed, provider_type, working_types
+from geventpush.providers import (
+    TokenCleaners,
+    features_of,
+    installed,
+    platforms,
+    provider_type,
+    working_types,
+)
 from geventpush.providers.base import Provider
 from geventpush.settings import Settings
 from geventpush.settings.segments import SegmentSettings, Value
@@ -65,6 +73,15 @@ class PushChecker:
             if (reason := kind.skip_reason(push.message) or _lacks_text(push.message, kind))
         ]
 
+    def needs_of(self, push: UrgentPush) -> set[str]:
+        """The features that every daemon must have for the push, those of its providers too."""
+        needs = needs_of_push(push)
+        if self._gated_kinds:
+            mapped = self._platforms
+            names = {platforms.resolve(each.platform, installed(), mapped) for each in push.devices}
+            needs |= features_of(k for k in self._gated_kinds if k.name in names or not names)
+        return needs
+
     def segment(self, name: str) -> Query:
         """Return the segment's database and SQL, without parameters."""
         segment, database, _ = self._segment(name)
@@ -104,6 +121,14 @@ class PushChecker:
     @cached_property
     def _categories(self) -> Categories:
         return read_categories(self._settings)
+
+    @cached_property
+    def _platforms(self) -> dict[str, str]:
+        return platforms.read_section(self._settings, installed())
+
+    @cached_property
+    def _gated_kinds(self) -> list[type[Provider]]:
+        return [kind for kind in self._kinds if kind.feature]
 
     @cached_property
     def _kinds(self) -> list[type[Provider]]:

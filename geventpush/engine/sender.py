@@ -29,6 +29,7 @@ from geventpush.model.devices import Devices, Ending, Job
 from geventpush.model.outcome import UNSENT, Action, Outcome, Verdict, Verdicts
 from geventpush.model.run import RETRY_MARK, Plan
 from geventpush.model.slices import Lease, Requeue, Rest, Settlement
+from geventpush.model.tickets import Tickets
 from geventpush.pipeline.erasure import blank_settlement
 from geventpush.pipeline.look_ups import CannotAnswerError, LiveLookUps
 from geventpush.pipeline.recheck import seconds_to_next_recheck
@@ -120,6 +121,8 @@ def _send(
         )
     settlement = _judge(judge(prepared.devices), verdicts)
     _add_unsent(settlement, prepared, lease, job)
+    if (ids := prepared.batch.tickets) and (wait_ms := provider.receipts_after_ms) is not None:
+        settlement.tickets = Tickets.of(lease.run, lease.claimed_at, wait_ms, ids, prepared.devices)
     return settlement
 
 

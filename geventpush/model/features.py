@@ -17,7 +17,9 @@ PAUSE_ALL = "pause_all"
 """Every campaign of an app is paused, also those that are submitted or resumed meanwhile."""
 APPROVAL = "approval"
 """The pause of a run that outgrows the count that was approved."""
-FEATURES = ("sections", PEOPLE, EXPERIMENTS, TRACKING, PAUSE_ALL, APPROVAL)
+MORE_PROVIDERS = "more_providers"
+"""The built-in providers that version 0.2 lacks. It would skip their devices."""
+FEATURES = ("sections", PEOPLE, EXPERIMENTS, TRACKING, PAUSE_ALL, APPROVAL, MORE_PROVIDERS)
 """What this release honours. `sections` is a plug-in's own section of a message."""
 
 

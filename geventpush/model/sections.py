@@ -20,10 +20,16 @@ _FIELDS = dict.fromkeys(key for key in Message.__struct_fields__ if key != "plug
 
 @cache
 def installed() -> dict[str, list[EntryPoint]]:
-    """The entry points of the installed providers, by name. Nothing is imported."""
+    """The entry points of the installed providers, by name. Nothing is imported.
+
+    A plug-in may have taken a name before geventpush had that provider, and then it keeps the name.
+    """
     found: dict[str, list[EntryPoint]] = {}
     for entry in entry_points(group=ENTRY_POINT_GROUP):
         found.setdefault(entry.name, []).append(entry)
+    for name in found.keys() - BUILT_IN_SECTIONS:
+        plugins = [entry for entry in found[name] if not entry.value.startswith("geventpush.")]
+        found[name] = plugins or found[name]
     return found
 
 

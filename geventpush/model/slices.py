@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from geventpush.model.devices import DeadToken, Ending, Job
 from geventpush.model.outcome import Outcome
+from geventpush.model.tickets import Tickets
 from geventpush.model.urgent import URGENT_RUN
 
 
@@ -105,6 +106,8 @@ class Settlement:
     requeues: list[Requeue] = field(default_factory=list)
     retired: dict[bytes, DeadToken] = field(default_factory=dict)
     """Records of the tokens that later campaigns should skip, by digest."""
+    tickets: Tickets | None = None
+    """The accepted devices whose receipts are to be fetched later."""
     requested: int = 0
     """How many of the devices' requests left, or may have left."""
     turned_away: int = 0

@@ -22,7 +22,18 @@ from geventpush.operations.erase_drafts import erase_from_drafts
 from geventpush.operations.person import Person
 from geventpush.operations.user_names import read_user
 from geventpush.operations.workspace import Workspace
-from geventpush.store import caps, contents, dead_tokens, erasures, opt_outs, progress, pushes, runs
+from geventpush.providers import installed
+from geventpush.store import (
+    caps,
+    contents,
+    dead_tokens,
+    erasures,
+    opt_outs,
+    progress,
+    pushes,
+    runs,
+    tickets,
+)
 from geventpush.store.shard import Shard, new_token
 
 SETTLE_S = 1.0
@@ -136,6 +147,7 @@ class _Eraser:
             self._done.removed.pushes += user_pushes.erase_user(
                 shard, self._person, self._note_push
             )
+            self._scrub_tickets()  # first, since a receipt turns a ticket into a dead token
             self._scrub_dead_tokens()
             for status in progress.statuses(shard, runs.all_ids(shard)):
                 self._scrub_rows(status)
@@ -160,6 +172,15 @@ class _Eraser:
         self._mark()
         if rest is None and push.id is not None:
             self._push_ids.add(str(push.id))
+
+    def _scrub_tickets(self) -> None:
+        shard = self._shard
+        for provider in installed():
+            for first_read in tickets.scan(shard, provider):
+                stored: tickets.Stored | None = first_read
+                while stored and (found := self._find(stored.tickets.run, stored.tickets.devices)):
+                    tickets.settle(shard, stored, stored.tickets.without(found))
+                    stored = tickets.find(shard, provider, stored.name)
 
     def _scrub_dead_tokens(self) -> None:
         person, theirs = self._person, []

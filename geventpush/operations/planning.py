@@ -30,7 +30,13 @@ from geventpush.pipeline.feed import platform_name
 from geventpush.pipeline.look_ups import LookUps
 from geventpush.pipeline.render import Renderer, check_sendable
 from geventpush.pipeline.stage import SendContext
-from geventpush.providers import TokenCleaners, provider_type, provider_types, token_cleaners
+from geventpush.providers import (
+    TokenCleaners,
+    features_of,
+    provider_type,
+    provider_types,
+    token_cleaners,
+)
 from geventpush.settings import Settings
 from geventpush.settings.tracking import NO_SECRET
 from geventpush.sql.connecting import open_database
@@ -183,6 +189,7 @@ def _make_plan(settings: Settings, app: str, campaign: Campaign, categories: Cat
         track=campaign.track,
         goal=campaign.goal.planned() if campaign.goal else None,
         fixed_parts=campaign.fixed_parts(),
+        needs=sorted(features_of(map(provider_type, providers))),
         category=categories.default if named is None else categories.choose(named),
         recheck=_recheck_of(settings, campaign.audience, query) if query else None,
     )

@@ -44,14 +44,18 @@ def blank_page(shard: Shard, run: str, page: FedPage) -> None:
 
 
 def blank_settlement(shard: Shard, run: str, settlement: Settlement) -> None:
-    """Blank the erased users in a slice before it is settled, and drop their dead tokens."""
+    """Blank the erased users in a slice before it is settled, and drop their tokens from it."""
     settlement.retired.pop(BLANK_DIGEST, None)
     if not erasures.has_any(shard):
         return
     requeues = [] if run == URGENT_RUN else settlement.requeues
     found = _find(shard, settlement.endings, [each.job.devices for each in requeues])
-    for digest in _blank_endings(settlement.endings, found, run):
+    erased = set(_blank_endings(settlement.endings, found, run))
+    for digest in erased:
         settlement.retired.pop(digest, None)
+    if erased and (tickets := settlement.tickets):
+        theirs = (at for at in range(len(tickets.ids)) if tickets.devices.digest(at) in erased)
+        settlement.tickets = tickets.without(theirs)
     requeues[:] = [
         Requeue(blanked_job(each.job, next(found), campaign_of(run)), each.delay_s)
         for each in requeues

@@ -80,6 +80,11 @@ def provider_types(settings: Settings, app: str) -> list[type[Provider]]:
     return list(map(provider_type, settings.apps[app]))
 
 
+def features_of(kinds: Iterable[type[Provider]]) -> set[str]:
+    """The features that every daemon must have before devices of these providers are queued."""
+    return {kind.feature for kind in kinds if kind.feature}
+
+
 def token_cleaners(settings: Settings, app: str, names: Iterable[str]) -> TokenCleaners:
     rules = {name: provider_type(name).token_cleaner(settings, app) for name in names}
     return TokenCleaners(rules, platforms.read_section(settings, installed()))

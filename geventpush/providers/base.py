@@ -12,12 +12,12 @@ import msgspec
 from msgspec import NODEFAULT, Meta, Struct
 from msgspec.structs import fields, replace
 
-from geventpush.documents import Table, check_keys, suggest
+from geventpush.documents import Table, check_keys, convert, suggest
 from geventpush.errors import InputError, UnreachableError
 from geventpush.model.devices import Cell, Target
 from geventpush.model.message import MAX_COLLAPSE_ID_BYTES, Message
-from geventpush.model.outcome import Action, Verdicts
-from geventpush.model.personal import Fills, PayloadTemplate
+from geventpush.model.outcome import Action, Verdict, Verdicts
+from geventpush.model.personal import Fills, PayloadTemplate, has_mark
 from geventpush.providers.credential import Credential, VerdictError
 from geventpush.providers.keys import KeyMaterial, clean_pem
 from geventpush.settings import Settings
@@ -124,6 +124,8 @@ class Batch:
     user_ids: list[Cell] = field(default_factory=list)
     attempts: int = 0
     """How often these devices have failed while others passed."""
+    tickets: dict[int, str] = field(default_factory=dict)
+    """`send` fills this in: by position, the id under which an accepted push will get a receipt."""
 
     def for_each(self, make: Callable[[Envelope], T]) -> list[T]:
         """What `make` gives for each device's envelope. Devices that share one share the result."""
@@ -144,6 +146,8 @@ class Provider(ABC):
     options_type: ClassVar[type[Options]] = Options
     advice: ClassVar[dict[str, str]] = {}
     """By a verdict's reason: the likely cause and the remedy, shown when it stops a campaign."""
+    feature: ClassVar[str | None] = None
+    """The name in the gate of a provider that is newer than some daemons."""
     skip_tokens_after: ClassVar[tuple[str, ...]] = ()
     """Reasons of a SUSPECT verdict after which campaigns skip that token for 30 days."""
     assumed_per_s: ClassVar[int] = 25_000
@@ -162,6 +166,9 @@ class Provider(ABC):
     devices_per_request = 1
     probe_size = 1
     """How many devices the first probe of a back-off has. Later probes have one."""
+    receipts_after_ms: int | None = None
+    """How long after a push its receipt is fetched. None if there are no receipts to fetch."""
+    receipts_per_request: ClassVar[int] = 1
 
     def __init__(self, options: Any, context: ProviderContext) -> None:
         self.options, self.app = options, context.app
@@ -217,6 +224,18 @@ class Provider(ABC):
     @classmethod  # noqa: B027 (some have no rules of their own)
     def check_message(cls, message: Message) -> None:
         """Raise InputError if the provider would refuse it for every device, size apart."""
+
+    @classmethod
+    def read_section(cls, message: Message, shape: type[T]) -> T:
+        """Convert its section of the message, or raise InputError. Only text may be a template."""
+        try:
+            section = message.section(cls.name)
+            return convert(section, shape, cls.title, f"message.{cls.name}", strict=True)
+        except InputError as error:
+            if has_mark(str(error)):
+                words = f"{cls.title}: `{error.field}` cannot be a template. Write it out."
+                raise InputError(words, error.field) from None
+            raise
 
     @classmethod
     def _check_section_keys(cls, message: Message, *may_be_text: str) -> None:
@@ -293,6 +312,10 @@ class Provider(ABC):
     @abstractmethod
     def send(self, batch: Batch, may_send: MaySend) -> Verdicts:
         """Send to every device, and wait for the replies. Start nothing once `may_send` says no."""
+
+    def receipts(self, tickets: list[str]) -> dict[str, Verdict | None]:
+        """Fetch the receipts that are ready. None means success. Raises VerdictError."""
+        raise NotImplementedError
 
     def check(self) -> str:
         """Try the credentials and the connection without sending a push. Return what was found."""

@@ -80,6 +80,17 @@ class Request:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    """What a reply says of a request's devices, by their positions in it."""
+
+    verdicts: Verdicts = field(default_factory=dict)
+    tickets: dict[int, str] = field(default_factory=dict)
+    regrouped: list[list[int]] = field(default_factory=list)
+    """If set, nothing was sent because these devices cannot share a request. Each of the groups,
+    which must be at least two, gets a request of its own."""
+
+
 class BatchProvider(Provider):
     signs_in: ClassVar[bool] = False
     """Whether it has a `sign_in`, whose token `request` is given as `bearer`."""
@@ -97,7 +108,7 @@ class BatchProvider(Provider):
     def request(self, pushes: list[Push], bearer: str | None) -> Request: ...
 
     @abstractmethod
-    def judge(self, reply: Reply, pushes: list[Push]) -> Verdict | Verdicts | None:
+    def judge(self, reply: Reply, pushes: list[Push]) -> Verdict | Verdicts | Judgement | None:
         """Return one verdict for all, or verdicts by position. A device with none is accepted."""
 
     def sign_in(self) -> tuple[str, float] | Verdict:
@@ -146,7 +157,9 @@ class BatchProvider(Provider):
             said = self._send_one([pushes[at] for at in positions], bearer, may_go_on)
             if isinstance(said, Verdict):
                 return dict.fromkeys(positions, said)
-            return {positions[at]: verdict for at, verdict in said.items()}
+            batch.tickets.update({positions[at]: ticket for at, ticket in said.tickets.items()})
+            waiting.extend([positions[at] for at in group] for group in said.regrouped)
+            return {positions[at]: verdict for at, verdict in said.verdicts.items()}
 
         def send_next() -> None:
             nonlocal stopped_by
@@ -196,7 +209,7 @@ class BatchProvider(Provider):
 
     def _send_one(
         self, pushes: list[Push], bearer: str | None, may_send: MaySend
-    ) -> Verdict | Verdicts:
+    ) -> Verdict | Judgement:
         try:
             reply = self._post(self.request(pushes, bearer), may_send)
         except VerdictError as error:
@@ -211,7 +224,8 @@ class BatchProvider(Provider):
             said = self.judge(reply, pushes)
             if isinstance(said, Verdict):
                 return _checked(said, reply)
-            return _checked_each(said or {}, reply, len(pushes))
+            said = said if isinstance(said, Judgement) else Judgement(said or {})
+            return replace(said, verdicts=_checked_each(said.verdicts, reply, len(pushes)))
         except Exception as error:  # noqa: BLE001 (sending again might notify twice)
             return _fault(Action.UNCLEAR, "Reading a reply", error)
 

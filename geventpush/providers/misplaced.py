@@ -15,7 +15,8 @@ class MisplacedTokens:
     def add_skipped(self, platform: str | None, tokens: list[str]) -> None:
         if platform != "fcm":
             self._fcm += sum(map(bool, map(_FCM_TOKEN.match, tokens)))
-        self._add_expo(tokens)
+        if platform != "expo":
+            self._add_expo(tokens)
 
     def add_queued(self, provider: str, tokens: list[str]) -> None:
         """Only FCM's rows can hold another's token here, since any word passes for one of FCM."""
@@ -38,8 +39,8 @@ class MisplacedTokens:
         if self._expo:
             yield (
                 f"{self._expo:,} rows have what look like Expo tokens, which only Expo's"
-                " service takes. Have the app store the token of `getDevicePushTokenAsync()`,"
-                " and select that."
+                " service takes. Give those rows the platform `expo`, and the app an"
+                " [apps.NAME.expo] section."
             )
 
     def _add_expo(self, tokens: list[str]) -> None:

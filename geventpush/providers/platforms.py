@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Collection, Mapping
+from itertools import chain
 
 from geventpush.documents import suggest
 from geventpush.errors import InputError
+from geventpush.model.message import BUILT_IN_SECTIONS
 from geventpush.settings import Settings
 
 _MAX_LENGTH = 32
@@ -25,15 +27,16 @@ _WHOLE_NUMBER = re.compile(r"(\d+)\.0+")
 def resolve(cell: object, providers: Collection[str], mapped: Mapping[str, str]) -> str | None:
     """Return the provider's name. If unknown, return the cell in lower case; if empty, None."""
     word = _normalised(cell)
-    if word in providers:
-        return word
-    usual = _PROVIDER_OF.get(_SEPARATORS_AND_VERSION.sub("", word), word)
-    return mapped.get(word, usual) or None
+    if word in mapped or word in providers:
+        return mapped.get(word, word)
+    return _PROVIDER_OF.get(_SEPARATORS_AND_VERSION.sub("", word), word) or None
 
 
 def read_section(settings: Settings, providers: Collection[str]) -> dict[str, str]:
     """Check the settings' [platforms], and return it as the `mapped` of `resolve`."""
     mapped: dict[str, str] = {}
+    # Settings that are older than a provider may send its name's rows elsewhere, as to a webhook.
+    reserved = {*BUILT_IN_SECTIONS, *chain.from_iterable(settings.apps.values())}
     for key, value in settings.platforms.items():
         word, provider = _normalised(key), resolve(value, providers, {})
         at = f"{settings.path}: `platforms.{key}`"
@@ -41,7 +44,7 @@ def read_section(settings: Settings, providers: Collection[str]) -> dict[str, st
             raise InputError(
                 f"{at} is {value[:40]!r}, which is no provider. {suggest(value, providers)}"
             )
-        if word in providers and word != provider:
+        if word in reserved and word != provider:
             raise InputError(
                 f"{at} is a provider's own name, which cannot mean another. Remove it, and give"
                 f" those rows the platform `{provider}` in the audience."

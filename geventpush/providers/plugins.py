@@ -7,11 +7,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from geventpush.documents import Table, convert
 from geventpush.errors import InputError
 from geventpush.model.message import Message
 from geventpush.model.outcome import Verdict, Verdicts
-from geventpush.model.personal import has_mark
 from geventpush.providers.base import InvalidTokenError, Options, ProviderContext
 from geventpush.providers.batch_provider import (
     PROVIDER_FAULT,
@@ -94,8 +92,8 @@ def wrap(plugin: type[Provider]) -> type[BatchProvider]:
 
         @classmethod
         def check_message(cls, message: Message) -> None:
-            if section := message.section(cls.name):
-                _check_section(section, cls)
+            if message.section(cls.name):
+                _check_section(message, cls)
 
         @staticmethod
         def clean_token(cell: str | bytes) -> str:
@@ -109,16 +107,13 @@ def wrap(plugin: type[Provider]) -> type[BatchProvider]:
     return Wrapped
 
 
-def _check_section(section: Table, kind: type[BatchProvider]) -> None:
+def _check_section(message: Message, kind: type[BatchProvider]) -> None:
     key = f"message.{kind.name}"
     if kind.section_type is None:
         raise InputError(f"{kind.title} takes no section of its own. Remove `{key}`.", key)
     try:
-        convert(section, kind.section_type, kind.title, key, strict=True)
-    except InputError as error:
-        if has_mark(str(error)):
-            words = f"{kind.title}: `{error.field}` cannot be a template. Write it out."
-            raise InputError(words, error.field) from None
+        kind.read_section(message, kind.section_type)
+    except InputError:
         raise
     except Exception as error:  # noqa: BLE001 (from the section's own `__post_init__`)
         raise InputError(

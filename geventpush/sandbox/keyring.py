@@ -38,6 +38,7 @@ class Keyring:
         self.vapid_key = ec.generate_private_key(ec.SECP256R1())
         self.browser_key = ec.generate_private_key(ec.SECP256R1())
         self.huawei_secret = secrets.token_hex(32)
+        self.expo_access_token = secrets.token_urlsafe(30)
         self.webhook_secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
         self._ca_key = ec.generate_private_key(ec.SECP256R1())
 

@@ -11,19 +11,19 @@ from gevent.pool import Pool
 from gevent.server import StreamServer
 
 from geventpush.errors import InputError
-from geventpush.sandbox import browsers, keyring, relay
+from geventpush.sandbox import browsers, expo, keyring, relay
 from geventpush.sandbox.apple import FakeApns, apns_error
 from geventpush.sandbox.google import FakeFcm
 from geventpush.sandbox.http1 import serve_http1
 from geventpush.sandbox.http2 import Http2Session
 from geventpush.sandbox.huawei import FakeHuawei
-from geventpush.sandbox.wire import Answer, Fault, ReceivedPush
+from geventpush.sandbox.wire import Answer, BatchService, Fault, ReceivedPush
 from geventpush.transport.proxy import DIRECT, ProxyError, choose_proxy
 
 _MAX_CONNECTIONS = 500
 _HANDSHAKE_S = 10
 _ACCEPTING = (Fault.ACCEPT_THEN_CUT, Fault.ACCEPT_THEN_IGNORE)
-PROVIDERS = ("apns", "fcm", "webpush", "huawei", "webhook")
+PROVIDERS = ("apns", "fcm", "webpush", "huawei", "expo", "webhook")
 
 Script = Callable[[ReceivedPush], Answer | Fault | None]
 
@@ -37,6 +37,7 @@ class Sandbox:
         self.google = FakeFcm(keys)
         self.browsers = browsers.FakePushService(keys)
         self.huawei = FakeHuawei(keys)
+        self.expo = expo.FakeExpo(keys)
         self.relay = relay.FakeRelay(keys)
         self.script: Script | None = None
         """Is called with each device of a well-formed, authorised request, and returns the answer
@@ -108,10 +109,11 @@ class Sandbox:
                 "client_secret": keys.huawei_secret,
                 **endpoint,
             },
+            "expo": {"access_token": keys.expo_access_token, **endpoint},
             "webhook": {"url": f"{self.url}{relay.PATH}", "secret": keys.webhook_secret},
         }
         common = {"ca_file": keys.ca_file} | ({"proxy": DIRECT} if self._is_proxied() else {})
-        own = {"fcm": {"rate": "unlimited"}}
+        own = {name: {"rate": "unlimited"} for name in ("fcm", "expo")}
         return "\n".join(
             f"[apps.{app}.{name}]\n"
             + "".join(
@@ -161,6 +163,10 @@ class Sandbox:
             return self._respond_to_one(push, "webpush", self.browsers)
         if path.startswith("/v1/"):
             return self._respond_to_many(push, "huawei", self.huawei)
+        if path == expo.SEND_PATH:
+            return self._respond_to_many(push, "expo", self.expo)
+        if path == expo.RECEIPTS_PATH:
+            return self.expo.give_receipts(push)
         if path == relay.PATH:
             return self._respond_to_many(push, "webhook", self.relay)
         return apns_error(404, "BadPath")
@@ -176,7 +182,7 @@ class Sandbox:
         return self._count(outcome, [push] if is_accepted or outcome in _ACCEPTING else [])
 
     def _respond_to_many(
-        self, push: ReceivedPush, name: str, provider: FakeHuawei | relay.FakeRelay
+        self, push: ReceivedPush, name: str, provider: BatchService
     ) -> Answer | Fault:
         """Answer a request for several devices. A script's answer for one applies to them all."""
         push.provider = name

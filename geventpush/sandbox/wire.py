@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
+from typing import Any, Protocol
 
 
 @dataclass(slots=True)
@@ -18,11 +18,16 @@ class ReceivedPush:
     token: str = ""
     is_http2: bool = True
     raw_body: bytes = b""
-    """The body as it arrived, if it was encrypted or signed. `body` is then the device's part."""
+    """The body as it arrived, if it was encoded or signed. `body` is then the device's part."""
 
     @property
     def payload(self) -> Any:
         return json.loads(self.body)
+
+    def for_devices(self, tokens: list[str], body: bytes) -> list["ReceivedPush"]:
+        """Each device's part of this request, for devices that get the same message."""
+        headers, provider, raw = self.headers, self.provider, self.body
+        return [ReceivedPush(headers, False, body, provider, each, False, raw) for each in tokens]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +53,16 @@ class Fault(Enum):
 
 
 Respond = Callable[[ReceivedPush], Answer | Fault]
+
+
+class BatchService(Protocol):
+    """A stand-in that takes several devices in one request."""
+
+    def split_by_device(self, push: ReceivedPush) -> list[ReceivedPush] | Answer:
+        """Return each device's part, or the answer that refuses the whole request."""
+
+    def answer(self, devices: list[ReceivedPush]) -> tuple[Answer, list[ReceivedPush]]:
+        """Return the reply, and the devices that were accepted."""
 
 
 def json_object(body: bytes) -> dict[str, Any] | None:

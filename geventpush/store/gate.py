@@ -1,6 +1,6 @@
 """Keeps a daemon from running what it cannot honour. See "The gate" in docs/run-state.md."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -40,12 +40,16 @@ def admit(shard: Shard, plan: Plan) -> Plan:
     return replace(plan, needs=needs)
 
 
-def admit_pushes(shard: Shard, pushes: Iterable[UrgentPush]) -> None:
+def admit_pushes(
+    shard: Shard,
+    pushes: Iterable[UrgentPush],
+    needs_of: Callable[[UrgentPush], set[str]] = needs_of_push,
+) -> None:
     """Call this before queueing urgent pushes. Refuses as `require` does.
 
     All of an app's pushes share one run, so a feature that one uses is required of every daemon.
     """
-    needs = sorted(set[str]().union(*map(needs_of_push, pushes)))
+    needs = sorted(set[str]().union(*map(needs_of, pushes)))
     if needs and not all(shard.command("smismember", shard.keys.needs, needs)):
         require(shard, needs)
 

@@ -114,6 +114,11 @@ class RedisKeys:
 
         self.provider = f"{prefix}:provider:{provider}"
         """Hash: the rate, the ramp and any back-off. Expires a day after its last use."""
+        self.tickets = f"{self.provider}:tickets"
+        """Hash: a slice's lease token to its packed Tickets, and `bytes` to their size. Until their
+        receipts are fetched, or for a day. Capped by bytes, and expires."""
+        self.tickets_due = f"{self.provider}:tickets:due"
+        """Sorted set: the same tokens, by when to ask for the receipts. Expires with `tickets`."""
 
         self.history = f"{prefix}:history:{run.partition('@')[0]}"
         """Hash: the history of the run's campaign; see lua/lib_history.lua. Capped. It is swept

@@ -7,7 +7,7 @@ import msgspec
 
 from geventpush.model.slices import Lease, Settlement, count_outcomes, count_reasons
 from geventpush.model.urgent import URGENT_RUN
-from geventpush.store import gate, gorush, ledger
+from geventpush.store import gate, gorush, ledger, tickets
 from geventpush.store.shard import Shard
 
 RUN_ALONE_AFTER_CRASHES = 2
@@ -136,6 +136,9 @@ def settle(shard: Shard, lease: Lease, settlement: Settlement, took_ms: int) -> 
         ),
         *(msgspec.msgpack.encode(requeue.job) for requeue in settlement.requeues),
     ]
+    if settlement.tickets and settlement.tickets.ids:
+        args["tickets"] = tickets.limits(settlement.tickets)
+        blobs.append(msgspec.msgpack.encode(settlement.tickets))
     for digest, record in settlement.retired.items():
         blobs += [digest, msgspec.msgpack.encode(record)]
     return bool(shard.script("settle", args, blobs=blobs))

@@ -76,7 +76,7 @@ def push(call: Call[AppQuery]) -> Stored | Cancelled:
         room = _room(shard, context.runtime.sender.max_queued, int(time.monotonic()))
         if refusal := room.refusal(checked):
             raise refusal
-    gate.admit_pushes(shard, [checked])
+    gate.admit_pushes(shard, [checked], app.push_checker.needs_of)
     backlog = context.batcher.add(shard, [entry], checked.size, context.http.max_backlog)
     due_at = iso(checked.due_ms(now_ms)) if checked.is_timed else None
     return Stored(checked.id, len(checked.devices), backlog, warnings, checked.key, due_at)

@@ -16,8 +16,10 @@ NEWER = ("webpush", "huawei", "webhook")
 
 def test_one_campaign_reaches_every_platform_as_its_dry_run_foretold(site, sandbox):
     site.configure(apps=sandbox.settings(providers=PROVIDERS))
-    rows = [row | {"name": f"N{row['id'] % 7}"} for row in sandbox.devices(1500, PROVIDERS)]
-    for row in rows[:5]:
+    kinds = len(PROVIDERS)
+    total = 200 * kinds
+    rows = [row | {"name": f"N{row['id'] % 7}"} for row in sandbox.devices(total, PROVIDERS)]
+    for row in rows[:kinds]:
         row["token"] = sandbox.token(row["id"], row["platform"], "dead")
     stranger = json.loads(sandbox.subscription("x")) | {"endpoint": "https://localhost:1/x"}
     audience = [*rows, {"id": 0, "platform": "Web", "token": stranger, "name": "Eve"}]
@@ -26,28 +28,28 @@ def test_one_campaign_reaches_every_platform_as_its_dry_run_foretold(site, sandb
 
     assert site.cli("check").code == 0
     dry_run = site.try_send(audience, "--dry-run", "--json", message=message).json
-    assert dry_run["platforms"] == dict.fromkeys(PROVIDERS, 300)
+    assert dry_run["platforms"] == dict.fromkeys(PROVIDERS, 200)
     assert {sample["platform"] for sample in dry_run["samples"]} == set(PROVIDERS)
     assert dry_run["reasons"] == {"invalid: the subscription's host is not in `allowed_hosts`": 1}
     assert not sandbox.pushes
 
     daemon = site.start()
     site.send(audience, message=message)
-    assert site.finish() == {"accepted": 1495, "dead": 5, "skipped": 1}
-    assert sandbox.accepted == once_each(rows[5:])
+    assert site.finish() == {"accepted": total - kinds, "dead": kinds, "skipped": 1}
+    assert sandbox.accepted == once_each(rows[kinds:])
     names = {row["token"]: row["name"] for row in rows}
     assert all(f"Hi {names[push.token]}".encode() in push.body for push in sandbox.pushes)
     retired = site.cli("tokens", "dead", "--format", "jsonl").rows
     assert sorted(each["platform"] for each in retired) == sorted(PROVIDERS)
-    for row in rows[5:10]:
+    for row in rows[kinds : 2 * kinds]:
         assert [each["id"] for each in site.results("--token", row["token"])] == [row["id"]]
 
-    site.send(rows[:10], id="next")
-    assert site.finish("next") == {"accepted": 5, "skipped": 5}
-    devices = [{"platform": row["platform"], "token": row["token"]} for row in rows[10:15]]
+    site.send(rows[: 2 * kinds], id="next")
+    assert site.finish("next") == {"accepted": kinds, "skipped": kinds}
+    devices = [{"platform": row["platform"], "token": row["token"]} for row in rows[-kinds:]]
     urgent = {"devices": devices, "message": {"title": "Code", "body": "Your code"}}
     site.redis.client.rpush("geventpush:{shop}:push_list", json.dumps(urgent))
-    sandbox.wait_for(1505)
+    sandbox.wait_for(total + kinds)
     assert {push.provider for push in sandbox.pushes if b"Your code" in push.body} == set(PROVIDERS)
     logged = daemon.log_file.read_text()
     assert sandbox.keys.huawei_secret not in logged

@@ -133,7 +133,7 @@ def test_a_server_that_is_not_trusted_gets_nothing(provider, sandbox, name, toke
 def test_the_wrong_key_retires_nobody_and_has_advice(provider, sandbox, name, tokens, strangers):
     strangers.write_service_account(f"{sandbox.url}/token")
     settings = sandbox.settings(providers=[name])
-    secrets = ("huawei_secret", "webhook_secret")
+    secrets = ("huawei_secret", "expo_access_token", "webhook_secret")
     for key in ("apns_key_file", "service_account_file", "vapid_key_file", *secrets):
         settings = settings.replace(str(getattr(sandbox.keys, key)), str(getattr(strangers, key)))
     sender = provider(name, settings)

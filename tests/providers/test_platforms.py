@@ -43,6 +43,14 @@ def test_the_section_serves_campaigns_tests_and_urgent_pushes(site, sandbox):
     assert {(each.provider, each.token) for each in sandbox.pushes} == expected
 
 
+def test_a_newer_providers_name_may_be_mapped_until_an_app_has_that_provider(site, sandbox):
+    section, rows = '[platforms]\nexpo = "webhook"\n', [{"platform": "expo", "token": "a"}]
+    site.configure(section, apps=sandbox.settings(providers=["webhook"]))
+    assert site.try_send(rows, "--dry-run", "--json").json["platforms"] == {"webhook": 1}
+    site.configure(section, apps=sandbox.settings(providers=["webhook", "expo"]))
+    assert "a provider's own name" in site.try_send(rows).err
+
+
 @pytest.mark.parametrize(
     ("line", "words"),
     [

@@ -1,4 +1,4 @@
-"""The manual's plug-in, installed with pip; and plug-ins that are broken."""
+"""Plug-ins installed with pip: the manual's, one with a built-in's name, and broken ones."""
 
 import json
 import subprocess
@@ -16,12 +16,14 @@ from geventpush.model.outcome import Action
 from geventpush.pipeline.render import Renderer
 from geventpush.plugin import InvalidTokenError
 from tests.support.api import push_to
-from tests.support.docs import examples
+from tests.support.docs import ROOT, examples
 from tests.support.sending import message_of, send
 from tests.support.waiting import eventually
 
-PROJECT, SECTION, MESSAGE_SECTION = examples("plugins.md", "toml")
-(CODE,) = examples("plugins.md", "python")
+PROJECT, AMAZON_SETTINGS, AMAZON_SECTION = examples("plugins.md", "toml")
+(AMAZON_CODE,) = examples("plugins.md", "python")
+CODE = (ROOT / "tests/support/expo_plugin.py").read_text()
+SECTION = '[apps.shop.expo]\naccess_token = "${EXPO_TOKEN}"\n'
 
 
 class Expo:
@@ -52,12 +54,15 @@ def expo(monkeypatch):
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    source, target = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("packages")
-    (source / "pyproject.toml").write_text(PROJECT)
-    (source / "geventpush_expo.py").write_text(CODE)
+    target, sources = tmp_path_factory.mktemp("packages"), []
+    for name, code in {"amazon": AMAZON_CODE, "expo": CODE}.items():
+        sources.append(source := tmp_path_factory.mktemp(name))
+        project = PROJECT.replace("amazon", name).replace("Amazon", name.title())
+        (source / "pyproject.toml").write_text(project)
+        (source / f"geventpush_{name}.py").write_text(code)
     offline = ["--no-index", "--no-build-isolation", "--disable-pip-version-check"]
     subprocess.run(
-        [sys.executable, "-m", "pip", "install", "-q", *offline, "--target", target, source],
+        [sys.executable, "-m", "pip", "install", "-q", *offline, "--target", target, *sources],
         check=True,
         timeout=120,
     )
@@ -85,9 +90,40 @@ def use_plugin(installed, monkeypatch, tmp_path):
     forget()
 
 
-def test_the_manuals_example_sends_a_campaign(site, sandbox, expo, use_plugin):
+def test_the_manuals_example_sends_a_campaign(site, use_plugin, monkeypatch):
+    sent = {}
+
+    def amazon(environ, start_response):
+        path, body = environ["PATH_INFO"], environ["wsgi.input"].read()
+        if path == "/auth/O2/token":
+            is_good, answer = b"secret=right" in body, {"access_token": "t", "expires_in": 3600}
+        else:
+            is_good = environ["HTTP_AUTHORIZATION"] == "Bearer t" and "gone" not in path
+            answer, sent[path.split("/")[3]] = {"reason": "Unregistered"}, json.loads(body)
+        start_response("200 OK" if is_good else "400 Bad Request", [])
+        return [json.dumps(answer).encode()]
+
+    server = pywsgi.WSGIServer(("127.0.0.1", 0), amazon, log=None)
+    server.start()
+    try:
+        site.configure(apps=f'{AMAZON_SETTINGS}url = "http://127.0.0.1:{server.server_port}"\n')
+        assert "unknown key `apps.shop.amazon`" in site.cli("check").out
+        use_plugin()
+        monkeypatch.setenv("AMAZON_SECRET", "wrong")
+        assert "Check `client_id`" in site.cli("check").out
+        monkeypatch.setenv("AMAZON_SECRET", "right")
+        site.start()
+        rows = [{"platform": "amazon", "token": each, "country": "DE"} for each in ("a", "gone")]
+        site.send(rows, message=tomllib.loads(AMAZON_SECTION)["message"] | {"body": "Hi"})
+        assert site.finish() == {"accepted": 1, "dead": 1}
+    finally:
+        server.stop(0)
+    assert sent["a"] == {"data": {"body": "Hi"}, "consolidationKey": "offers-DE"}
+
+
+def test_a_plugin_is_preferred_to_a_newer_built_in_provider(site, sandbox, expo, use_plugin):
     site.configure(apps=sandbox.settings() + expo.settings)
-    assert "unknown key `apps.shop.expo`" in site.cli("check").out
+    assert "unknown key `apps.shop.expo.url`" in site.cli("check").out
     use_plugin()
     assert site.cli("check").code == 0
     rows = [{"platform": "Expo", "token": f"ExpoPushToken[{n}]", "name": n} for n in range(250)]
@@ -99,6 +135,7 @@ def test_the_manuals_example_sends_a_campaign(site, sandbox, expo, use_plugin):
     assert max(map(len, expo.batches)) <= 100
     sent = sorted((each["to"], each["body"]) for batch in expo.batches for each in batch)
     assert sent == sorted((row["token"], f"Hi {row['name']}") for row in rows)
+    assert site.redis.client.hget("geventpush:{shop}:meta", "format") == b"1"
 
 
 def test_its_section_reaches_it_in_a_campaign_an_edit_and_an_urgent_push(
@@ -110,7 +147,7 @@ def test_its_section_reaches_it_in_a_campaign_an_edit_and_an_urgent_push(
         {"platform": "expo", "token": f"ExpoPushToken[{n}]", "name": "Zoë", "language": "de"}
         for n in range(2)
     ]
-    message = tomllib.loads(MESSAGE_SECTION)["message"]
+    message = {"expo": {"subtitle": "Only today, {{ name }}", "channelId": "offers"}}
     message |= {"body": "Hello", "languages": {"de": {"body": "Hallo"}}}
     site.send(rows, message=message, canary=1)
     site.wait_until(lambda status: status["state"] == "paused" and status["accepted"])

@@ -89,3 +89,34 @@ def test_the_token_service_verifies_the_assertion(sandbox):
         form = {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": "a.b.c"}
         reply = session.post(f"{sandbox.url}/token", form, verify=sandbox.keys.ca_file, timeout=10)
     assert (reply.status_code, reply.json()["error"]) == (400, "invalid_grant")
+
+
+def post_http1(sandbox, path, headers, **body):
+    reply = requests.post(
+        sandbox.url + path, headers=headers, verify=sandbox.keys.ca_file, timeout=10, **body
+    )
+    return reply.json()
+
+
+def test_expo_checks_the_token_the_count_the_project_and_each_key(sandbox):
+    signed = {"Authorization": f"Bearer {sandbox.keys.expo_access_token}"}
+    one = {"to": "ExponentPushToken[a]", "body": "Hi"}
+    for code, route, headers, body in [
+        (None, "send", signed, [one]),
+        ("UNAUTHORIZED", "send", {}, [one]),
+        ("AUTHENTICATION_ERROR", "send", {"Authorization": "Bearer a"}, [one]),
+        ("VALIDATION_ERROR", "send", signed | {"Content-Encoding": "gzip"}, [one]),
+        ("VALIDATION_ERROR", "send", signed | {"Content-Type": "text/plain"}, [one]),
+        ("VALIDATION_ERROR", "send", signed, [one | {"to": "0a1b"}]),
+        ("VALIDATION_ERROR", "send", signed, [one | {"channel_id": "a"}]),
+        ("VALIDATION_ERROR", "send", signed, [one | {"data": "{}"}]),
+        ("VALIDATION_ERROR", "send", signed, [one | {"priority": "low"}]),
+        ("PUSH_TOO_MANY_NOTIFICATIONS", "send", signed, [one, one | {"to": [one["to"]] * 100}]),
+        ("PUSH_TOO_MANY_EXPERIENCE_IDS", "send", signed, [one, {"to": "ExpoPushToken[other]"}]),
+        (None, "getReceipts", signed, {"ids": ["a"] * 1000}),
+        ("PUSH_TOO_MANY_RECEIPTS", "getReceipts", signed, {"ids": ["a"] * 1001}),
+        ("VALIDATION_ERROR", "getReceipts", signed, {"ids": []}),
+    ]:
+        said = post_http1(sandbox, f"/--/api/v2/push/{route}", headers, json=body)
+        assert said.get("errors", [{}])[0].get("code") == code, body
+    assert sandbox.accepted_count == 1

@@ -7,8 +7,10 @@ import sqlalchemy
 SELECT_ALL = "SELECT id, token, platform, user_id FROM devices"
 
 
-def token_of(number, platform):
-    digits = "0" + hashlib.sha256(str(number).encode()).hexdigest()[1:]
+def token_of(number, platform, start=""):
+    digits = f"{start}0{hashlib.sha256(str(number).encode()).hexdigest()[1 + len(start) :]}"
+    if platform == "expo":
+        return f"ExponentPushToken[{digits[:22]}]"
     return digits if platform == "apns" else f"{digits[:22]}:APA91b{digits}{digits}"
 
 

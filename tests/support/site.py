@@ -52,7 +52,7 @@ class RecordingSandbox(Sandbox):
 
     def token(self, number, platform, start=""):
         """One that starts with `dead` is gone, and one with `bad` is refused."""
-        name = start + token_of(number, platform)[len(start) :]
+        name = token_of(number, platform, start)
         return self.subscription(name) if platform == "webpush" else name
 
     def devices(self, count, platforms):

@@ -7,10 +7,9 @@ import signal
 import pytest
 from msgspec.structs import replace
 
-from geventpush import Client
+from geventpush import Client, providers
 from geventpush.documents import convert
 from geventpush.errors import ConflictError
-from geventpush.model import sections
 from geventpush.model.campaign import Campaign
 from geventpush.model.urgent import CheckedPush, parse_push
 from geventpush.operations import planning, submit
@@ -21,7 +20,7 @@ from geventpush.store.shard import Shard
 from tests.support.api import push_to
 from tests.support.audiences import devices
 from tests.support.daemons import Daemon
-from tests.support.docs import examples
+from tests.support.docs import ROOT
 from tests.support.released import VersionedSite
 from tests.support.servers import RedisServer
 from tests.support.site import MESSAGE, RecordingSandbox
@@ -110,16 +109,21 @@ def test_a_release_that_missed_the_format_sends_and_feeds_nothing(site, today):
 
 @pytest.fixture
 def plugin(tmp_path, monkeypatch):
-    """Installs the manual's plug-in for this process and for today's daemons."""
+    """Installs a plug-in for this process and for today's daemons."""
     (metadata := tmp_path / "plugin" / "expo.dist-info").mkdir(parents=True)
     (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: expo\nVersion: 0\n")
     (metadata / "entry_points.txt").write_text("[geventpush.providers]\nexpo = expo:Expo")
-    (metadata.parent / "expo.py").write_text(examples("plugins.md", "python")[0])
+    (metadata.parent / "expo.py").write_text((ROOT / "tests/support/expo_plugin.py").read_text())
     monkeypatch.syspath_prepend(metadata.parent)
     monkeypatch.setenv("PYTHONPATH", str(metadata.parent))
-    sections.installed.cache_clear()
+    forget_providers()
     yield
-    sections.installed.cache_clear()
+    forget_providers()
+
+
+def forget_providers():
+    providers.installed.cache_clear()
+    providers.provider_type.cache_clear()
 
 
 def test_a_plugins_section_is_never_sent_by_the_release(site, today, plugin):
@@ -146,6 +150,25 @@ def test_a_plugins_section_is_never_sent_by_the_release(site, today, plugin):
         client.submit(campaign)
     site.sandbox.wait_for(2)
     assert stored_format(site) == b"2"
+
+
+def test_the_release_never_skips_the_devices_of_a_newer_provider(site, today):
+    old = site.start()
+    site.version = today
+    api = site.serve(apps=site.sandbox.settings(providers=["apns", "expo"]))
+    push = push_to("ExpoPushToken[1]", platform="Expo")
+    campaign = {"id": "sale", "audience": {"devices": push["devices"]}, "message": MESSAGE}
+    with Client(site.config) as client:
+        for submit_it in (lambda: client.submit(campaign), lambda: client.push(**push)):
+            with pytest.raises(ConflictError, match="`more_providers`, which these daemons lack"):
+                submit_it()
+        assert "`more_providers`" in api.post("/v1/pushes", push, 409)["detail"]
+        api.post("/v1/pushes", push_to("0a1b2c3d"), 202)
+        assert stored_format(site) == b"1"
+        assert old.stop() == 0
+        client.push(**push)
+        client.submit(campaign)
+    site.sandbox.wait_for(3)
 
 
 def test_the_release_never_sends_a_push_without_its_category_or_its_time(site, today):

@@ -1,15 +1,15 @@
 #!lua flags=allow-oom
--- Uses: state books review leases proving canary growth backoff pacing reports timeline
+-- Uses: state books review dead tickets leases proving canary growth backoff pacing reports timeline
 -- Ends a lease. Records its outcomes and queues its retries, in one step.
 -- Given:   run, provider, token;
 --          outcomes and reasons, counted; requeues, each with its count and delay_ms;
 --          keeps_place, whether a requeue without a delay returns to the front of the lane;
 --          requested and reached, how many devices made a request, and how many of them use up a canary;
 --          trouble, the commonest reason; ends_unsent, whether every device ended or was deferred without a request;
---          retired, the number of dead tokens; report, for lib_reports;
+--          retired, the number of dead tokens; report, for lib_reports; tickets, for lib_tickets, if there are any;
 --          and moved, lane_counts, opens_lane, hold, waits_for, deferred_until, rest,
 --          backoff and provider_answered, as in `Settlement`.
--- Blobs:   the member for `results`, the ledger entry, each requeue's job, then a digest and a record for each dead token.
+-- Blobs:   the member for `results`, the ledger entry, each requeue's job, any tickets, then a digest and a record for each dead token.
 -- Returns: 1, to a replay too; or 0, having written nothing, if the lease was taken back.
 local MAX_RESULTS, NEXT_TRY_MS = 100000, 2000
 
@@ -43,14 +43,8 @@ elseif lease.is_screening then
   run_del(lane('screens'))
 end
 
-if args.retired > 0 then
-  local first, since, score = #ARGV - 2 * args.retired + 1, {}, string.format('%d', now)
-  for at = first, #ARGV, 2 do
-    since[at - first + 1], since[at - first + 2] = score, ARGV[at]
-  end
-  redis.call('HSET', key.dead, unpack(ARGV, first))
-  redis.call('ZADD', key.dead_since, unpack(since))
-end
+if args.tickets then keep_tickets(args.token, args.tickets) end
+retire_tokens(args.retired)
 
 -- Another program may have given this public key another type, and the run must go on all the same.
 local is_in_results = type(redis.pcall('ZADD', key.results, now, member)) == 'number'
