@@ -74,6 +74,13 @@ groups:
         annotations:
           summary: The API turns callers away. Look at the backlog and at Redis.
 
+      - alert: GeventpushExportBehind
+        expr: max by (app) (geventpush_export_lag_seconds) > 900 or max by (app) (geventpush_export_failing) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The export of {{ $labels.app }} lags or fails, and retention will lose its rows in the end. `geventpush status` says why."
+
       - alert: GeventpushCertificateExpiring
         expr: min by (app, provider) (geventpush_certificate_expiry_timestamp_seconds) - time() < 30 * 86400
         labels: {severity: warning}

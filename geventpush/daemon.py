@@ -26,6 +26,8 @@ from geventpush.engine.reporter import PROGRESS_EVERY_S, Reporter, log_notice
 from geventpush.engine.runtime import App, Runtime
 from geventpush.engine.scheduler import Scheduler
 from geventpush.errors import GeventpushError, InputError
+from geventpush.export import exporter
+from geventpush.export.tables import open_tables
 from geventpush.logs import Outage, log
 from geventpush.model.status import State
 from geventpush.operations.winner_chooser import CHOOSE_EVERY_S, WinnerChooser
@@ -106,6 +108,8 @@ class Daemon:
         self._intake = gevent.Greenlet(Intake(runtime, self._dispatcher.wake).run)
         self._backoffice = Poller(link, settings)
         self._chooser = WinnerChooser(runtime)
+        self._exporter = exporter.Exporter(runtime)
+        self._exporter.use(open_tables(settings))
         context = settings.http and WebContext(runtime, self._heartbeat, self._reporter, pool)
         self._web = context and WebService(context, process)
 
@@ -177,6 +181,7 @@ class Daemon:
         self._intake.start()
         self._scheduler.start()
         self._scheduler.every(POLL_S, "backoffice", lambda: self._backoffice.poll())  # noqa: PLW0108 (a reload replaces it)
+        self._scheduler.every(exporter.POLL_S, "export", self._exporter.poll)
         self._schedule_housekeeping()
 
     def _schedule_housekeeping(self) -> None:
@@ -215,6 +220,7 @@ class Daemon:
         closing.append(gevent.spawn(self._try_briefly, self._scheduler.release_feeds))
         self._backoffice.close()
         self._chooser.stop()
+        self._exporter.use(None)
         unsettled = self._dispatcher.stop(self._runtime.sender.request_timeout + _SETTLE_WAIT_S)
         gevent.joinall(closing, timeout=_SETTLE_WAIT_S)
         self._try_briefly(self._heartbeat.stop)
@@ -247,7 +253,9 @@ class Daemon:
             for app in settings.apps:
                 Shard(runtime.link, app).check_format()
             backoffice = Poller(runtime.link, settings)
+            tables = open_tables(settings)
             runtime.load(settings)
+            self._exporter.use(tables)
             if self._web:
                 self._web.reload()
             self._backoffice, stale = backoffice, self._backoffice

@@ -24,6 +24,7 @@ from geventpush.settings.redis import RedisSettings
 from geventpush.settings.sections import (
     BackofficeSettings,
     DatabaseSettings,
+    ExportSettings,
     GoalSettings,
     SenderSettings,
 )
@@ -96,6 +97,7 @@ def test_settings_decode(page, text, tmp_path, sandbox, monkeypatch):
         "categories": read_categories(settings),
         "users": settings.users.sql,
         "backoffice": settings.backoffice,
+        "export": settings.export,
         "databases": list(map(settings.database, settings.databases)),
         "goals": list(map(settings.goal, settings.goals)),
         "segments": list(map(settings.segment, settings.segments)),
@@ -204,6 +206,7 @@ KEYS = {
     ("settings.md", "## `[databases.NAME]`"): keys_of(DatabaseSettings),
     ("settings.md", "## `[goals.NAME]`"): keys_of(GoalSettings),
     ("settings.md", "## `[backoffice]`"): keys_of(BackofficeSettings),
+    ("export.md", "## `[export]`"): keys_of(ExportSettings),
     ("settings.md", "## `[http]`"): keys_of(HttpSettings) - {"gorush"},
     ("team.md", "## Keys"): keys_of(KeySettings),
     ("team.md", "## Single sign-on"): keys_of(ProxyAuthSettings),

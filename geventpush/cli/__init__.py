@@ -6,7 +6,6 @@ import click
 
 from geventpush import __version__
 from geventpush.cli import (
-    backoffice,
     backup,
     campaigns,
     demo,
@@ -16,6 +15,7 @@ from geventpush.cli import (
     report,
     results,
     sandbox,
+    schemas,
     setup,
     users,
 )
@@ -58,7 +58,7 @@ for command in (
     init.init,
     demo.demo,
     sandbox.sandbox,
-    backoffice.backoffice,
+    *schemas.COMMANDS,
     users.users,
     report.report,
     *setup.COMMANDS,

@@ -16,7 +16,14 @@ from geventpush.cli.common import (
     say,
     wait_option,
 )
-from geventpush.cli.display import one_line, show_daemons, show_run, show_runs, waiting_lines
+from geventpush.cli.display import (
+    one_line,
+    show_daemons,
+    show_export,
+    show_run,
+    show_runs,
+    waiting_lines,
+)
 from geventpush.cli.dry_run import show_answers, show_dry_run
 from geventpush.cli.pausing import paused_all_lines
 from geventpush.cli.wait import exit_code, wait_for, warn_if_no_daemon
@@ -33,6 +40,7 @@ from geventpush.operations.send_to_user import send_to_user
 from geventpush.operations.submit import submit
 from geventpush.operations.user_counts import with_user_counts
 from geventpush.operations.workspace import Workspace
+from geventpush.store import exports
 
 
 def _campaign_command(function: Callable[..., object]) -> click.Command:
@@ -112,6 +120,9 @@ def status(wanted: str | None, app: str | None, *, wait: bool, daemons: bool, as
         for line in paused_all_lines(workspace, app):
             (notice if as_json else say)(line)
         for shard in workspace.shards(app):
+            has_export = workspace.settings.has("export") or exports.is_on(shard)
+            if has_export and not (daemons or as_json):
+                show_export(shard.app, exports.lag(shard))
             warn_if_no_daemon(workspace, shard.app)
         return code
 

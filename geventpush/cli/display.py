@@ -7,6 +7,7 @@ from geventpush.model.outcome import Outcome
 from geventpush.model.status import LATE_AFTER_S, DaemonFacts, RunStatus, State
 from geventpush.model.timestamps import iso, utc
 from geventpush.providers import working_types
+from geventpush.store.exports import Lag
 
 _MOST_REASONS = 10
 _LONG_WAIT_MS = 30_000
@@ -92,6 +93,8 @@ def _notes(status: RunStatus) -> list[str]:
         notes.append(f"It started {late} late; it was due at {utc(status.due_ms)}.")
     if status.fallback_zone:
         notes.append(f"{status.fallback_zone:,} had no valid `timezone`, and go by the campaign's.")
+    if status.unexported:
+        notes.append(f"Rows that are not exported yet: {status.unexported:,}.")
     if status.revision > 1:
         notes.append(f"It was edited, and is at revision {status.revision}.")
     if status.cron and not status.is_cron:
@@ -140,6 +143,15 @@ def _advice(status: RunStatus) -> list[str]:
 
 def show_runs(statuses: list[RunStatus]) -> None:
     show_table([_run_row(status) for status in statuses], text_columns=4)
+
+
+def show_export(app: str, lag: Lag) -> None:
+    behind = f"is {format_duration(lag.seconds)} behind. Rows that wait: {lag.rows:,}."
+    say(f"\nThe export of {app} {behind if lag.rows else 'has no rows waiting.'}")
+    if lag.erasures:
+        say(f"  Erasures that wait for its database: {lag.erasures:,}.")
+    for trouble in lag.troubles:
+        say(f"  {trouble}")
 
 
 def show_daemons(daemons: list[DaemonFacts]) -> None:

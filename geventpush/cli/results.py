@@ -11,10 +11,12 @@ import msgspec
 from geventpush.cli.common import app_option, config_option, notice, open_workspace, printable, say
 from geventpush.errors import InputError
 from geventpush.model.outcome import Outcome
+from geventpush.model.timestamps import read_time
 from geventpush.model.urgent import URGENT_RUN
 from geventpush.operations.results import DeviceResult, Filter
 from geventpush.operations.results import results as find_results
 from geventpush.operations.tokens import RetiredToken, retired, revive_all, revive_tokens
+from geventpush.operations.workspace import Workspace
 
 _RESULT_COLUMNS = [name for name in DeviceResult.__struct_fields__ if name != "app"]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -26,6 +28,9 @@ format_option = click.option(
     default="csv",
     show_default=True,
 )
+since_option = click.option(
+    "--since", metavar="T", help='Only from then on: "2027-01-08 09:00" in UTC, or "24h" ago.'
+)
 
 
 @click.command()
@@ -34,6 +39,7 @@ format_option = click.option(
 @click.option("--token", help="Only this device token.")
 @click.option("--id", "row", help="Only this row id, or this urgent push.")
 @click.option("--outcome", type=click.Choice([o.value for o in Outcome], case_sensitive=False))
+@since_option
 @format_option
 @app_option
 @config_option
@@ -44,13 +50,20 @@ def results(
     token: str | None,
     row: str | None,
     outcome: str | None,
+    since: str | None,
     style: str,
     app: str | None,
 ) -> None:
     """Print what happened to each device, in one campaign or in all."""
     with open_workspace() as workspace:
         runs = workspace.all_runs(app) if wanted is None else workspace.find(wanted, app)
-        where = Filter(user, token, Outcome(outcome) if outcome else None, row)
+        where = Filter(
+            user,
+            token,
+            Outcome(outcome) if outcome else None,
+            row,
+            _since_ms(workspace, app, since),
+        )
         _print_rows(_RESULT_COLUMNS, find_results(workspace, runs, where), style)
         for run in runs:
             if not run.is_over and not run.is_cron and run.started_ms:
@@ -64,13 +77,15 @@ def tokens() -> None:
 
 
 @tokens.command()
+@since_option
 @format_option
 @app_option
 @config_option
-def dead(style: str, app: str | None) -> None:
+def dead(since: str | None, style: str, app: str | None) -> None:
     """Print them whole, with their row ids."""
     with open_workspace() as workspace:
-        _print_rows(RetiredToken.__struct_fields__, retired(workspace, app), style)
+        found = retired(workspace, app, _since_ms(workspace, app, since))
+        _print_rows(RetiredToken.__struct_fields__, found, style)
 
 
 @tokens.command()
@@ -86,6 +101,17 @@ def revive(given: tuple[str, ...], run: str | None, app: str | None, *, everythi
     with open_workspace() as workspace:
         count = revive_tokens(workspace, app, given) if given else revive_all(workspace, app, run)
         say(f"Revived {count:,} {'token' if count == 1 else 'tokens'}.")
+
+
+def _since_ms(workspace: Workspace, app: str | None, since: str | None) -> int:
+    if since is None:
+        return 0
+    if (at_ms := read_time(since, lambda ms: workspace.shards(app)[0].now_ms() - ms)) is None:
+        raise InputError(
+            f"--since is {since[:100]!r}, which is no time or duration. Write one like"
+            ' "2027-01-08 09:00+01:00", or "24h" for that long ago.'
+        )
+    return at_ms
 
 
 def _print_rows(names: Sequence[str], records: Iterable[object], style: str) -> None:

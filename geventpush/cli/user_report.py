@@ -67,6 +67,7 @@ def show_erasure(done: Erased) -> None:
         "waiting rows blanked": removed.waiting_rows,
         "urgent pushes removed": removed.pushes,
         "dead tokens removed": removed.dead_tokens,
+        "rows blanked or removed in the export's tables": removed.exported_rows,
     }
     show_breakdown("", counts)
     if not any(counts.values()):

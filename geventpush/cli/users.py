@@ -113,7 +113,7 @@ def show(user: str, app: str | None, *, as_json: bool) -> None:
 @app_option
 @config_option
 def erase(user: str, app: str | None, *, as_json: bool) -> int:
-    """Opt them out, and remove their ids, tokens and columns from Redis for good."""
+    """Opt them out, and remove their ids, tokens and columns from Redis and the export."""
     with open_workspace() as workspace:
         done = erase_user(workspace, app, _one_id(user))
     if as_json:

@@ -7,10 +7,19 @@ import gevent
 
 from geventpush.engine.runtime import NOT_CONFIGURED, App, Runtime
 from geventpush.errors import GeventpushError
-from geventpush.logs import log
+from geventpush.logs import alert, log
 from geventpush.providers.base import CERTIFICATE_EXPIRED, EXPIRY_WARNING_DAYS
-from geventpush.store import apps, caps, lanes, ledger, progress, runs
+from geventpush.store import apps, caps, exports, lanes, progress, retention, runs
 from geventpush.store.daemons import DAEMON_ALIVE_MS
+
+_AT_RISK = (
+    "Rows that are not exported are near or past their retention. They are lost once they exceed"
+    " `export.max_wait` or `export.max_backlog`. `geventpush status` shows why the export lags."
+)
+_LOST = (
+    "Retention removed these rows before they were exported, since they exceeded"
+    " `export.max_wait` or `export.max_backlog`."
+)
 
 
 def rescue(runtime: Runtime, app: App) -> None:
@@ -25,12 +34,23 @@ def rescue(runtime: Runtime, app: App) -> None:
 
 
 def sweep(runtime: Runtime, app: App) -> None:
-    for run in ledger.sweep(app.shard, runtime.sender):
+    exports.announce(app.shard, runtime.settings.export)
+    swept = retention.sweep(app.shard, runtime.sender)
+    for run in swept.runs:
         log.info("run.swept", app=app.name, run=run)
-    ledger.trim_urgent(app.shard, runtime.sender)
+    for owner, rows in swept.lost.items():
+        log.error("export.lost", app=app.name, run=owner, rows=rows, reason=_LOST)
+    if swept.is_waiting or _is_export_long_stuck(runtime, app):
+        alert("export.at_risk", app=app.name, reason=_AT_RISK)
     for category in app.categories.values():
         if category.caps:
             caps.sweep(app.shard, category)
+
+
+def _is_export_long_stuck(runtime: Runtime, app: App) -> bool:
+    if not (runtime.settings.export and exports.troubles(app.shard)):
+        return False
+    return exports.lag(app.shard).seconds > runtime.sender.retention / 2
 
 
 def warn_of_stranded_apps(runtime: Runtime) -> None:

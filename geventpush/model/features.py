@@ -19,7 +19,9 @@ APPROVAL = "approval"
 """The pause of a run that outgrows the count that was approved."""
 MORE_PROVIDERS = "more_providers"
 """The built-in providers that version 0.2 lacks. It would skip their devices."""
-FEATURES = ("sections", PEOPLE, EXPERIMENTS, TRACKING, PAUSE_ALL, APPROVAL, MORE_PROVIDERS)
+EXPORT = "export"
+"""Retention waits for rows that are not exported, and an erasure reaches the export's tables."""
+FEATURES = ("sections", PEOPLE, EXPORT, EXPERIMENTS, TRACKING, PAUSE_ALL, APPROVAL, MORE_PROVIDERS)
 """What this release honours. `sections` is a plug-in's own section of a message."""
 
 

@@ -76,6 +76,7 @@ class Status(TypedDict):
     waiting_until: str | None
     deferred_until: str | None
     waiting_pushes: int
+    unexported: int | None
     winner: str | None
     winner_basis: str | None
     winner_due_at: str | None
@@ -166,6 +167,8 @@ class RunStatus(Struct, frozen=True):
     """When the winner is to be chosen. It is known once the test is sent, and until the choice."""
     awaiting_winner: int = 0
     """How many of the pending devices wait for a winner to be chosen."""
+    unexported: int | None = None
+    """How many of its results and events are not exported yet. None without an export."""
 
     @property
     def is_cron(self) -> bool:
@@ -247,6 +250,7 @@ class RunStatus(Struct, frozen=True):
                 key: iso(at) if isinstance(at, int) and at else None for key, at in instants.items()
             },
             "waiting_pushes": self.waiting_pushes,
+            "unexported": self.unexported,
             "winner": self.winner and self.winner.name,
             "winner_basis": self.winner and self.winner.basis,
             "awaiting_winner": self.awaiting_winner,

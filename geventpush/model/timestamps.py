@@ -2,12 +2,14 @@
 
 import re
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 
 from dateutil import parser
 
 from geventpush.model.devices import Cell
+from geventpush.units import Duration
 
 _EPOCH_NUMBER = re.compile(r"\d{9,19}(\.\d+)?")
 _YEAR_FIRST = re.compile(r"\d{4}\D")
@@ -38,6 +40,18 @@ def read_moment(cell: Cell, now_ms: int, zone: tzinfo = UTC) -> int | None:
     except (ValueError, ArithmeticError):
         return None
     return max((at for at in readings if at <= now_ms + _DAY_MS), default=min(readings))
+
+
+def read_time(text: str, duration_from: Callable[[int], int]) -> int | None:
+    """Read an ISO 8601 time that a person typed, in UTC unless it has an offset, or a duration.
+
+    `duration_from` turns a duration's milliseconds into a time. Return None for anything else.
+    """
+    with suppress(ValueError):
+        return duration_from(Duration.parse(text).ms)
+    with suppress(ValueError, OverflowError):
+        return epoch_ms(datetime.fromisoformat(text.strip().upper().removesuffix("UTC").rstrip()))
+    return None
 
 
 def registered_after(cell: Cell, dead_since_ms: int, now_ms: int) -> bool:

@@ -16,6 +16,8 @@ from geventpush.audience.goal import open_goal
 from geventpush.audience.users import open_users
 from geventpush.clock import describe_skew
 from geventpush.errors import GeventpushError, InputError
+from geventpush.export.schema import COLUMNS
+from geventpush.export.tables import Tables, open_tables
 from geventpush.model.categories import read_categories
 from geventpush.providers import open_provider, provider_types
 from geventpush.providers.base import EXPIRY_WARNING_DAYS, Provider
@@ -48,6 +50,7 @@ def check(settings: Settings) -> Iterator[Finding]:
     yield from catching("users", _check_users(settings))
     for name in settings.goals:
         yield from catching(f"goals.{name}", _check_goal(settings, name))
+    yield from catching("export", _check_export(settings))
     for app in settings.apps:
         yield from catching(f"apps.{app}", _check_app(settings, app))
 
@@ -182,6 +185,23 @@ def _check_goal(settings: Settings, name: str) -> Iterator[Finding]:
         columns = "user_id, time, value" if query.has_value else "user_id, time"
         yield Finding(f"goals.{name}", "ok", f"its SQL gives {columns}")
         yield from (Finding(f"goals.{name}", "warning", each) for each in query.warnings())
+
+
+def _check_export(settings: Settings) -> Iterator[Finding]:
+    def check_table(tables: Tables, name: str) -> Iterator[Finding]:
+        tables.check(name)
+        yield Finding("export", "ok", f"the table `{tables.prefix}{name}` can be written")
+
+    if not (tables := open_tables(settings)):
+        return
+    with closing(tables):
+        tables.database.check()
+        for name in COLUMNS:
+            yield from catching("export", check_table(tables, name))
+        if tables.section.on_dead and tables.check_on_dead(next(iter(settings.apps))):
+            yield Finding("export", "ok", "the database accepts `on_dead`, which was not run")
+        elif tables.section.on_dead:
+            yield Finding("export", "warning", "`on_dead` is a CALL, which cannot be tried.")
 
 
 def _check_app(settings: Settings, app: str) -> Iterator[Finding]:

@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import datetime, timedelta
 
 from msgspec import Struct
 
 from geventpush.errors import InputError
 from geventpush.model.categories import read_categories
-from geventpush.model.timestamps import epoch_ms, iso
+from geventpush.model.timestamps import iso, read_time
 from geventpush.operations.user_names import digests_of_user, read_users
 from geventpush.operations.workspace import Workspace
 from geventpush.store import erasures, opt_outs
 from geventpush.store.shard import Shard
-from geventpush.units import Duration
 
 _LONGEST_MS = 3650 * 86_400_000
 
@@ -118,13 +116,10 @@ def _choose(workspace: Workspace, category: str | None) -> str | None:
 
 def _read_until(until: datetime | timedelta | str, now_ms: int) -> int:
     """Read a duration from now, or an ISO 8601 time. A time without an offset is in UTC."""
-    at_ms, text = None, str(until).strip()
+    text = str(until).strip()
+    at_ms = read_time(text, lambda ms: now_ms + ms)
     if isinstance(until, timedelta):
         at_ms = now_ms + round(until.total_seconds() * 1000)
-    with suppress(ValueError):
-        at_ms = now_ms + Duration.parse(text).ms
-    with suppress(ValueError, OverflowError):
-        at_ms = epoch_ms(datetime.fromisoformat(text.upper().removesuffix("UTC").rstrip()))
     if at_ms is None:
         problem = 'is no time or duration. Write one like "30d" or "2027-01-08 09:00+01:00"'
     elif at_ms <= now_ms:

@@ -7,7 +7,7 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from geventpush.errors import GeventpushError
+from geventpush.errors import ConflictError, GeventpushError
 from geventpush.model.categories import read_categories
 from geventpush.model.devices import Devices, Job, LedgerEntry, Page, split_digests
 from geventpush.model.erasure import ERASED, blanked, blanked_job, stand_in
@@ -19,6 +19,7 @@ from geventpush.model.urgent import URGENT_RUN, Device, UrgentPush
 from geventpush.model.users import digest_users
 from geventpush.operations import user_pushes
 from geventpush.operations.erase_drafts import erase_from_drafts
+from geventpush.operations.erase_exported import ExportedRows
 from geventpush.operations.person import Person
 from geventpush.operations.user_names import read_user
 from geventpush.operations.workspace import Workspace
@@ -52,6 +53,7 @@ class Removed(msgspec.Struct):
     waiting_rows: int = 0
     pushes: int = 0
     dead_tokens: int = 0
+    exported_rows: int = 0
 
 
 class OutOfReach(msgspec.Struct):
@@ -62,7 +64,7 @@ class OutOfReach(msgspec.Struct):
 
 
 class Erased(msgspec.Struct):
-    """A finished erasure. `is_complete` is false if the database could not name their tokens."""
+    """A finished erasure. `is_complete` is false if a database was away."""
 
     user: str
     apps: list[str]
@@ -71,9 +73,13 @@ class Erased(msgspec.Struct):
     out_of_reach: list[OutOfReach]
 
 
+_OLD_EXPORTED_ROWS = OutOfReach(
+    "The `id` in exported rows that have no `user_id`, if their run is past `retention`.",
+    "Until you delete those rows.",
+)
 _NEVER_REACHED = [
     OutOfReach(
-        "Your own database, and any CSV or campaign file on disk.", "Until you delete them there."
+        "Your own tables, and any CSV or campaign file on disk.", "Until you delete them there."
     ),
     OutOfReach(
         "The daemons' logs, which may have row ids and push ids.", "Until they are rotated."
@@ -124,6 +130,7 @@ class _Eraser:
         self._person.token_digests.update(erasures.tokens_of(shard, self._person.digest))
         # These runs get no more rows, so their stand-ins can have a salt that nobody keeps.
         self._salts = dict.fromkeys(runs.by_time(shard)[1], new_token())
+        self._exported = ExportedRows(workspace.settings, shard, self._person)
         self._push_ids: set[str] = set()
         self._rows: Counter[str] = Counter()
         self._marked, self._marked_at = -1, 0.0
@@ -152,6 +159,21 @@ class _Eraser:
             for status in progress.statuses(shard, runs.all_ids(shard)):
                 self._scrub_rows(status)
         self._scrub_what_has_no_rows()
+        self._scrub_export()
+
+    def _scrub_export(self) -> None:
+        app, unreached = self._shard.app, self._done.out_of_reach
+        try:
+            self._done.removed.exported_rows += self._exported.erase()
+        except ConflictError:
+            raise
+        except GeventpushError as error:
+            what = f"Their exported rows of {app}, and their ids, which Redis keeps to find those."
+            until = f"Until a daemon can write to the export's tables, and erases them. {error}"
+            self._done.is_complete = False
+            unreached.append(OutOfReach(what, until))
+        if self._exported.is_on and _OLD_EXPORTED_ROWS not in unreached:
+            unreached.append(_OLD_EXPORTED_ROWS)
 
     def _known(self) -> int:
         return len(self._person.token_digests) + len(self._person.tokens)
@@ -249,6 +271,7 @@ class _Eraser:
         entry, count = _decode_entry(blob), 0
         for ending in entry.endings:
             found, salt = self._find(run, ending.devices), self._salt(run)
+            self._exported.note(run, ending.devices, found)
             ending.devices = blanked(ending.devices, found, salt, is_urgent=run == URGENT_RUN)
             count += len(found)
         self._done.removed.results += count

@@ -44,6 +44,7 @@ class Filter:
     token: str | None = None
     outcome: Outcome | None = None
     id: str | None = None
+    since_ms: int = 0
 
     @cached_property
     def digests(self) -> list[bytes]:
@@ -67,7 +68,7 @@ def results(workspace: Workspace, runs: list[RunStatus], where: Filter) -> Itera
 
 
 def results_in(entry: LedgerEntry, app: str, run: str, where: Filter) -> Iterator[DeviceResult]:
-    for ending in entry.endings:
+    for ending in entry.endings if entry.at_ms >= where.since_ms else ():
         devices = ending.devices
         positions = _matching(ending, where)
         time = iso(entry.at_ms) if positions else ""

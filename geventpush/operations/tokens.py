@@ -11,6 +11,8 @@ from geventpush.operations.results import digests_of
 from geventpush.operations.workspace import Workspace
 from geventpush.store import dead_tokens
 
+_AT_ONCE = 5000
+
 
 class RetiredToken(Struct):
     """A token that a provider called gone. `stored_token` is how the audience spelled it."""
@@ -26,10 +28,13 @@ class RetiredToken(Struct):
     stored_token: str = ""
 
 
-def retired(workspace: Workspace, app: str | None) -> Iterator[RetiredToken]:
+def retired(workspace: Workspace, app: str | None, since_ms: int = 0) -> Iterator[RetiredToken]:
+    """Yield the tokens that were retired at `since_ms` or later, by app and earliest first."""
     for shard in workspace.shards(app):
-        found = dead_tokens.scan(shard)
-        yield from (as_row(shard.app, dead) for _, dead in found if dead.until_ms is None)
+        after = (since_ms, b"")
+        while found := dead_tokens.oldest_after(shard, *after, _AT_ONCE):
+            yield from (as_row(shard.app, dead) for *_, dead in found if dead)
+            after = found[-1][:2]
 
 
 def as_row(app: str, dead: DeadToken) -> RetiredToken:

@@ -23,6 +23,7 @@ from geventpush.settings.redis import FILE_KEYS, RedisSettings
 from geventpush.settings.sections import (
     BackofficeSettings,
     DatabaseSettings,
+    ExportSettings,
     GoalSettings,
     SenderSettings,
 )
@@ -96,6 +97,10 @@ class Settings:
         return self.section(BackofficeSettings, "backoffice") if "backoffice" in self._raw else None
 
     @cached_property
+    def export(self) -> ExportSettings | None:
+        return self.section(ExportSettings, "export") if self.has("export") else None
+
+    @cached_property
     def http(self) -> HttpSettings | None:
         if "http" not in self._raw:
             return None
@@ -145,6 +150,10 @@ class Settings:
                 + (f" The content goes in `{inline}`." if key.startswith("apps.") else "")
             )
         return resolved
+
+    def has(self, section: str) -> bool:
+        """Whether the file has that section, even an empty one."""
+        return section in self._raw
 
     def raw(self, *keys: str) -> Any:
         """Return what the file has under these keys, with no variable filled in. Absent is {}."""

@@ -66,6 +66,22 @@ class BackofficeSettings(Struct, frozen=True):
             raise ValueError('`table` must be a plain name, like "push_campaigns" or "ops.pushes"')
 
 
+class ExportSettings(Struct, frozen=True):
+    database: str | None = None
+    on_dead: Annotated[str, Meta(max_length=10_000)] | None = None
+    table_prefix: str = "push_"
+    max_wait: Duration = Duration(7 * 86400)
+    """How long past its retention Redis keeps a row that is not exported."""
+    max_backlog: Annotated[int, Meta(ge=1, le=10**12)] = 10_000_000
+    """How many rows beyond `max_results` it keeps meanwhile."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"(\w{1,64}\.)?\w{0,40}", self.table_prefix, re.ASCII):
+            raise ValueError('`table_prefix` must be plain, like "push_" or "analytics.push_"')
+        if self.max_wait < 1:
+            raise ValueError('`max_wait` must be at least "1s"')
+
+
 class SettingsFile(Struct):
     """Every key that the file may have. Each provider checks its own section of `apps`."""
 
@@ -80,5 +96,6 @@ class SettingsFile(Struct):
     categories: dict[str, CategorySettings] = {}
     platforms: dict[str, str] = {}
     backoffice: BackofficeSettings | None = None
+    export: ExportSettings | None = None
     http: HttpSettings | None = None
     tracking: TrackingSettings | None = None

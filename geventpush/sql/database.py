@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 from geventpush.errors import InputError, UnreachableError
+from geventpush.sql.transaction import Transaction, ValueRefusedError
 
 Columns = list[Sequence[Any]]
 SCAN_ROWS = 500
@@ -50,13 +52,18 @@ class Database(ABC):
         """Like `read`, but pass the result to `take` a page at a time. The query runs only once."""
 
     @abstractmethod
+    def transaction(self) -> AbstractContextManager[Transaction]:
+        """Commit the block's writes together, or none of them if it raises."""
+
+    @abstractmethod
     def close(self) -> None: ...
 
     def check(self) -> None:
         self.execute("SELECT 1", ())
 
-    def refusal(self, words: str) -> InputError:
-        return InputError(f"The database `{self.name}` refuses the query: {words}. Mend the SQL.")
+    def refusal(self, words: str, *, is_of_value: bool = False) -> InputError:
+        kind = ValueRefusedError if is_of_value else InputError
+        return kind(f"The database `{self.name}` refuses the query: {words}. Mend the SQL.")
 
     def outage(self, words: str, advice: str | None = None) -> UnreachableError:
         advice = advice or f"Check that it is up, and [databases.{self.name}] in the settings"

@@ -14,13 +14,19 @@ from sqlalchemy import exc
 from geventpush.errors import GeventpushError, InputError, first_line
 from geventpush.settings import DatabaseSettings
 from geventpush.sql.database import SCAN_ROWS, Columns, Database, QueryResult
+from geventpush.sql.server_transaction import ServerTransaction
 from geventpush.sql.server_url import read_url
+from geventpush.sql.transaction import Transaction
 
 _DRIVERS = {"mysql": "mysql+pymysql://", "postgresql": "postgresql+psycopg://"}
 _CONNECT_TIMEOUT_S = 10
 _RECYCLE_S = 300
 _MYSQL_BIT = 16
 _SET_SEARCH_PATH = "SELECT set_config('search_path', %s, true)"
+_LIMIT_SILENCE = {
+    "mysql": "SET SESSION wait_timeout = {}",
+    "postgresql": "SET LOCAL idle_in_transaction_session_timeout = '{}s'",
+}
 
 # Errors that may pass: too many connections, shutdown, network, lock wait, deadlock, killed, and
 # the client's own.
@@ -30,6 +36,9 @@ _MYSQL_TIMED_OUT = {1969, 3024}
 # SQLSTATEs that may pass: connection, rollback (a replica's conflict too), resources, lock,
 # shutdown and cancel.
 _POSTGRESQL_TRANSIENT = ("08", "25P03", "40", "53", "55P03", "57", "58")
+# Errors about a value: its type, length or characters, a constraint, or a trigger's own error.
+_MYSQL_OF_VALUE = {1048, 1062, 1264, 1265, 1292, 1366, 1406, 1451, 1452, 1644, 3819, 4025}
+_POSTGRESQL_OF_VALUE = ("22", "23", "54000", "P0001")
 _TLS_ADVICE = {
     r"mismatch|does not match host": "Use a host name that is in its certificate, or check only"
     " the CA, with `sslmode=verify-ca` and `ca_file`",
@@ -66,6 +75,7 @@ class ServerDatabase(Database):
                 f"The database `{name}` needs a driver. Install geventpush with its `{dialect}`"
                 f" extra; in a checkout that is: pip install '.[{dialect}]'"
             ) from None
+        self._driver: Any = self._engine.dialect.loaded_dbapi
 
     def read(self, columns: Sequence[str], rest: str, values: Sequence[object]) -> Columns:
         rows = self.execute(f"SELECT {', '.join(columns)} {rest}", values).rows
@@ -105,6 +115,37 @@ class ServerDatabase(Database):
                 return self._fetch(connection, result)
             connection.commit()
             return QueryResult([], [], result.rowcount)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        with self._transaction("WRITE") as (connection, deadline):
+            deadline.cancel()  # Each statement has its own.
+            driver = connection.connection.driver_connection
+            writes = ServerTransaction(self.dialect, driver, self._statement)
+            try:
+                # The server then hangs up on a daemon that freezes, which frees its locks.
+                writes.execute(_LIMIT_SILENCE[self.dialect].format(math.ceil(self.timeout)))
+                yield writes
+                deadline.start()
+                connection.commit()
+            except BaseException:
+                connection.invalidate()  # Hanging up rolls back, and waits for no answer.
+                raise
+
+    @contextmanager
+    def _statement(self) -> Iterator[None]:
+        """Give a call of the driver's own a deadline, and turn its errors into ours."""
+        # The second ends the driver's clean-up of a COPY, which waits for the server again.
+        deadlines = gevent.Timeout(self.timeout + 1), gevent.Timeout(self.timeout + 2)
+        try:
+            with deadlines[1], deadlines[0]:
+                yield
+        except gevent.Timeout as timeout:
+            if timeout not in deadlines:
+                raise
+            raise self.too_slow() from None
+        except (self._driver.Error, OSError, UnicodeEncodeError) as error:
+            raise self._explain(error, is_connected=True) from None
 
     @contextmanager
     def _transaction(self, access: str) -> Iterator[tuple[sqlalchemy.Connection, gevent.Timeout]]:
@@ -172,14 +213,21 @@ class ServerDatabase(Database):
         state = getattr(cause, "sqlstate", None) or ""
         if code in _MYSQL_TIMED_OUT or (state == "57014" and "timeout" in words):
             return self.too_slow()
+        lost_connection = (self._driver.OperationalError, self._driver.InterfaceError)
         is_transient = (
             not is_connected
             or isinstance(error, OSError)
             or getattr(error, "connection_invalidated", False)
+            or (isinstance(error, lost_connection) and not (code or state))
             or code in _MYSQL_TRANSIENT
             or (code is None and state.startswith(_POSTGRESQL_TRANSIENT))
         )
-        return self.outage(words) if is_transient else self.refusal(words)
+        is_of_value = (
+            isinstance(error, UnicodeEncodeError)
+            or code in _MYSQL_OF_VALUE
+            or (code is None and state.startswith(_POSTGRESQL_OF_VALUE))
+        )
+        return self.outage(words) if is_transient else self.refusal(words, is_of_value=is_of_value)
 
 
 def _bit_value(cell: bytes | None, width: int) -> int | None:

@@ -17,6 +17,7 @@ from gevent.util import wrap_errors
 from geventpush.errors import InputError, first_line
 from geventpush.redaction import shown_path
 from geventpush.sql.database import SCAN_ROWS, Columns, Database, QueryResult
+from geventpush.sql.transaction import Transaction
 
 T = TypeVar("T")
 
@@ -25,6 +26,7 @@ _LOCK_WAIT_S = 5
 _CHECK_STEPS = 1_000_000
 """SQLite looks at the deadline after this many steps of its virtual machine."""
 _TRANSIENT = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_PROTOCOL")
+_OF_VALUE = ("SQLITE_CONSTRAINT", "SQLITE_MISMATCH")
 
 
 class Sqlite(Database):
@@ -50,7 +52,7 @@ class Sqlite(Database):
         page = _as_arrays(names, "temp.scanned WHERE rowid BETWEEN ? AND ?")
 
         def pages() -> Iterator[Sequence[bytes]]:
-            with self._connection("ro") as connection:
+            with closing(self._connect("ro")) as connection:
                 connection.execute(f"CREATE TEMP TABLE scanned ({', '.join(names)})")
                 copy = f"INSERT INTO temp.scanned SELECT {', '.join(columns)} {rest}"
                 rows = connection.execute(copy, values).rowcount
@@ -72,12 +74,39 @@ class Sqlite(Database):
         self, sql: str, values: Sequence[object], *, may_write: bool = False
     ) -> QueryResult:
         def work() -> QueryResult:
-            with self._connection("rw" if may_write else "ro") as connection:
+            with closing(self._connect("rw" if may_write else "ro")) as connection:
                 cursor = connection.execute(sql, values)
                 names = [column[0] for column in cursor.description or ()]
                 return QueryResult(names, cursor.fetchall(), cursor.rowcount)
 
         return self._on_thread(work)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        connection = self._on_thread(partial(self._connect, "rw"))
+        # If the greenlet is killed, its last statement goes on, and closing must wait for it.
+        lock = monkey.get_original("_thread", "allocate_lock")()
+
+        def run(sql: str, rows: Sequence[Sequence[object]]) -> int:
+            matched = 0
+            with lock:
+                for values in rows:
+                    self._start_deadline(connection)
+                    matched += connection.execute(sql, values).rowcount
+            return matched
+
+        def close() -> None:
+            with lock:
+                connection.close()
+
+        writes = _SqliteTransaction(lambda sql, rows: self._on_thread(partial(run, sql, rows)))
+        try:
+            writes.execute("PRAGMA cache_spill = OFF")  # Readers then wait only for the commit.
+            writes.execute("BEGIN IMMEDIATE")
+            yield writes
+            writes.execute("COMMIT")
+        finally:
+            self._on_thread(close)
 
     def _columns(self, arrays: Sequence[bytes]) -> Columns:
         try:
@@ -104,19 +133,40 @@ class Sqlite(Database):
         code = getattr(result, "sqlite_errorname", "")
         if code == "SQLITE_INTERRUPT":
             raise self.too_slow()
-        raise (self.outage if code.startswith(_TRANSIENT) else self.refusal)(first_line(result))
+        if code.startswith(_TRANSIENT):
+            raise self.outage(first_line(result))
+        raise self.refusal(first_line(result), is_of_value=code.startswith(_OF_VALUE))
 
-    @contextmanager
-    def _connection(self, mode: str) -> Iterator[sqlite3.Connection]:
-        deadline = time.monotonic() + self.timeout
+    def _connect(self, mode: str) -> sqlite3.Connection:
         uri = f"{self._path.resolve().as_uri()}?mode={mode}"
         connection = sqlite3.connect(
             uri, uri=True, timeout=_LOCK_WAIT_S, isolation_level=None, check_same_thread=False
         )
-        with closing(connection):
-            connection.text_factory = partial(bytes.decode, errors="replace")
-            connection.set_progress_handler(lambda: time.monotonic() > deadline, _CHECK_STEPS)
-            yield connection
+        connection.text_factory = partial(bytes.decode, errors="replace")
+        self._start_deadline(connection)
+        return connection
+
+    def _start_deadline(self, connection: sqlite3.Connection) -> None:
+        deadline = time.monotonic() + self.timeout
+        connection.set_progress_handler(lambda: time.monotonic() > deadline, _CHECK_STEPS)
+
+
+class _SqliteTransaction(Transaction):
+    def __init__(self, run: Callable[[str, Sequence[Sequence[object]]], int]) -> None:
+        super().__init__("sqlite")
+        self._run = run
+
+    def execute(self, sql: str, values: Sequence[object] = ()) -> int:
+        return self._run(sql, [values])
+
+    def execute_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
+        self._run(sql, rows)
+
+    def _load(self, target: str, columns: list[list[Any]]) -> None:
+        # As one JSON array, the rows are a single step that runs beside the senders.
+        cells = ", ".join(f"json_extract(value, '$[{at}]')" for at in range(len(columns)))
+        rows = msgspec.json.encode(list(zip(*columns, strict=True))).decode()
+        self.execute(f"INSERT INTO {target} SELECT {cells} FROM json_each(?)", [rows])
 
 
 @cache

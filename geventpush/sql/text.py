@@ -69,9 +69,25 @@ def escape_percent(dialect: str, text: str) -> str:
 
 
 def as_subquery(dialect: str, sql: str, params: Mapping[str, object]) -> Subquery:
-    """Wrap the SELECT, without changing what it means.
+    """Wrap the SELECT, without changing what it means. It is read as by `bind_parameters`."""
+    text, names, values = bind_parameters(dialect, sql, params, "SELECT")
+    for name in names:
+        if name not in params:
+            raise InputError(f"The SQL uses `:{name}`. Give `{name}` a value in `audience.params`.")
+    for name in params:
+        if name not in names:
+            raise InputError(f"The SQL has no `:{name}`. Remove `{name}` from `audience.params`.")
+    # The line break ends a closing `--` comment.
+    return Subquery(f"({text}\n) AS audience", tuple(values))
 
-    Its closing semicolon is dropped, and each `:name` outside of strings and comments is bound.
+
+def bind_parameters(
+    dialect: str, sql: str, params: Mapping[str, object], kind: str
+) -> tuple[str, list[str], list[object]]:
+    """Bind each `:name` outside of strings and comments, and drop a closing semicolon.
+
+    Return the text for the driver, the names in the order of their use, and the values to bind.
+    `kind` is what an error asks for in place of several statements.
     """
     parts: list[str] = []
     names: list[str] = []
@@ -83,7 +99,7 @@ def as_subquery(dialect: str, sql: str, params: Mapping[str, object]) -> Subquer
         if lexeme["end"]:
             has_ended = True
         elif has_ended and not lexeme["blank"]:
-            raise InputError("The SQL holds more than one statement. Give a single SELECT.")
+            raise InputError(f"The SQL holds more than one statement. Give a single {kind}.")
         elif lexeme["parameter"] and (not brackets or lexeme["parameter"] in params):
             names.append(lexeme["parameter"])
             text, bound = _bind(dialect, params.get(lexeme["parameter"]))
@@ -91,14 +107,7 @@ def as_subquery(dialect: str, sql: str, params: Mapping[str, object]) -> Subquer
             values += bound
         elif not has_ended:
             parts.append(escape_percent(dialect, lexeme[0]))
-    for name in names:
-        if name not in params:
-            raise InputError(f"The SQL uses `:{name}`. Give `{name}` a value in `audience.params`.")
-    for name in params:
-        if name not in names:
-            raise InputError(f"The SQL has no `:{name}`. Remove `{name}` from `audience.params`.")
-    # The line break ends a closing `--` comment.
-    return Subquery(f"({''.join(parts)}\n) AS audience", tuple(values))
+    return "".join(parts), names, values
 
 
 def _bind(dialect: str, value: object) -> tuple[str, tuple[object, ...]]:

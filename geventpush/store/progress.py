@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
+from geventpush.model.events import EventKind
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import ChosenWinner, CronStatus, LaneStatus, RunStatus, State
 from geventpush.store import daemons, gate, waiting
@@ -18,11 +21,15 @@ def statuses(shard: Shard, runs: Sequence[str]) -> list[RunStatus]:
     for start in range(0, len(runs), _RUNS_AT_ONCE):
         chunk = runs[start : start + _RUNS_AT_ONCE]
         reads = [("hgetall", shard.keys_of(run).run) for run in chunk]
-        hashes, now_ms = shard.pipeline(reads), shard.now_ms()
+        *hashes, is_exported = shard.pipeline([*reads, ("exists", shard.keys.export)])
+        now_ms = shard.now_ms()
         for run, fields in zip(chunk, hashes, strict=True):
             if fields:
                 text = {k.decode(): v.decode() for k, v in fields.items() if k != b"cursor"}
-                found.append(_status(shard, run, text, now_ms))
+                status = _status(shard, run, text, now_ms)
+                found.append(
+                    replace(status, unexported=_unexported(text)) if is_exported else status
+                )
     return sorted(found, key=lambda status: (status.created_ms, status.id))
 
 
@@ -110,6 +117,14 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
         winner_due_ms=winner_due_ms or None,
         awaiting_winner=awaiting_winner,
     )
+
+
+def _unexported(fields: dict[str, str]) -> int:
+    def number(field: str) -> int:
+        return int(fields.get(field, 0))
+
+    passed = max(number("exported_devices"), number("trimmed_devices")) + number("exported_events")
+    return max(number("total") - number("pending") + sum(map(number, EventKind)) - passed, 0)
 
 
 def keep_user_counts(shard: Shard, run: str, users: int, accepted_users: int) -> bool:

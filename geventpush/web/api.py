@@ -209,7 +209,8 @@ def _latest(call: Call[Any]) -> RunStatus:
 def list_results(call: Call[schemas.ResultQuery]) -> Listing[DeviceResult]:
     """Find what happened to devices. A pending device has no result yet."""
     query, after = call.query, read_cursor(call.query.cursor, paging.ResultCursor)
-    where = Filter(query.user, query.token, query.outcome, query.id)
+    since_ms = epoch_ms(query.since) if query.since else 0
+    where = Filter(query.user, query.token, query.outcome, query.id, since_ms)
     workspace, campaign = call.context.workspace(), query.campaign
     rows, after = paging.page_of_results(workspace, campaign, query.app, where, after, query.limit)
     return Listing(rows, write_cursor(after))

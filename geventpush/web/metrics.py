@@ -23,7 +23,7 @@ from geventpush.engine.runtime import App
 from geventpush.errors import UnreachableError
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import State
-from geventpush.store import gorush, pushes, waiting
+from geventpush.store import exports, gorush, pushes, waiting
 from geventpush.transport.traffic import LATENCY_BOUNDS_S
 from geventpush.web.context import WebContext
 
@@ -53,6 +53,9 @@ _CATALOGUE = {
     "provider_backed_off": ("app provider", "1 while devices wait for it."),
     "runs": ("app state", "Runs of campaigns that have not ended."),
     "runs_stalled": ("app", "Runs whose due work stands still."),
+    "export_lag_rows": ("app", "Results, events and dead tokens that are not exported yet."),
+    "export_lag_seconds": ("app", "The age of the oldest of those."),
+    "export_failing": ("app", "1 while the export cannot write to one of its tables."),
 }
 """The labels and the help text of each metric. A name that ends in `_total` is a counter."""
 
@@ -103,6 +106,7 @@ class Metrics(Collector):
             with suppress(UnreachableError):
                 yield from self._of_lists(reached)
                 yield from self._of_runs(reached)
+                yield from self._of_export(reached)
 
     def _of_daemon(self) -> Iterator[Metric]:
         context, runtime = self._context, self._context.runtime
@@ -127,6 +131,14 @@ class Metrics(Collector):
         yield _family("pushes_waiting", held)
         feedback = {key: gorush.count_feedback(each) for key, each in shards.items()}
         yield _family("feedback_waiting", feedback)
+
+    def _of_export(self, apps: list[App]) -> Iterator[Metric]:
+        shards = {(app.name,): self._context.shard(app.name) for app in apps}
+        is_on = self._context.runtime.settings.export
+        lags = {key: exports.lag(each) for key, each in shards.items() if is_on}
+        yield _family("export_lag_rows", {key: lag.rows for key, lag in lags.items()})
+        yield _family("export_lag_seconds", {key: lag.seconds for key, lag in lags.items()})
+        yield _family("export_failing", {key: bool(lag.troubles) for key, lag in lags.items()})
 
     def _of_runs(self, apps: list[App]) -> Iterator[Metric]:
         """Yield the queue's gauges, from the reporter's last reading, two seconds old at most."""

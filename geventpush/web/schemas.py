@@ -63,6 +63,7 @@ class ResultQuery(PageQuery, frozen=True):
     token: _Text | None = None
     id: Annotated[_Text, Meta(description="Of an audience's row, or an urgent push.")] | None = None
     outcome: Outcome | None = None
+    since: Annotated[datetime, Meta(tz=True, description="Ended then or later.")] | None = None
 
 
 class DeadTokenQuery(PageQuery, frozen=True):

@@ -34,3 +34,23 @@ def test_no_cell_of_an_export_starts_a_formula(site):
     _, *rows = csv.reader(io.StringIO(site.cli("results").out))
     assert len(rows) == len(formulas)
     assert not [cell for row in rows for cell in row if cell.lstrip().startswith(tuple("=+-@"))]
+
+
+def test_since_keeps_only_later_results_and_dead_tokens(site, sandbox):
+    api = site.serve()
+    for run in ("early", "late"):
+        site.send([{"token": sandbox.token(run, "apns", "dead"), "platform": "ios"}], id=run)
+        site.finish(run)
+    since = site.status("late")["created_at"]
+
+    def runs(*command):
+        return [row["run"] for row in site.cli(*command, "--format", "jsonl").rows]
+
+    for command in (["results"], ["tokens", "dead"]):
+        assert runs(*command, "--since", since) == ["late"]
+        assert runs(*command, "--since", " 1 H") == ["early", "late"]
+        assert runs(*command, "--since", "2097-01-08 09:00 utc") == []
+        refused = site.cli(*command, "--since", "yesterday")
+        assert (refused.code, refused.out, "no time or duration" in refused.err) == (2, "", True)
+    assert [row["run"] for row in api.all_of("/v1/results", since=since)] == ["late"]
+    api.get("/v1/results", 400, since="yesterday")

@@ -73,3 +73,17 @@ tests:
     promql_expr_test:
       - {eval_time: 9m, expr: ALERTS, exp_samples: []}
       - {eval_time: 30m, expr: 'count(ALERTS{alertname="GeventpushCertificateExpiring", alertstate="firing"})', exp_samples: [{value: 1}]}
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="geventpush"}', values: 1x60}
+      - {series: 'geventpush_export_lag_seconds{app="shop"}', values: 5x9 1000x50}
+    promql_expr_test:
+      - {eval_time: 9m, expr: ALERTS, exp_samples: []}
+      - {eval_time: 30m, expr: 'count(ALERTS{alertname="GeventpushExportBehind", alertstate="firing"})', exp_samples: [{value: 1}]}
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="geventpush"}', values: 1x60}
+      - {series: 'geventpush_export_failing{app="shop"}', values: 0x9 1x50}
+    promql_expr_test:
+      - {eval_time: 9m, expr: ALERTS, exp_samples: []}
+      - {eval_time: 30m, expr: 'count(ALERTS{alertname="GeventpushExportBehind", alertstate="firing"})', exp_samples: [{value: 1}]}

@@ -61,7 +61,8 @@ def test_metrics_count_what_happened_and_outlast_a_reload(site, sandbox):
     text = api.ask("GET", "/metrics").text
     promtool("check", "metrics", input=text)
     for name in re.findall(r"geventpush_\w+", RULES.read_text()):
-        assert re.search(rf"^{name}\b", text, re.MULTILINE), name
+        start = "# TYPE " if "_export_" in name else ""  # Without [export] they have no samples.
+        assert re.search(rf"^{start}{name}\b", text, re.MULTILINE), name
 
 
 def test_a_stall_fails_the_health_check_and_shows_in_the_queue(site, sandbox):

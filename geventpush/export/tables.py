@@ -1,0 +1,216 @@
+"""Reads and writes the export's tables.
+
+Among the cursors, each app has a row whose mark is its *step*: a random value that every write
+replaces. A batch commits only if the step is still the one that was read before its rows were. So
+of two daemons with the same rows one fails, and so does one that read rows before their erasure.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import NamedTuple
+
+from geventpush.errors import InputError
+from geventpush.export.batch import Batch, Cursor, Cursors, label
+from geventpush.export.dead_tokens import OnDead
+from geventpush.export.schema import COLUMNS, CURSORS, DEAD_TOKENS, EVENTS, RESULTS
+from geventpush.settings import Settings
+from geventpush.settings.sections import ExportSettings
+from geventpush.sql.connecting import open_database
+from geventpush.sql.tables import quote_table
+from geventpush.sql.text import placeholder, quote
+from geventpush.sql.transaction import Rows, Transaction, ValueRefusedError, part_of
+from geventpush.store.exports import Erasure
+from geventpush.store.shard import new_token
+
+STEP = "step"
+"""The source of the row that has the app's step."""
+_LIST_LENGTH = 500
+_OUTSIDE_TEXT = ("id", "user_id", "platform", "reason", "variant", "token", "stored_token")
+"""The columns whose text comes from an audience, a campaign or a provider."""
+
+
+class Committed(NamedTuple):
+    step: str
+    blanked: list[ValueRefusedError]
+    """An error for each row that its table took only without its outside text."""
+    passed_over: list[ValueRefusedError]
+    """An error for each token whose values `on_dead` refused."""
+
+
+class Tables:
+    """Each method raises InputError if the tables or `on_dead` must be mended."""
+
+    def __init__(self, settings: Settings, section: ExportSettings) -> None:
+        self.database = open_database(settings, settings.choose_database(section.database))
+        self.dialect, self.prefix = self.database.dialect, section.table_prefix
+        self.section = section
+        self._slot = placeholder(self.dialect)
+
+    def close(self) -> None:
+        self.database.close()
+
+    def cursors(self, app: str, sources: Sequence[str]) -> dict[str, Cursor]:
+        """Return the step, which is read first, and the cursors of those sources that have one."""
+        names, found = [STEP, *sources], dict[str, Cursor]()
+        with self._using(CURSORS) as table:
+            for start in range(0, len(names), _LIST_LENGTH):
+                some = names[start : start + _LIST_LENGTH]
+                select = (
+                    f"SELECT source, {', '.join(Cursor._fields)} FROM {table}"
+                    f" WHERE app = {self._slot} AND source IN {self._list(some)}"
+                )
+                rows = self.database.execute(select, [app, *some]).rows
+                found |= {source: Cursor(*cells) for source, *cells in rows}
+        return found
+
+    def commit(self, app: str, old: Cursors, batch: Batch) -> Committed | None:
+        """Write the rows and their cursors together. None if the step is no longer `old`'s."""
+        step = new_token()
+        with self._using(batch.table), self.database.transaction() as transaction:
+            old_step = old[STEP].mark if STEP in old else None
+            if not self._take_step(transaction, app, old_step, step):
+                return None
+            blanked = self._insert(transaction, batch)
+            passed_over = self._run_on_dead(transaction, app, batch)
+            with self._using(CURSORS) as table:
+                fields = ", ".join(f"{name} = {self._slot}" for name in Cursor._fields)
+                where = f"app = {self._slot} AND source = {self._slot}"
+                transaction.execute_many(
+                    f"UPDATE {table} SET {fields} WHERE {where}",
+                    [(*each, app, name) for name, each in batch.cursors.items() if name in old],
+                )
+                new = [
+                    (app, name, *each) for name, each in batch.cursors.items() if name not in old
+                ]
+                names = (column.name for column in COLUMNS[CURSORS])
+                columns = map(list, zip(*new, strict=True))
+                transaction.insert(self.prefix + CURSORS, dict(zip(names, columns, strict=False)))
+        return Committed(step, blanked, passed_over)
+
+    def erase(self, app: str, erasure: Erasure) -> int:
+        """Blank the user's results and events, and delete their dead tokens. Return how many."""
+        slot, count = self._slot, 0
+        users = [str(label(each)) for each in erasure.user_ids]
+        conditions = [(f"user_id IN {self._list(users)}", users)] if users else []
+        nameless = f"COALESCE(user_id, '') = '' AND run = {slot} AND id = {slot}"
+        conditions += [(nameless, [run, str(label(row))]) for run, row in erasure.rows]
+        tokens = [(f"COALESCE(user_id, '') = '' AND token = {slot}", [t]) for t in erasure.tokens]
+        blank = "UPDATE {} SET id = NULL, user_id = NULL"
+        with self._using(RESULTS), self.database.transaction() as transaction:
+            # This waits for a batch that is being written, and fails any that was read earlier.
+            if not self._take_step(transaction, app, None, new_token()):
+                with self._using(CURSORS) as table:
+                    update = (
+                        f"UPDATE {table} SET mark = {slot} WHERE app = {slot} AND source = {slot}"
+                    )
+                    transaction.execute(update, [new_token(), app, STEP])
+            for name, action, more in (
+                (RESULTS, blank, []),
+                (EVENTS, blank, []),
+                (DEAD_TOKENS, "DELETE FROM {}", tokens),
+            ):
+                with self._using(name) as table:
+                    for condition, values in conditions + more:
+                        statement = f"{action.format(table)} WHERE app = {slot} AND {condition}"
+                        count += transaction.execute(statement, [app, *values])
+        return count
+
+    def check(self, name: str) -> None:
+        """Try the table's columns, and the rights to it, with statements that match no row."""
+        names = [quote(self.dialect, column.name) for column in COLUMNS[name]]
+        with self._using(name) as table:
+            nulls = ", ".join(["NULL"] * len(names))
+            none = f"FROM {table} WHERE 0 = 1"
+            change = f"UPDATE {table} SET app = app WHERE 0 = 1"
+            for statement in (
+                f"INSERT INTO {table} ({', '.join(names)}) SELECT {nulls} {none}",
+                f"DELETE {none}" if name == DEAD_TOKENS else change,
+            ):
+                self.database.execute(statement, (), may_write=True)
+
+    def check_on_dead(self, app: str) -> bool:
+        """Have the database plan `on_dead` without running it. False if it cannot be planned."""
+        on_dead = OnDead(self.dialect, self.section.on_dead or "")
+        if on_dead.can_be_explained:
+            # A value of the sample may not suit its column, which is no fault of the statement.
+            with _blaming_on_dead(), suppress(ValueRefusedError):
+                self.database.execute(f"EXPLAIN {on_dead.sql}", on_dead.values(app), may_write=True)
+        return on_dead.can_be_explained
+
+    def _take_step(self, transaction: Transaction, app: str, old: str | None, new: str) -> bool:
+        """Replace the step if it is `old`, or with None create it. This locks its row."""
+        slot = self._slot
+        with self._using(CURSORS) as table:
+            if old is not None:
+                where = f"app = {slot} AND source = {slot} AND mark = {slot}"
+                update = f"UPDATE {table} SET mark = {slot} WHERE {where}"
+                return bool(transaction.execute(update, [new, app, STEP, old]))
+            names = ", ".join(column.name for column in COLUMNS[CURSORS])
+            row = [app, STEP, *Cursor(mark=new)]
+            target = f"INTO {table} ({names}) VALUES {self._list(row)}"
+            if self.dialect == "mysql":
+                return bool(transaction.execute(f"INSERT IGNORE {target}", row))
+            return bool(transaction.execute(f"INSERT {target} ON CONFLICT DO NOTHING", row))
+
+    def _insert(self, transaction: Transaction, batch: Batch) -> list[ValueRefusedError]:
+        """Add the rows. If one is refused even without its outside text, the table is at fault."""
+        table, refusals = self.prefix + batch.table, []
+
+        def insert(part: slice) -> None:
+            transaction.insert(table, part_of(batch.rows, part))
+
+        for at, refusal in transaction.write_around_refusals(range(len(batch)), insert):
+            row: Rows = part_of(batch.rows, slice(at, at + 1))
+            transaction.insert(table, {k: [None] if k in _OUTSIDE_TEXT else row[k] for k in row})
+            refusals.append(refusal)
+        return refusals
+
+    def _run_on_dead(
+        self, transaction: Transaction, app: str, batch: Batch
+    ) -> list[ValueRefusedError]:
+        if not (self.section.on_dead and batch.dead):
+            return []
+        on_dead = OnDead(self.dialect, self.section.on_dead)
+        rows = [on_dead.values(app, dead) for dead in batch.dead]
+        with _blaming_on_dead():
+            refused = transaction.write_around_refusals(
+                range(len(rows)), lambda part: transaction.execute_many(on_dead.sql, rows[part])
+            )
+            return [refusal for _, refusal in refused]
+
+    def _list(self, values: Sequence[object]) -> str:
+        return f"({', '.join([self._slot] * len(values))})"
+
+    @contextmanager
+    def _using(self, name: str) -> Iterator[str]:
+        """Yield the table's quoted name, and blame the table for what the database refuses."""
+        with _blaming(
+            f"Cannot use the export's table `{self.prefix}{name}`.",
+            "Create it as `geventpush export schema` shows, and grant SELECT, INSERT, UPDATE and"
+            " DELETE on it.",
+        ):
+            yield quote_table(self.dialect, self.prefix + name)
+
+
+def open_tables(settings: Settings) -> Tables | None:
+    """Return the tables, which connect on first use, or None if the settings have no [export]."""
+    return Tables(settings, settings.export) if settings.export else None
+
+
+def words_of(refusal: InputError) -> str:
+    return str(refusal).removesuffix(" Mend the SQL.")
+
+
+def _blaming_on_dead() -> AbstractContextManager[None]:
+    return _blaming("Cannot run `export.on_dead`.", "Mend it in the settings, then send SIGHUP.")
+
+
+@contextmanager
+def _blaming(fault: str, remedy: str) -> Iterator[None]:
+    """Reword a refusal from the block, unless an inner block has done so."""
+    try:
+        yield
+    except InputError as error:
+        if words_of(error) == str(error):
+            raise
+        raise InputError(f"{fault} {words_of(error)} {remedy}") from None

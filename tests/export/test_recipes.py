@@ -1,0 +1,56 @@
+"""The recipes of docs/recipes.md that use the export, run as they stand."""
+
+import tomllib
+
+import pytest
+
+from tests.support.audiences import SELECT_ALL, devices, fill_table
+from tests.support.clocks import TravellingRedis
+from tests.support.exporting import Warehouse
+from tests.support.site import once_each
+from tests.test_recipes import examples
+
+
+@pytest.fixture
+def redis_server():
+    with TravellingRedis() as server:
+        yield server
+
+
+def test_following_up_and_reaching_each_user_once(site, sandbox, database):
+    def send_recipe(heading):
+        (text,) = examples(heading, "toml")
+        is_mysql = database.dialect == "mysql"
+        campaign = tomllib.loads(text.replace("AS TEXT", "AS CHAR") if is_mysql else text)
+        sandbox.pushes.clear()
+        assert site.send(campaign.pop("audience"), **campaign).err == ""
+
+    def welcome_on(day):
+        site.redis.go_to(f"2031-01-{day}T09:00Z")
+        site.finish(f"welcome@203101{day}T0900Z")
+        warehouse.catch_up()
+
+    sandbox.apple._authorize = lambda _push: None  # It takes tokens that are signed at any time.
+    site.redis.go_to("2031-01-10T08:00Z")
+    rows = list(devices(40, ["apns"], start=2))  # The users 1 to 20, with two devices each.
+    fill_table(database, rows)
+    warehouse = Warehouse(site, database, f'[tracking]\nsecret = "{"s3" * 20}"')
+    site.start()
+
+    site.send({"sql": SELECT_ALL}, track=True, control="20%")
+    site.finish()
+    reached = [row for row in rows if row["token"] in sandbox.accepted]
+    warehouse.open(reached[:1])
+    warehouse.catch_up()
+    assert warehouse.select("variant")["control"] == len(rows) - len(reached) > 0
+    send_recipe("Follow up those who did not open")
+    site.finish("sale-reminder")
+    assert sandbox.accepted == once_each(reached[2:])
+
+    send_recipe("A cron campaign that reaches each user once")
+    welcome_on(10)
+    assert sandbox.accepted == once_each(rows)
+    rows += devices(4, ["apns"], start=100)
+    fill_table(database, rows)
+    welcome_on(11)
+    assert sandbox.accepted == once_each(rows)
