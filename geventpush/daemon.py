@@ -262,7 +262,9 @@ class Daemon:
             stale.close()
         except GeventpushError as error:
             log.error("settings.rejected", reason=f"{error} The old settings stay in force.")
+            self._heartbeat.note_reload(is_rejected=True)
         else:
+            self._heartbeat.note_reload(is_rejected=False)
             log.info("settings.reloaded", apps=list(runtime.apps))
             if (
                 old.http

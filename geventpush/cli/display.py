@@ -6,7 +6,7 @@ from geventpush.cli.common import say
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import LATE_AFTER_S, DaemonFacts, RunStatus, State
 from geventpush.model.timestamps import iso, utc
-from geventpush.providers import working_types
+from geventpush.providers import advice_for
 from geventpush.store.exports import Lag
 
 _MOST_REASONS = 10
@@ -131,13 +131,7 @@ def _advice(status: RunStatus) -> list[str]:
         which = "--all" if status.paused_by == "all" else status.id
         lines.append(f"To go on: geventpush resume {which}")
     elif status.is_over and not status.counts[Outcome.ACCEPTED]:
-        lines += [
-            f"{reason}: {advice}"
-            for kind in working_types()
-            for reason, advice in kind.advice.items()
-            # A reason like HTTP_403 may come from any provider.
-            if reason in status.reasons and not reason.startswith("HTTP_")
-        ]
+        lines += [f"{reason}: {advice}" for reason, advice in advice_for(status.reasons)]
     return lines
 
 

@@ -68,10 +68,17 @@ class Heartbeat:
     def start(self) -> None:
         now_ms = next(iter(self._runtime.apps.values())).shard.now_ms()
         self._set_clock(now_ms)
-        self._facts = replace(self._facts, started_at=iso(now_ms))
+        self._facts = replace(self._facts, started_at=iso(now_ms), settings_loaded_at=iso(now_ms))
         for app in list(self._runtime.apps.values()):
             unless_down(app.shard, partial(self._pulse, app))
         self._loop = gevent.spawn(self._keep_beating)
+
+    def note_reload(self, *, is_rejected: bool) -> None:
+        now = iso(round(clock.now() * 1000))
+        if is_rejected:
+            self._facts = replace(self._facts, settings_rejected_at=now)
+        else:
+            self._facts = replace(self._facts, settings_loaded_at=now, settings_rejected_at=None)
 
     def stop_sending(self) -> None:
         """Revoke every permit. Leases are still renewed until their slices have settled."""

@@ -97,6 +97,10 @@ class DaemonFacts(Struct, frozen=True):
     """The providers that its settings have for the app. Daemons before version 0.3 do not say."""
     features: tuple[str, ...] = ()
     """The features that it honours. Daemons before version 0.3 have none."""
+    settings_loaded_at: str | None = None
+    """When it read the settings that are in force: at its start, or at a reload."""
+    settings_rejected_at: str | None = None
+    """When it rejected the settings of its latest reload, if it did."""
 
 
 class LaneStatus(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 
@@ -60,6 +60,17 @@ def working_types() -> list[type[Provider]]:
         with suppress(InputError):
             kinds.append(provider_type(name))
     return kinds
+
+
+def advice_for(reasons: Container[str]) -> list[tuple[str, str]]:
+    """Each of the reasons that a provider can explain, with its likely cause and its remedy."""
+    return [
+        (reason, advice)
+        for kind in working_types()
+        for reason, advice in kind.advice.items()
+        # A reason like HTTP_403 may come from any provider.
+        if reason in reasons and not reason.startswith("HTTP_")
+    ]
 
 
 def provider_types(settings: Settings, app: str) -> list[type[Provider]]:

@@ -34,6 +34,8 @@ ACCESS = {
     "GET /v1/campaigns/{id}/timeline": READERS,
     "GET /v1/campaigns/{id}/report": READERS,
     "GET /v1/campaigns/{id}/message": READERS,
+    "GET /v1/campaigns/{id}/variants": READERS,
+    "GET /v1/campaigns/{id}/advice": READERS,
     "GET /v1/campaigns/{id}/history": READERS,
     "POST /v1/campaigns/{id}/pause": AUTHORS,
     "POST /v1/campaigns/{id}/resume": APPROVERS,

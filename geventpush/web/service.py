@@ -21,6 +21,7 @@ from geventpush.web import (
     problems,
     pushes,
     roles,
+    run_details,
     sessions,
     users,
 )
@@ -33,6 +34,7 @@ from geventpush.web.server import HttpServer
 
 ROUTES = [
     *api.ROUTES,
+    *run_details.ROUTES,
     *pushes.ROUTES,
     *users.ROUTES,
     *sessions.ROUTES,

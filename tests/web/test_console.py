@@ -1,4 +1,4 @@
-"""The console, in Chromium."""
+"""The console's shell, in Chromium: the keyboard, signing in, outages and other sites."""
 
 import re
 import signal
@@ -9,13 +9,16 @@ import pytest
 from gevent import pywsgi
 from selenium.webdriver import Keys
 
-from geventpush.sandbox.apple import apns_error
-from geventpush.sandbox.google import fcm_error
 from tests.support.api import KEY, Api, push_to
 from tests.support.audiences import devices
-from tests.support.browser import HTML, PHONE
+from tests.support.browser import PHONE
 from tests.support.daemons import GEVENTPUSH
 from tests.support.servers import find_program
+
+ROLES = ("pusher", "viewer", "author", "approver")
+TEAM = "".join(
+    f'[http.keys.{role}]\nkey = "the-key-of-the-{role}"\nrole = "{role}"\n' for role in ROLES
+)
 
 
 def with_password(api):
@@ -52,38 +55,75 @@ def test_a_campaign_is_watched_and_controlled_by_keyboard(site, browser):
     browser.press(Keys.ENTER, Keys.ENTER)  # the safe answer has the focus
     assert (site.status()["state"], browser.focused()) == ("sending", "cancel")
     browser.press(Keys.ENTER, Keys.TAB, Keys.ENTER)
-    browser.wait_for("[aria-label=Outcomes]", "cancelled")
+    browser.wait_for("[aria-label=Outcomes]", "Cancelled")
 
     browser.click("Daemons")
     browser.wait_for("tbody", api.daemon.wait_for("daemon.started")["daemon"])
     loaded = browser.run("return performance.getEntriesByType('resource').map(e => e.name)")
     assert all(f"127.0.0.1:{api.port}/" in url for url in loaded)
-    api.daemon.stop()
-    browser.wait_for("#trouble", "does not answer")
-
-
-def test_html_stays_text_and_a_hold_is_explained_at_phone_width(site, sandbox, browser):
-    api, name = site.serve(), "a-long-name" * 9
-    sandbox.script = lambda push: (
-        fcm_error(403, None, HTML) if push.provider == "fcm" else apns_error(410, "Unregistered")
-    )
-    rows = [{**row, "id": f"{HTML}{row['id']}", "user_id": HTML} for row in devices(4)]
-    site.send(rows, id=name, message={"title": HTML, "body": "<script>" + "x" * 300})
-    site.wait_paused(name)
-    browser.open(f"{api.url}/#app=shop&id={name}", PHONE)  # as version 0.2 wrote it
-    browser.wait_for(".message", re.escape(HTML))
-    browser.wait_for("#notes", f"fcm is held.*{re.escape(HTML)}.*Enable the Firebase")
-    assert browser.run("return document.querySelectorAll('main :is(img, b, script)').length") == 0
     browser.check_access()
-    browser.click("Override the hold")
-    browser.click("Override")
-    assert site.finish(name) == {"dead": 2, "failed": 2}
+    browser.go("#/campaigns/%")
+    browser.wait_for("h1", "No such page")
+    browser.go("#/campaigns/sael")
+    browser.wait_for("main", "There is no campaign 'sael'. Did you mean sale")
 
-    browser.click("Users")
-    browser.type("User id", HTML, Keys.ENTER)
-    browser.wait_for("[aria-label=Results]", re.escape(HTML))
-    assert browser.run("return document.querySelectorAll('main :is(img, b, script)').length") == 0
+
+def test_people_sign_in_and_out_and_buttons_follow_their_roles(site, browser):
+    api = site.serve(TEAM, key=KEY)
+    site.send(devices(500), rate="1/s")
+    browser.open(f"{api.url}/#/campaigns/sale")
+    browser.type("Your key", "a-wrong-key", Keys.ENTER)
+    browser.wait_for("#key-error", "^That key is not known")
     browser.check_access()
+
+    buttons = {"Copy as a draft", "Edit", "Pause", "Cancel"}
+    for role, has in {"viewer": set(), "author": buttons - {"Cancel"}, "approver": buttons}.items():
+        browser.sign_in(f"the-key-of-the-{role}")
+        browser.wait_for("#caller", role)
+        browser.go("#/campaigns/sale")
+        browser.wait_for("#run-state", "sending")
+        assert set(filter(browser.has, buttons)) == has
+        browser.click("Sign out")
+        browser.wait_for("h1", "Sign in")
+    browser.type("Your key", "the-key-of-the-pusher", Keys.ENTER)
+    browser.wait_for("#key-error", "has the role pusher")
+
+
+def test_an_expired_sign_in_returns_to_the_screen_with_what_was_typed(site, browser):
+    browser.open(site.serve(key=KEY).url + "/#/users")
+    browser.sign_in(KEY)
+    browser.type("User id", "half-typ")
+    site.redis.client.delete(*site.redis.client.keys("*session*"))
+    browser.wait_for("main", "Your sign-in has ended")
+    assert browser.focused() == "key"
+    browser.sign_in(KEY)
+    assert browser.control("User id").get_property("value") == "half-typ"
+
+
+def test_old_figures_are_marked_and_an_old_refusal_goes(site, browser):
+    api = site.serve()
+    site.send(devices(5000), rate="20/s")
+    browser.open(f"{api.url}/#/campaigns/sale", PHONE)
+    browser.wait_for(".figures", r"\d/s")
+    browser.run("scrollTo(0, document.body.scrollHeight)")
+    api.daemon.signal(signal.SIGSTOP)
+    browser.wait_for("#trouble", "does not answer. What you see is from")
+    assert browser.run("return scrollY > 0 && trouble.getBoundingClientRect().top >= 0")
+    assert "/s" not in browser.text(".stale .figures")
+    api.daemon.signal(signal.SIGCONT)
+    browser.wait_until_gone("#trouble")
+
+    browser.look(1200)
+    browser.run("scrollTo(0, 0)")
+    site.redis.client.save()
+    site.redis.stop()
+    browser.wait_for("#trouble", "Redis")
+    browser.click("Pause")
+    browser.wait_for("#refusal", "Could not pause it")
+    browser.check_access()
+    site.redis.start()
+    browser.wait_until_gone(".notices")
+    browser.wait_for("#run-state", "sending")
 
 
 @pytest.mark.parametrize("key", [None, KEY])

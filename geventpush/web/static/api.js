@@ -27,8 +27,9 @@ export async function call(method, path, query = {}, body = undefined, patienceM
   throw Object.assign(new Error(answer.detail), { status: reply.status, field: answer.field });
 }
 
-export const onRun = (method, { app, id }, rest = "", query = {}) =>
-  call(method, `campaigns/${encodeURIComponent(id)}${rest}`, { app, ...query });
+// A run's `address` names that run alone. An `id` may mean a whole campaign.
+export const onRun = (method, { app, id, address }, rest = "", query = {}, patienceMs = PATIENCE_MS) =>
+  call(method, `campaigns/${encodeURIComponent(address ?? id)}${rest}`, { app, ...query }, undefined, patienceMs);
 
 // Whether the call failed because the daemon or Redis is away, and not because it was refused.
 export const isOutage = (error) => !(error.status < 500);

@@ -1,24 +1,70 @@
-// The list of runs.
+// The list of every run, with its search and filters. The address holds them, so that a search can be linked to.
 
-import { call } from "./api.js";
 import { h } from "./dom.js";
-import { card, empty, heading } from "./parts.js";
+import { icon } from "./icons.js";
+import { card, empty, field, heading, select } from "./parts.js";
+import { pauseAllButton } from "./pause-all.js";
 import { setQuery } from "./router.js";
-import { runTable } from "./run-table.js";
-import { sampled } from "./speed.js";
+import { pager, readRuns, runTable } from "./run-table.js";
+import { hasApps, may } from "./session.js";
+import { state } from "./state.js";
 
-const PAGE = 50;
+const STATES = [["", "Any"], ["sending", "Sending"], ["held", "Held"], ["paused", "Paused"], ["scheduled", "Scheduled"], ["done", "Done"], ["cancelled", "Cancelled"]];
+const KINDS = [["", "Any"], ["campaign", "Sent once"], ["schedule", "Schedules"], ["occurrence", "Runs of schedules"], ["retry", "Retries"], ["urgent", "Urgent pushes"]];
+const FILTERS = ["q", "state", "kind", "app", "from", "to", "campaign"];
+const TYPING_MS = 200;
+
+// The start of a day in the browser's zone, or of the day `later` days after it.
+function midnight(day, later) {
+  const date = new Date(`${day}T00:00`);
+  date.setDate(date.getDate() + later);
+  return date.getFullYear() >= 2000 && date.getFullYear() <= 9000 ? date.toISOString() : null;
+}
+
+function filter(page, changes) {
+  page.cursors = [];
+  return setQuery(page, changes);
+}
+
+function filters(page) {
+  const bound = (name) => ({ value: page.query[name] ?? "", onchange: ({ target }) => filter(page, { [name]: target.value }) });
+  const oninput = ({ target }) => {
+    page.query.q = target.value;
+    clearTimeout(page.typing);
+    page.typing = setTimeout(() => filter(page, {}), TYPING_MS);
+  };
+  return h("form.filters", { role: "search", onsubmit: () => filter(page, {}) },
+    field({ id: "q", label: "Search" }, h("input", { type: "search", placeholder: "Name or text", maxlength: 200, autocomplete: "off", value: page.query.q, oninput })),
+    field({ id: "state", label: "State" }, select(bound("state"), STATES)),
+    field({ id: "kind", label: "Kind" }, select(bound("kind"), KINDS)),
+    hasApps() && field({ id: "app", label: "App" }, select(bound("app"), [["", "Any"], ...state.session.apps.map((app) => [app, app])])),
+    field({ id: "from", label: "Due from" }, h("input", { type: "date", ...bound("from") })),
+    field({ id: "to", label: "Due until" }, h("input", { type: "date", ...bound("to") })));
+}
+
+function list(page) {
+  const isFiltered = FILTERS.some((name) => page.query[name]);
+  const clear = () => filter(page, Object.fromEntries(FILTERS.map((name) => [name, ""])));
+  const nothing = isFiltered
+    ? empty("No campaign matches", "Try fewer words, or clear the filters.")
+    : empty("No campaigns yet", "A campaign appears here once it is approved, or submitted with ", h("code", "geventpush send FILE"), ".");
+  return card(null,
+    page.query.campaign && h("p", "Only the runs of ", h("strong", page.query.campaign)),
+    page.runs.length ? runTable("Campaigns", page) : nothing,
+    pager(page, isFiltered && h("button.small", { onclick: clear }, "Clear the filters")));
+}
+
+export const newCampaignLink = () => may("PUT /v1/drafts/{id}") && h("a.button.primary", { href: "#/drafts/new" }, icon("plus"), "New campaign");
 
 export const campaignsScreen = {
   title: () => "Campaigns",
   everyMs: 1000,
-  async read({ query, samples }) {
-    const { items, next } = await call("GET", "campaigns", { limit: PAGE, cursor: query.cursor });
-    return { runs: items, next, samples: sampled(samples, items) };
+  start: () => ({ cursors: [] }),
+  leave: (page) => clearTimeout(page.typing),
+  read(page) {
+    const { q, kind, app, campaign, from, to, state: wanted } = page.query;
+    const which = wanted === "held" ? { held: true } : { state: wanted };
+    return readRuns(page, { q, kind, app, campaign, ...which, since: midnight(from, 0), until: midnight(to, 1) });
   },
-  view: (page) => [
-    heading({ title: "Campaigns" }),
-    card(null, page.runs.length ? runTable("Campaigns", page.runs, page.samples) : empty("No campaigns yet")),
-    page.next && h("div.actions", h("button", { onclick: () => setQuery(page, { cursor: page.next }) }, "Older")),
-  ],
+  view: (page) => [heading({ title: "Campaigns", actions: [pauseAllButton(page), newCampaignLink()] }), filters(page), list(page)],
 };

@@ -1,13 +1,21 @@
 // The daemons that are alive.
 
+import { h } from "./dom.js";
 import { card, heading, table } from "./parts.js";
 import { state } from "./state.js";
 import { moment } from "./words.js";
+
+// Says whether the daemon works by the settings as they were last reloaded.
+export function settingsOf({ settings_loaded_at: loadedAt, settings_rejected_at: rejectedAt }) {
+  if (!rejectedAt) return loadedAt ? `Last loaded ${moment(loadedAt)}` : "Its version does not say when it loaded them";
+  return [h("strong", `The reload at ${moment(rejectedAt)} was rejected,`), " so the old settings are in force. Its log says why, as ", h("code", "settings.rejected"), "."];
+}
 
 const COLUMNS = [
   ["Daemon", (daemon) => daemon.name],
   ["Version", (daemon) => daemon.version],
   ["Providers", (daemon) => daemon.providers.join(", ")],
+  ["Settings", settingsOf, "text"],
   ["Busy", ({ busy, pool }) => `${busy} of ${pool}`, "number"],
   ["Started", (daemon) => moment(daemon.started_at), "number"],
 ];

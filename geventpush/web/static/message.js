@@ -20,12 +20,14 @@ const text = (label, { title, body }) =>
 const shown = (value) => (typeof value === "object" ? h("pre", JSON.stringify(value, null, 1)) : String(value));
 
 // The image is named and not loaded, since the console loads nothing from other hosts.
-export function messageView({ title, body, languages = {}, data = {}, ttl, silent, ...rest }) {
-  const translations = Object.entries(languages);
-  const options = { ...rest, silent: silent && "Yes: it shows nothing", kept_for: ttl != null && span(ttl) };
+// A draft's history may hold anything that its author saved, so no part is taken for granted.
+export function messageView(message) {
+  const { title, body, languages, data, ttl, silent, ...rest } = message ?? {};
+  const translations = Object.entries(languages ?? {});
+  const options = { ...rest, silent: silent && "Yes: it shows nothing", kept_for: typeof ttl === "number" ? span(ttl) : ttl };
   const lines = [
     ...Object.entries(options).filter(([, value]) => value !== false && value != null).map(([name, value]) => [capitalised(name.replaceAll("_", " ")), shown(value)]),
-    ...Object.entries(data).map(([name, value]) => [`Data: ${name}`, shown(value)]),
+    ...Object.entries(data ?? {}).map(([name, value]) => [`Data: ${name}`, shown(value)]),
   ];
   return h("div.message",
     (title || body) && text(translations.length > 0 && "Any other language", { title, body }),

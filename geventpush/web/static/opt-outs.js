@@ -4,8 +4,7 @@ import { act, actionButton } from "./actions.js";
 import { call } from "./api.js";
 import { h } from "./dom.js";
 import { card, field, select } from "./parts.js";
-import { hasApps } from "./run-table.js";
-import { may } from "./session.js";
+import { hasApps, may } from "./session.js";
 import { state } from "./state.js";
 import { joined, moment } from "./words.js";
 
@@ -25,11 +24,11 @@ function line(page, { app, category, until }) {
 function form(page) {
   const choice = (name, label, options) =>
     field({ id: `opt-out-${name}`, label }, select({ value: page.optOut[name], onchange: ({ target }) => (page.optOut[name] = target.value) }, options));
-  const each = (names = []) => names.map((name) => [name, name]);
+  const each = (names) => names.map((name) => [name, name]);
   const onsubmit = () => act(page, "opt the user out", () => change("PUT", page, page.optOut).then(() => "The user is opted out."));
   return h("form.stack", { onsubmit },
     h("div.columns", { style: { "--column": "8rem" } },
-      choice("category", "Of", [["", "All campaigns"], ...each(page.report.categories)]),
+      choice("category", "Of", [["", "All campaigns"], ...each(page.categories)]),
       choice("until", "How long", LENGTHS),
       hasApps() && choice("app", "App", [["", "Every app"], ...each(state.session.apps)])),
     h("div", h("button", { "aria-disabled": Boolean(page.busy) }, "Opt out")));

@@ -33,12 +33,14 @@ export async function refresh() {
 
 async function takePulse() {
   const hadTrouble = state.trouble;
+  const ask = (path) => call("GET", path, {}, undefined, PULSE_PATIENCE_MS);
   try {
     if (state.session === undefined) {
-      state.session = await call("GET", "session", {}, undefined, PULSE_PATIENCE_MS);
+      state.session = await ask("session");
       refresh();
     }
-    state.daemons = (await call("GET", "daemons", {}, undefined, PULSE_PATIENCE_MS)).items;
+    const [daemons, { paused }] = await Promise.all([ask("daemons"), ask("pause-all")]);
+    Object.assign(state, { daemons: daemons.items, pausedApps: paused });
   } catch (error) {
     state.trouble = error.status === 401 ? null : error.message;
     return;

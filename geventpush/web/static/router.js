@@ -9,7 +9,8 @@ export function linkTo(path, query = {}) {
   return `#${path}${given.size ? `?${given}` : ""}`;
 }
 
-export const runLink = ({ app, id }, tab) => linkTo(`/campaigns/${encodeURIComponent(id)}${tab ? `/${tab}` : ""}`, { app });
+export const runLink = ({ app, id, address }, tab) =>
+  linkTo(`/campaigns/${encodeURIComponent(address ?? id).replaceAll("%40", "@")}${tab ? `/${tab}` : ""}`, { app });
 
 export function go(link) {
   location.hash = link;

@@ -1,61 +1,80 @@
-// A run's page: its figures, why it waits, its message and its buttons.
+// A run's page: its heading, buttons and notes, above one of three tabs.
 
 import { onRun } from "./api.js";
-import { chart } from "./chart.js";
 import { h } from "./dom.js";
-import { messageView } from "./message.js";
-import { card, figures, heading, table } from "./parts.js";
-import { staleness } from "./reading.js";
+import { historyView } from "./history.js";
+import { heading, tabs } from "./parts.js";
+import { readReport, reportView } from "./report.js";
+import { runLink } from "./router.js";
 import { buttons } from "./run-buttons.js";
 import { notes } from "./run-notes.js";
-import { sampled, speed } from "./speed.js";
-import { badgeOf, handled, isUrgent, nameOf, progressBar, stateOf } from "./status.js";
-import { count, joined, moment, pace, percent, span } from "./words.js";
+import { overview } from "./run-overview.js";
+import { readRuns } from "./run-table.js";
+import { sampled } from "./speed.js";
+import { badgeOf, isSchedule, isUrgent, nameOf, stateOf } from "./status.js";
+import { joined, moment } from "./words.js";
 
-const OUTCOMES = ["accepted", "dead", "failed", "skipped", "expired", "cancelled", "unknown", "pending"];
-
-function progress({ run, samples, timeline }) {
-  const { rate, left, took } = staleness() && !run.ended_at ? {} : speed(samples, run);
-  return card("Progress",
-    figures({
-      Accepted: count(run.accepted),
-      Progress: run.total ? `${Math.floor((100 * handled(run)) / run.total)}%` : "–",
-      [took ? "Average rate" : "Rate"]: rate ? pace(rate) : "–",
-      [took ? "Took" : "Time left"]: took || left ? span(took ?? left) : "–",
-    }),
-    progressBar(run),
-    chart(timeline));
+async function readStatus({ run, params, query }) {
+  // A campaign's id means its latest run. Only the first reading uses it, so that the run under the buttons never changes.
+  if (run) return onRun("GET", run);
+  const found = await onRun("GET", { app: query.app, address: params.id });
+  return found.cron_state && !params.id.includes("@") ? onRun("GET", { app: found.app, address: `${found.campaign}@schedule` }) : found;
 }
 
-function breakdown(title, counts, total) {
-  const found = counts.filter(([, number]) => number);
-  const columns = [[title, ([name]) => name], ["Devices", ([, number]) => count(number), "number"], ["Share", ([, number]) => percent(number / total), "number quiet"]];
-  return found.length > 0 && card(null, table(`${title}s`, columns, found));
+// Reads what changes only along with the run's state, revision or reasons.
+async function readDetails(page, run) {
+  const stamp = JSON.stringify([run.state, run.revision, Object.keys(run.reasons), Object.keys(run.holds)]);
+  if (stamp === page.stamp || isUrgent(run)) return {};
+  const names = { history: ["history"], report: [] }[page.params.tab] ?? ["variants", "content"];
+  const read = async (name) => [name, await onRun("GET", run, `/${name}`)];
+  return { stamp, ...Object.fromEntries(await Promise.all([...names, "advice"].map(read))) };
+}
+
+function lead(run) {
+  const due = !run.started_at && !isSchedule(run) && run.due_at;
+  return joined(
+    run.app,
+    isSchedule(run) && "a schedule",
+    isSchedule(run) && run.next_run && `next run ${moment(run.next_run)}`,
+    due && `due ${moment(due)}`,
+    run.started_at && `started ${moment(run.started_at)}`,
+    run.ended_at && `ended ${moment(run.ended_at)}`,
+    run.revision > 1 && `revision ${run.revision}`,
+  );
+}
+
+function tabLinks({ run, params }) {
+  const link = (tab, text) => [runLink(run, tab), text, tab === params.tab];
+  return tabs("Parts of this campaign", [link(undefined, "Overview"), ...(isSchedule(run) ? [] : [link("report", "Report")]), link("history", "History")]);
+}
+
+function tab(page) {
+  if (page.params.tab === "report") return reportView(page);
+  return page.params.tab === "history" ? historyView(page.history?.items ?? []) : overview(page);
 }
 
 export const runScreen = {
-  title: ({ params }) => nameOf(params),
+  title: ({ params, run }) => nameOf(run ?? params),
   everyMs: 1000,
-  async read({ params, query, samples }) {
-    const chosen = { id: params.id, app: query.app };
-    const [run, timeline, message] = await Promise.all([
-      onRun("GET", chosen),
-      onRun("GET", chosen, "/timeline"),
-      isUrgent(chosen) ? null : onRun("GET", chosen, "/message"),
+  start: () => ({ cursors: [] }),
+  async read(page) {
+    const run = await readStatus(page);
+    if (page.params.tab === "report" && !page.report) readReport(page, run);
+    const [timeline, family, details] = await Promise.all([
+      onRun("GET", run, "/timeline"),
+      isUrgent(run) ? { runs: [] } : readRuns(page, { app: run.app, campaign: run.campaign, kind: isSchedule(run) ? "occurrence" : null }),
+      readDetails(page, run),
     ]);
-    return { run, timeline, message, samples: sampled(samples, [run]) };
+    return { ...family, ...details, run, timeline, samples: sampled(page.samples, [run, ...family.runs]) };
   },
   view(page) {
-    const { run, message } = page;
-    const lead = joined(run.app, run.started_at && `started ${moment(run.started_at)}`, run.ended_at && `ended ${moment(run.ended_at)}`);
+    const { run } = page;
+    const badge = h("span", { id: "run-state" }, badgeOf(stateOf(run)));
     return [
-      heading({ title: nameOf(run), back: ["#/campaigns", "Campaigns"], beside: badgeOf(stateOf(run)), lead, actions: buttons(page) }),
+      heading({ title: nameOf(run), back: ["#/campaigns", "Campaigns"], beside: badge, lead: lead(run), actions: buttons(page) }),
       notes(page),
-      h("div.split",
-        h("div.stack", progress(page), h("div.columns",
-          breakdown("Outcome", OUTCOMES.map((name) => [name, run[name]]), run.total),
-          breakdown("Reason", Object.entries(run.reasons), run.total))),
-        message && card("Message", messageView(message))),
+      !isUrgent(run) && tabLinks(page),
+      tab(page),
     ];
   },
 };

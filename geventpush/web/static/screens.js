@@ -13,11 +13,14 @@ import { campaignsScreen } from "./campaigns.js";
 import { daemonsScreen } from "./daemons.js";
 import { empty, heading } from "./parts.js";
 import { runScreen } from "./run.js";
+import { upcomingScreen } from "./upcoming.js";
 import { userScreen } from "./user.js";
 
 export const SCREENS = [
   ["/campaigns", campaignsScreen],
   ["/campaigns/:id", runScreen],
+  ["/campaigns/:id/:tab", runScreen],
+  ["/upcoming", upcomingScreen],
   ["/users", userScreen],
   ["/users/:id", userScreen],
   ["/daemons", daemonsScreen],

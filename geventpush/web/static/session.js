@@ -8,6 +8,7 @@ import { state } from "./state.js";
 
 // Whether the caller may use a route, named as in web/roles.py. This only hides buttons: the daemon decides.
 export const may = (route) => state.session.may.includes(route);
+export const hasApps = () => state.session.apps.length > 1;
 
 export async function signIn(key) {
   try {

@@ -4,6 +4,7 @@ import { act } from "./actions.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
 import { heading, note, prose } from "./parts.js";
+import { pausedNote } from "./pause-all.js";
 import { staleness } from "./reading.js";
 import { signInPage, signOut } from "./session.js";
 import { state } from "./state.js";
@@ -11,6 +12,7 @@ import { moment } from "./words.js";
 
 const MENU = [
   ["/campaigns", "Campaigns", "send"],
+  ["/upcoming", "Coming up", "calendar"],
   ["/drafts", "Drafts", "edit"],
   ["/users", "Users", "user"],
   ["/daemons", "Daemons", "daemon"],
@@ -68,6 +70,7 @@ export function shell() {
     menu(state),
     h("main", { id: "screen" },
       notices(state),
+      pausedNote(state),
       h("div.screen", { key: page.key, class: staleness() && "stale" }, content(state)),
       h("div.toasts", { role: "status" }, state.toast && h("p", prose(state.toast.text)))),
     dialog(state.question));

@@ -10,8 +10,9 @@ export const state = {
   // What that screen has read, and what was typed into it. Each visit gets a new one, so a late answer
   // never reaches another screen. It outlasts an expired sign-in. router.js lists its common fields.
   page: null,
-  // The live daemons, when the daemon last answered, and why it does not now.
+  // What the daemon is asked every second, when it last answered, and why it does not now.
   daemons: [],
+  pausedApps: [],
   heardAt: null,
   trouble: null,
   // The question in the dialog, and the passing word on what an action did.

@@ -12,10 +12,11 @@ const KINDS = {
 };
 
 export const isUrgent = (run) => run.id === "@urgent";
-// A cron campaign itself sends nothing. It starts a run at each of its times.
-export const isCron = (run) => run.cron_state !== null && !run.id.includes("@");
+// A schedule, which is a cron campaign itself, sends nothing. It starts a run at each of its times.
+export const isSchedule = (run) => run.kind === "schedule";
 export const isLive = (run) => ["scheduled", "sending", "paused"].includes(run.state) && !isUrgent(run);
-export const nameOf = (run) => (isUrgent(run) ? "Urgent pushes" : run.id);
+export const isHeld = (run) => isLive(run) && Object.keys(run.holds).length > 0;
+export const nameOf = (run) => (isUrgent(run) ? "Urgent pushes" : run.id.replace(/@(first|schedule)$/, ""));
 export const hasAllFailed = (run) => run.state === "done" && !run.accepted && run.failed > 0;
 
 // The devices that the run has dealt with. Those that a cancel or an expiry cut off are no progress.
@@ -23,11 +24,11 @@ export const handled = (run) => run.total - run.pending - run.cancelled - run.ex
 export const outOf = (run) => `${count(handled(run))} of ${count(run.total)}${run.total_final || isUrgent(run) ? "" : "+"}`;
 
 export function stateOf(run) {
-  if (isLive(run) && Object.keys(run.holds).length) return "held";
-  if (run.state === "sending" && (run.waiting_until || Object.keys(run.outages).length)) return "waiting";
+  if (isHeld(run)) return "held";
+  if (run.state === "sending" && (run.waiting_until || run.winner_due_at || Object.keys(run.outages).length)) return "waiting";
   if (isUrgent(run)) return run.pending ? "sending" : "idle";
   if (hasAllFailed(run)) return "failed";
-  return isCron(run) && run.state === "scheduled" ? "repeats" : run.state;
+  return isSchedule(run) && run.state === "scheduled" ? "repeats" : run.state;
 }
 
 // The badge of a state or of an outcome.

@@ -7,14 +7,14 @@ import { optOutCard } from "./opt-outs.js";
 import { badge, card, empty, field, heading, note, prose, table } from "./parts.js";
 import { refresh } from "./reading.js";
 import { go, runLink } from "./router.js";
-import { hasApps } from "./run-table.js";
+import { appColumn } from "./run-table.js";
 import { badgeOf, nameOf } from "./status.js";
 import { counted, joined, moment } from "./words.js";
 
 const MOST_RESULTS = 5000;
 
-const appColumn = () => hasApps() && ["App", (row) => row.app];
-const runColumn = ["Campaign", ({ app, run }) => h("a", { href: runLink({ app, id: run }) }, nameOf({ id: run }))];
+// A row is never of a schedule, so a name without `@` is that of a campaign's first run.
+const runColumn = ["Campaign", ({ app, run }) => h("a", { href: runLink({ app, address: run.includes("@") ? run : `${run}@first` }) }, nameOf({ id: run }))];
 const deviceColumn = ["Device", ({ platform, id }) => joined(platform, id != null && `id ${id}`), "text"];
 const tokenColumn = ["Token", ({ token }) => h("code", token.length > 24 ? `${token.slice(0, 12)}…${token.slice(-6)}` : token)];
 const whyColumn = ["Why", (row) => prose(row.why ?? row.reason ?? ""), "text"];
@@ -82,7 +82,8 @@ export const userScreen = {
   start: ({ params }) => ({ typed: params.id ?? "", optOut: { app: "", category: "", until: "" } }),
   async read({ params, wantsAll }) {
     if (!params.id) return {};
-    return { report: await call("GET", `users/${encodeURIComponent(params.id)}`), ...(wantsAll && (await readAllResults(params.id))) };
+    const [report, choices] = await Promise.all([call("GET", `users/${encodeURIComponent(params.id)}`), call("GET", "choices")]);
+    return { report, categories: choices.categories.map(({ name }) => name), ...(wantsAll && (await readAllResults(params.id))) };
   },
   view: (page) => [
     heading({ title: userScreen.title(page) }),

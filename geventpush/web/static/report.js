@@ -1,0 +1,94 @@
+// A run's report: each arm's rate, and the differences between them, with their intervals drawn.
+
+import { onRun } from "./api.js";
+import { h, redraw } from "./dom.js";
+import { icon } from "./icons.js";
+import { badge, card, note, prose, table } from "./parts.js";
+import { count, counted, joined, moment, percent } from "./words.js";
+
+const PATIENCE_MS = 300000;
+
+// A report reads every result of the run, so it is read once, and again only when that is asked for.
+export async function readReport(page, run, by) {
+  if (page.report?.isReading) return;
+  page.report = { ...page.report, isReading: true };
+  try {
+    page.report = { found: await onRun("GET", run, "/report", { by }, PATIENCE_MS), at: Date.now(), by };
+  } catch (error) {
+    page.report = error.status === 401 ? null : { error };
+  }
+  redraw();
+}
+
+const points = (fraction) => `${fraction > 0 ? "+" : ""}${(100 * fraction).toFixed(1).replace("-", "−")}`;
+const money = (value) => value.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
+
+// Returns a function that draws one interval, on a scale that holds them all and zero.
+function intervals(all) {
+  const [least, most] = [Math.min(0, ...all.map(({ low }) => low ?? 0)), Math.max(0, ...all.map(({ high }) => high ?? 0))];
+  const at = (value) => `${2 + (96 * (value - least)) / (most - least || 1)}%`;
+  return (value, { low, high }, words, kind) =>
+    h("div.meter",
+      h("div.interval", { class: kind, "aria-hidden": true, style: { "--zero": at(0), "--low": at(low), "--value": at(value), "--high": at(high) } }, h("i.range"), h("i.value")),
+      h("p.quiet", `${words(low)} to ${words(high)}`));
+}
+
+function arms(report) {
+  const draw = intervals(report.arms);
+  const has = (name) => report.arms.some((arm) => arm[name] != null);
+  const number = (title, name, words) => has(name) && [title, (arm) => (arm[name] == null ? "–" : words(arm[name])), "number"];
+  const name = (arm) => h("span.row", h("strong", arm.name), arm.name === report.winner && badge(report.winner_proven ? "good" : "warn", report.winner_proven ? "winner" : "winner, unproven"));
+  return table("Arms", [
+    ["Arm", name],
+    number("Users", "users", count),
+    number("Reached", "reached", count),
+    number("Opened", "opened", count),
+    number("Converted", "converted", count),
+    number("Value", "value", money),
+    number("Rate", "rate", (rate) => h("strong", percent(rate))),
+    has("rate") && ["95% interval", (arm) => arm.rate != null && draw(arm.rate, arm, percent, arm.name !== "control" && "good"), "drawn"],
+  ], report.arms);
+}
+
+function comparisons(report) {
+  const draw = intervals(report.comparisons);
+  const kind = ({ clear, difference }) => clear && (difference > 0 ? "good" : "bad");
+  const verdict = (each) => badge(kind(each), each.clear ? (each.difference > 0 ? "better" : "worse") : report.final ? "not clear" : "not clear yet");
+  return card("Differences",
+    table("Differences", [
+      ["Comparison", (each) => [h("strong", each.arm), " against ", h("strong", each.against)]],
+      ["Verdict", verdict],
+      ["p", ({ p }) => (p < 0.001 ? "< 0.001" : p.toFixed(3)), "number"],
+      ["Points", (each) => h("strong", points(each.difference)), "number"],
+      ["95% interval", (each) => draw(each.difference, each, points, kind(each)), "drawn"],
+    ], report.comparisons),
+    h("p.quiet", "The bar spans the differences that fit the numbers, in percentage points. If it crosses the line at zero, the difference may be chance."));
+}
+
+function tools(page) {
+  const { found, isReading, by } = page.report;
+  const button = (wanted, ...children) => h("button.small", { "aria-disabled": Boolean(isReading), onclick: () => readReport(page, page.run, wanted) }, children);
+  const hasBoth = found?.goal && found.arms.some((arm) => arm.opened != null);
+  return h("div.actions",
+    (hasBoth || by === "opens") && (found?.by === "opens" ? button("goal", "Compare by the goal") : button("opens", "Compare by opens")),
+    button(by, icon("repeat"), "Count again"));
+}
+
+export function reportView(page) {
+  const { found: report, error, at } = page.report ?? {};
+  if (error) return note("bad", h("div.spread", h("p", prose(error.message)), tools(page)));
+  if (!report) return h("p.loading", { role: "status" }, "Counting…");
+  const { window, after_test: rest } = report;
+  const measure = { goal: `The rate is the share of users who reached the goal ${report.goal}.`, opens: "The rate is the share of users who opened it." }[report.by];
+  return [
+    card(null,
+      h("div.spread", h("div.row", badge(report.final ? "good" : "info", report.final ? "final" : "so far"), h("p.quiet", `Counted at ${moment(at)}`)), tools(page)),
+      h("p.verdict", { id: "verdict" }, prose(report.summary)),
+      report.warnings.map((text) => note("warn", prose(text)))),
+    card("Results",
+      arms(report),
+      h("p.quiet", [measure, window && `It counts from ${moment(window.since)} until ${moment(window.until)}.`].filter(Boolean).join(" ")),
+      rest && h("p.quiet", `Outside the test: ${joined(counted(rest.users, "user"), `${count(rest.reached)} reached`, rest.opened != null && `${count(rest.opened)} opened`)}`)),
+    report.comparisons.length > 0 && comparisons(report),
+  ];
+}

@@ -1,0 +1,83 @@
+// The first tab of a run's page: how far it has come, what became of its devices, its message and its settings.
+
+import { chart } from "./chart.js";
+import { h } from "./dom.js";
+import { messageView } from "./message.js";
+import { badge, card, empty, facts, figures, table } from "./parts.js";
+import { staleness } from "./reading.js";
+import { pager, runTable } from "./run-table.js";
+import { speed } from "./speed.js";
+import { handled, isSchedule, isUrgent, outOf, progressBar } from "./status.js";
+import { capitalised, count, joined, pace, percent, span } from "./words.js";
+
+const OUTCOMES = {
+  accepted: "The provider took it",
+  dead: "The app is gone from the device",
+  failed: "Refused, or tried too often",
+  skipped: "Left out, for the reasons listed",
+  expired: "Not sent in time",
+  cancelled: "Cancelled before its turn",
+  unknown: "It may or may not have gone",
+  pending: "Still to be sent",
+};
+
+function progress({ run, samples, timeline }) {
+  if (!run.started_at && !run.total) return card(null, empty(run.state === "cancelled" ? "It never started" : "It has not started", "Its audience is read when it starts."));
+  const { rate, left, took } = staleness() && !run.ended_at ? {} : speed(samples, run);
+  const users = run.users != null && `users reached: ${count(run.accepted_users)} of ${count(run.users)}`;
+  return card("Progress",
+    figures({
+      Accepted: count(run.accepted),
+      Progress: !isUrgent(run) && (run.total ? `${Math.floor((100 * handled(run)) / run.total)}%` : "–"),
+      [took ? "Average rate" : "Rate"]: rate ? pace(rate) : "–",
+      [took ? "Took" : "Time left"]: !isUrgent(run) && (took || left ? span(took ?? left) : "–"),
+      "Waiting pushes": isUrgent(run) && count(run.waiting_pushes),
+    }),
+    !isUrgent(run) && h("div.meter", progressBar(run), h("p.quiet", joined(`Devices: ${outOf(run)}`, users))),
+    chart(timeline));
+}
+
+function breakdown(title, counts, total, label) {
+  const found = counts.filter(([, number]) => number);
+  const columns = [[title, ([name]) => label(name)], ["Devices", ([, number]) => count(number), "number"], ["Share", ([, number]) => percent(number / total), "number quiet"]];
+  return found.length > 0 && h("section.card.narrow", table(`${title}s`, columns, found));
+}
+
+const breakdowns = ({ run }) =>
+  run.total > 0 && h("div.columns.top",
+    breakdown("Outcome", Object.keys(OUTCOMES).map((name) => [name, run[name]]), run.total, (name) => [capitalised(name), h("p.quiet", OUTCOMES[name])]),
+    breakdown("Reason", Object.entries(run.reasons), run.total, (name) => name));
+
+function variant({ name, share, message }, run) {
+  if (!name) return card("Message", messageView(message));
+  const title = h("span.row", message ? (name === "treatment" ? "Message" : `Variant ${name}`) : "Control group", badge(null, percent(share, share < 0.1 ? 1 : 0)), name === run.winner && badge("good", "winner"));
+  return card(title, message ? messageView(message) : h("p.quiet", "These users get nothing, so that the others can be compared with them."));
+}
+
+function settings({ audience, schedule, category, rate, canary, goal, winner, track, expires_after: expiresAfter }) {
+  const params = Object.entries(audience?.params ?? {}).map(([name, value]) => `${name}: ${value}`);
+  return card("Settings", facts({
+    Audience: audience ? joined(audience.segment, ...params) : "A list or a query of its own",
+    Repeats: schedule?.cron && h("code", schedule.cron),
+    At: schedule?.at?.replace("T", " "),
+    "Time zone": schedule && (schedule.local ? `Each user's own, or else ${schedule.timezone}` : schedule.timezone),
+    Category: category,
+    Rate: rate ?? "As fast as it can",
+    Canary: canary,
+    Goal: goal && joined(goal.name, goal.within && `within ${goal.within}`),
+    Winner: winner && `By ${winner.by}, ${winner.after} after a test on ${winner.test}`,
+    Opens: track && "Tracked",
+    "Expires after": expiresAfter,
+  }));
+}
+
+function family(page) {
+  if (!isSchedule(page.run)) return page.total > 1 && card("Runs of this campaign", runTable("Runs", page), pager(page));
+  return card("Runs", page.runs.length ? runTable("Runs", page) : empty("No run yet", "Each of the schedule's times starts a run, which appears here."), pager(page));
+}
+
+export function overview(page) {
+  const { run, variants, content } = page;
+  const main = h("div.stack", !isSchedule(run) && [progress(page), breakdowns(page)], family(page));
+  return isUrgent(run) ? main : h("div.split", main, h("div.stack", { id: "content" }, variants.items.map((each) => variant(each, run)), settings(content)));
+}
