@@ -27,6 +27,7 @@ bench: .venv/tools redis
 	$(BIN)/python -m bench.waiting
 	$(BIN)/python -m bench.api
 	$(BIN)/python -m bench.team
+	$(BIN)/python -m bench.events
 	$(BIN)/python -m bench.providers
 	$(BIN)/python -m bench.timing
 	$(BIN)/python -m bench.sharing

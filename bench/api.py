@@ -40,17 +40,23 @@ server.serve_forever()
 
 
 @contextmanager
-def wrk(url, folder, seconds, most="", connections=CONNECTIONS):
-    """Yields its process, and a function for its answers as a status and an id or a wait."""
-    answers = folder / "answers.txt"
+def wrk_with(script, url, seconds, connections, arguments):
     options = [f"-c{connections}", "-t1", f"-d{seconds}s", "--timeout", "30s"]
-    script = ["-s", Path(__file__).with_name("pushes.lua"), url, "--", KEY, answers, str(most)]
-    process = subprocess.Popen([find_program("wrk"), *options, *script], stdout=subprocess.DEVNULL)
+    options += ["-s", Path(__file__).with_name(script), url, "--", *arguments]
+    process = subprocess.Popen([find_program("wrk"), *options], stdout=subprocess.DEVNULL)
     try:
-        yield process, lambda: [line.split() for line in answers.read_text().splitlines()]
+        yield process
     finally:
         process.terminate()
         process.wait(30)
+
+
+@contextmanager
+def wrk(url, folder, seconds, most="", connections=CONNECTIONS):
+    """Yields its process, and a function for its answers as a status and an id or a wait."""
+    answers = folder / "answers.txt"
+    with wrk_with("pushes.lua", url, seconds, connections, [KEY, answers, str(most)]) as process:
+        yield process, lambda: [line.split() for line in answers.read_text().splitlines()]
 
 
 def load(url, folder, seconds, most=""):

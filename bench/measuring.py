@@ -38,7 +38,7 @@ class Result:
     longest_script_ms: float | None = None
 
 
-def _cpu_s(pid):
+def cpu_s(pid):
     return sum(psutil.Process(pid).cpu_times()[:2])
 
 
@@ -55,7 +55,7 @@ class Bench:
             def meters():
                 eventually(lambda: not store.info("memory")["lazyfree_pending_objects"])
                 loopback = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
-                return *map(_cpu_s, pids), store.info("memory")["used_memory"], loopback
+                return *map(cpu_s, pids), store.info("memory")["used_memory"], loopback
 
             before = meters()
             per_s = site.send("bench", f"{SELECT_ALL} WHERE id <= {count}", MESSAGE)

@@ -16,7 +16,7 @@ from uuid import UUID
 
 import msgspec
 
-from geventpush.documents import parse_document
+from geventpush.documents import convert, parse_document
 from geventpush.engine.push_checks import PushChecker
 from geventpush.errors import InputError, NotFoundError, first_line
 from geventpush.model.campaign import parse_campaign, read_campaign_file
@@ -24,6 +24,7 @@ from geventpush.model.status import Status
 from geventpush.model.urgent import parse_push
 from geventpush.operations import consent, keyed_pushes
 from geventpush.operations.erase import erase
+from geventpush.operations.events import Recorder, ReportedEvents
 from geventpush.operations.report import build_report, find_run
 from geventpush.operations.submit import submit
 from geventpush.operations.user_counts import with_user_counts
@@ -55,6 +56,7 @@ class Client:
         self._settings = Settings(None if config is None else Path(config))
         self._app = app and self._settings.choose_app(app)
         self._checkers = {name: PushChecker(self._settings, name) for name in self._settings.apps}
+        self._recorder = Recorder()
         redis = self._settings.redis
         self._link = redis and Link(redis, connections=_CONNECTIONS)
 
@@ -161,6 +163,14 @@ class Client:
         """Opt a user out, and remove their ids, tokens and columns from Redis for good."""
         with self._workspace() as workspace:
             return _as_dict(erase(workspace, self._app, id))
+
+    def record_events(self, events: Sequence[Mapping[str, str]]) -> dict[str, int]:
+        """Record opens and receipts, each a `ref` and an `event`. Return the counts by result."""
+        source = "the events"
+        document = parse_document(_as_json({"events": events}), source, is_json=True)
+        reported = convert(document, ReportedEvents, source)
+        with self._workspace() as workspace:
+            return _as_dict(self._recorder.record_reported(workspace, reported))
 
     def close(self) -> None:
         if self._link:

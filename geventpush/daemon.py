@@ -38,6 +38,7 @@ from geventpush.store.link import Link
 from geventpush.store.opening import open_redis
 from geventpush.store.shard import Shard, load_scripts
 from geventpush.web.context import WebContext
+from geventpush.web.event_service import EventService
 from geventpush.web.service import WebService
 
 _SPARE_CONNECTIONS = 32
@@ -110,8 +111,11 @@ class Daemon:
         self._chooser = WinnerChooser(runtime)
         self._exporter = exporter.Exporter(runtime)
         self._exporter.use(open_tables(settings))
-        context = settings.http and WebContext(runtime, self._heartbeat, self._reporter, pool)
-        self._web = context and WebService(context, process)
+        self._events = events = EventService(runtime, process)
+        context = settings.http and WebContext(
+            runtime, self._heartbeat, self._reporter, pool, events.recorder
+        )
+        self._web = context and WebService(context, process, events)
 
     def run(self, stopping: Event, reloading: Event) -> int:
         """Run until `stopping` is set, and return how many slices could not be settled.
@@ -162,9 +166,10 @@ class Daemon:
         # them to the kernel and faulting them in again.
         bytes(8 * 2**20)
         try:
+            self._events.start()
             if self._web:
                 self._web.start()
-        except InputError:  # Another program has the shared port.
+        except InputError:  # Another program has the port.
             self._try_briefly(self._heartbeat.stop)
             raise
         log.info(
@@ -176,6 +181,7 @@ class Daemon:
             redis=self._runtime.link.address,
             http=self._web.url if self._web else None,
             **({"own_http": self._web.own_url} if self._web and self._process else {}),
+            **({"tracking_http": self._events.url} if self._events.url else {}),
         )
         self._dispatcher.start()
         self._intake.start()
@@ -215,6 +221,7 @@ class Daemon:
         log.info("daemon.stopping", busy=len(self._dispatcher.pool))
         self._heartbeat.stop_sending()
         closing = [gevent.spawn(self._web.stop)] if self._web else []
+        closing.append(gevent.spawn(self._events.stop))
         self._intake.kill(timeout=1)
         self._scheduler.stop()
         closing.append(gevent.spawn(self._try_briefly, self._scheduler.release_feeds))
@@ -250,12 +257,15 @@ class Daemon:
                 raise InputError("[redis] or `data_dir` has changed, which takes a restart.")
             if (settings.http and settings.http.listen) != (old.http and old.http.listen):
                 raise InputError("`http.listen` has changed, which takes a restart.")
+            if (settings.tracking and settings.tracking.address) != self._events.address:
+                raise InputError("`tracking.listen` has changed, which takes a restart.")
             for app in settings.apps:
                 Shard(runtime.link, app).check_format()
             backoffice = Poller(runtime.link, settings)
             tables = open_tables(settings)
             runtime.load(settings)
             self._exporter.use(tables)
+            self._events.reload()
             if self._web:
                 self._web.reload()
             self._backoffice, stale = backoffice, self._backoffice

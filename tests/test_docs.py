@@ -29,10 +29,12 @@ from geventpush.settings.sections import (
     SenderSettings,
 )
 from geventpush.settings.team import KeySettings, ProxyAuthSettings
+from geventpush.settings.tracking import TrackingSettings
 from tests.support.api import KEY
 from tests.support.audiences import token_of
 from tests.support.docs import PAGES, ROOT, examples
 from tests.support.servers import SqliteFile, find_program
+from tests.support.tracking import TRACKING
 from tests.support.waiting import eventually
 
 README = "../README.md"
@@ -92,6 +94,7 @@ def test_settings_decode(page, text, tmp_path, sandbox, monkeypatch):
         "apps": settings.apps,
         "redis": settings.redis,
         "http": settings.http,
+        "tracking": settings.tracking,
         "platforms": settings.platforms,
         "sender": settings.sender,
         "categories": read_categories(settings),
@@ -109,7 +112,7 @@ def test_settings_decode(page, text, tmp_path, sandbox, monkeypatch):
 def test_campaigns_pass_a_dry_run(page, text, site, shop):
     shop.execute("CREATE TABLE orders (user_id, created_at, total)")
     goal = examples("reports.md", "toml")[0]
-    site.configure(f"[categories.marketing]\n{shop.settings()}{goal}")
+    site.configure(f"{TRACKING}[categories.marketing]\n{shop.settings()}{goal}")
     (site.folder / "devices.csv").write_text(f"token,platform\n{token_of(1, 'apns')},ios\n")
     given = tomllib.loads(text.replace("2027-", "2097-"))
     campaign = {"audience": {"sql": "SELECT * FROM devices"}, **given}
@@ -210,6 +213,7 @@ KEYS = {
     ("settings.md", "## `[http]`"): keys_of(HttpSettings) - {"gorush"},
     ("team.md", "## Keys"): keys_of(KeySettings),
     ("team.md", "## Single sign-on"): keys_of(ProxyAuthSettings),
+    ("tracking.md", "## `[tracking]`"): keys_of(TrackingSettings),
     ("gorush.md", "## `[http.gorush]`"): keys_of(GorushSettings),
 }
 

@@ -114,6 +114,7 @@ def _show_counts(status: RunStatus) -> None:
     if status.users:
         reached = f"{status.accepted_users:,} with an accepted device"
         say(f"  {'users':<10}{status.users:>12,}  ({reached})")
+    show_breakdown("Devices that reported:", {kind.value: n for kind, n in status.events.items()})
     show_breakdown("Reasons:", dict(list(status.reasons.items())[:_MOST_REASONS]))
 
 

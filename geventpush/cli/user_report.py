@@ -52,6 +52,7 @@ def show_user(report: UserReport) -> None:
         "Results, latest first",
         (
             line(r.app, utc_of_iso(r.time), r.run, _row(r.id), r.platform, f"{r.outcome}: {r.why}")
+            + "".join(f" It was {kind}." for kind in r.events)
             for r in report.results
         ),
     )
@@ -68,6 +69,7 @@ def show_erasure(done: Erased) -> None:
         "urgent pushes removed": removed.pushes,
         "dead tokens removed": removed.dead_tokens,
         "rows blanked or removed in the export's tables": removed.exported_rows,
+        "events blanked": removed.events,
     }
     show_breakdown("", counts)
     if not any(counts.values()):

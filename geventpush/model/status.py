@@ -5,6 +5,7 @@ from typing import TypedDict, cast
 
 from msgspec import Struct
 
+from geventpush.model.events import EventKind
 from geventpush.model.outcome import Outcome
 from geventpush.model.run import FIRST_MARK, RETRY_MARK, SCHEDULE_MARK, campaign_of
 from geventpush.model.timestamps import iso
@@ -64,6 +65,8 @@ class Status(TypedDict):
     unknown: int
     users: int | None
     accepted_users: int | None
+    opened: int | None
+    received: int | None
     reasons: dict[str, int]
     outages: dict[str, str]
     revision: int
@@ -161,6 +164,8 @@ class RunStatus(Struct, frozen=True):
     """Its distinct users, once it has ended and `operations.user_counts` has counted them."""
     accepted_users: int | None = None
     """Those of its users who have at least one accepted device."""
+    events: dict[EventKind, int] = {}
+    """How many devices have had each event. Empty unless the run is tracked."""
     waiting_pushes: int = 0
     """For the urgent run: how many pushes wait for their time or a look-up. None is in `total`."""
     title: str | None = None
@@ -245,6 +250,7 @@ class RunStatus(Struct, frozen=True):
             **self.tally(),
             "users": self.users,
             "accepted_users": self.accepted_users,
+            **{kind.value: self.events.get(kind) for kind in EventKind},
             "reasons": self.reasons,
             "outages": self.outages,
             "revision": self.revision,

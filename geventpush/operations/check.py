@@ -44,6 +44,7 @@ class Finding:
 def check(settings: Settings) -> Iterator[Finding]:
     yield from catching("settings", _check_sections(settings))
     yield from catching("http", _check_http(settings))
+    yield from catching("tracking", _check_tracking(settings))
     yield from catching("redis", _check_redis(settings))
     for name in settings.databases:
         yield from catching(f"databases.{name}", _check_database(settings, name))
@@ -93,6 +94,20 @@ def _check_http(settings: Settings) -> Iterator[Finding]:
     if http.gorush.app is None and len(settings.apps) > 1:
         detail = "gorush's API is off until `http.gorush.app` names one of the apps"
         yield Finding("http", "ok", detail)
+
+
+def _check_tracking(settings: Settings) -> Iterator[Finding]:
+    if not (tracking := settings.tracking):
+        return
+    main = settings.http and settings.http.address
+    if tracking.address and main and tracking.address.port == main.port != 0:
+        detail = "`tracking.listen` has the port of `http.listen`. Give it one of its own."
+        yield Finding("tracking", "error", detail, InputError.exit_code)
+    elif address := tracking.address or main:
+        yield Finding("tracking", "ok", f"{address.url}/e takes opens and receipts from anyone")
+    else:
+        detail = "No port takes opens and receipts. Set `tracking.listen`, or add [http]."
+        yield Finding("tracking", "warning", detail)
 
 
 def _check_disk(folder: Path) -> Iterator[Finding]:

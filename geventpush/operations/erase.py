@@ -29,6 +29,7 @@ from geventpush.store import (
     contents,
     dead_tokens,
     erasures,
+    events,
     opt_outs,
     progress,
     pushes,
@@ -54,6 +55,7 @@ class Removed(msgspec.Struct):
     pushes: int = 0
     dead_tokens: int = 0
     exported_rows: int = 0
+    events: int = 0
 
 
 class OutOfReach(msgspec.Struct):
@@ -285,6 +287,7 @@ class _Eraser:
         for category in read_categories(self._workspace.settings):
             caps.forget(shard, category, [person.digest, *self._aliases()])
         erase_from_drafts(shard, person)
+        self._done.removed.events += events.erase(shard, person.token_digests)
         contents.drop_reports(shard, self._among_failures)
         contents.drop_push_ids(shard, self._own_push_ids())
         for status in progress.statuses(shard, runs.all_ids(shard)):

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from geventpush.model.devices import Cell
+from geventpush.model.events import EventKind
 from geventpush.operations.results import DeviceResult
 
 
@@ -67,9 +68,10 @@ class RejectedPush(Struct):
 
 
 class UserResult(DeviceResult):
-    """A result, with its meaning in plain words."""
+    """A result, with its meaning in plain words, and the events that its device reported."""
 
     why: str
+    events: list[EventKind]
 
 
 class Missed(Struct):

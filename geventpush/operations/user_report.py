@@ -12,6 +12,7 @@ from geventpush.audience.users import MAX_DEVICES_OF_A_USER
 from geventpush.errors import GeventpushError
 from geventpush.model.categories import read_categories
 from geventpush.model.devices import Cell, Job, LedgerEntry, Page
+from geventpush.model.events import EventKind
 from geventpush.model.run import Plan
 from geventpush.model.status import RunStatus
 from geventpush.model.timestamps import iso
@@ -32,7 +33,7 @@ from geventpush.operations.user_facts import (
 from geventpush.operations.user_names import digests_of_user, read_user
 from geventpush.operations.workspace import Workspace
 from geventpush.sql.connecting import open_database
-from geventpush.store import caps, contents, dead_tokens, erasures, opt_outs, progress, runs
+from geventpush.store import caps, contents, dead_tokens, erasures, events, opt_outs, progress, runs
 from geventpush.store.shard import Shard
 
 SEARCH_S = 10.0
@@ -267,12 +268,20 @@ class _Search:
                 entry = _decode_entry(blob)
                 for ending in entry.endings:
                     ending.devices = ending.devices.pick(self._person.positions_in(ending.devices))
-                for result in results_in(entry, self._app, status.id, Filter()):
+                found = results_in(entry, self._app, status.id, Filter())
+                for result, kinds in zip(found, self._events_in(status, entry), strict=True):
                     why = user_words.why_ended(result.outcome, result.reason, result.variant)
                     self._report.results.append(
-                        UserResult(**msgspec.structs.asdict(result), why=why)
+                        UserResult(**msgspec.structs.asdict(result), why=why, events=kinds)
                     )
                     count += 1
+
+    def _events_in(self, status: RunStatus, entry: LedgerEntry) -> Iterator[list[EventKind]]:
+        """Yield the events of each of the entry's devices."""
+        for ending in entry.endings:
+            may_have = any(status.events.values()) and events.may_have_arrived(ending)
+            for device in map(ending.devices.digest, range(len(ending.devices))):
+                yield events.kinds_of(self._shard, status.id, device) if may_have else []
 
     def _check_time(self) -> None:
         if time.monotonic() > self.deadline:

@@ -67,7 +67,7 @@ def owners(shard: Shard, run: str, devices: Collection[bytes]) -> dict[bytes, Ow
     """
     wanted, found = set(array("Q", b"".join(set(devices) - {BLANK_DIGEST}))), {}
     for entry in ledger.entries(shard, run) if wanted else ():
-        for ending in filter(_may_have_arrived, entry.endings):
+        for ending in filter(may_have_arrived, entry.endings):
             theirs, digests = ending.devices, array("Q", ending.devices.digests)
             hits = wanted.intersection(digests)
             for at in [at for at, digest in enumerate(digests) if digest in hits] if hits else ():
@@ -92,7 +92,7 @@ class DevicesWith:
                 self._is_empty = False
 
     def positions_in(self, ending: Ending) -> list[int]:
-        if self._is_empty or not _may_have_arrived(ending):
+        if self._is_empty or not may_have_arrived(ending):
             return []
         digests = split_digests(ending.devices.digests)
         return [at for at, digest in enumerate(digests) if digest in self._digests]
@@ -129,6 +129,6 @@ def _stretches(shard: Shard, run: str, start: int) -> Iterator[tuple[int, bytes]
         give_way()
 
 
-def _may_have_arrived(ending: Ending) -> bool:
+def may_have_arrived(ending: Ending) -> bool:
     """False for rows that were never sent to. A duplicate shares its digest with one that was."""
     return ending.outcome is not Outcome.SKIPPED or ending.attempts > 0

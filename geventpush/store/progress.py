@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from geventpush.model.events import EventKind
+from geventpush.model.features import TRACKING
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import ChosenWinner, CronStatus, LaneStatus, RunStatus, State
 from geventpush.store import daemons, gate, waiting
@@ -79,6 +80,7 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
                 moves.append(max(number(f"{name}.moved_at"), due_ms if is_ahead else 0))
     state, deferred_ms = State(fields["state"]), number("deferred_until")
     is_drained = "is_urgent" in fields and not number("pending")
+    is_tracked = TRACKING in fields.get("needs", "").split(",")
     reasons = {key[7:]: int(count) for key, count in fields.items() if key.startswith("reason:")}
     next_run_ms = number("due_at") if state is State.SCHEDULED else None
     cron = CronStatus(state, next_run_ms, fields.get("last_run"))
@@ -110,6 +112,7 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
         cron=cron if "cron_moment" in fields else None,
         users=number("users") if "users" in fields else None,
         accepted_users=number("accepted_users") if "users" in fields else None,
+        events={kind: number(kind) for kind in EventKind if is_tracked},
         waiting_pushes=waiting_pushes,
         title=fields.get("title") or None,
         paused_by=fields.get("paused_by"),

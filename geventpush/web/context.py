@@ -12,6 +12,7 @@ from geventpush.engine.reporter import Reporter
 from geventpush.engine.runtime import Runtime
 from geventpush.errors import UnreachableError
 from geventpush.operations.draft_counts import DraftCounter
+from geventpush.operations.events import Recorder
 from geventpush.operations.workspace import Workspace
 from geventpush.settings import Settings
 from geventpush.settings.http import HttpSettings
@@ -32,12 +33,18 @@ _REDIS_CONNECTIONS = 16
 
 class WebContext:
     def __init__(
-        self, runtime: Runtime, heartbeat: Heartbeat, reporter: Reporter, pool: Sized
+        self,
+        runtime: Runtime,
+        heartbeat: Heartbeat,
+        reporter: Reporter,
+        pool: Sized,
+        recorder: Recorder,
     ) -> None:
         self.runtime = runtime
         self.heartbeat = heartbeat
         self.reporter = reporter
         self.pool = pool
+        self.recorder = recorder
         self.pace = Pacer()
         self.bodies = BodyReader()
         self.batcher = PushBatcher(self.pace.take_turn)

@@ -21,6 +21,7 @@ from prometheus_client.registry import Collector
 from geventpush import __version__
 from geventpush.engine.runtime import App
 from geventpush.errors import UnreachableError
+from geventpush.model.events import EventKind
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import State
 from geventpush.store import exports, gorush, pushes, waiting
@@ -40,6 +41,8 @@ _CATALOGUE = {
     ),
     "reconnects_total": ("dependency name", "Times that Redis or a database came back."),
     "http_requests_total": ("route status", "Requests answered."),
+    "events_ignored_total": ("reason", "Opens and receipts that changed nothing."),
+    "events_total": ("app event", "Opens and receipts that were a device's first."),
     "devices_total": ("app provider outcome reason", "Devices that ended."),
     "requeues_total": ("app provider", "Devices put back to be tried later."),
     "provider_connections_total": ("app provider", "Connections opened."),
@@ -100,6 +103,8 @@ class Metrics(Collector):
 
     def _of_apps(self, apps: list[App]) -> Iterator[Metric]:
         yield from _of_sending(apps)
+        kinds = [(app.name, kind.value) for app in apps if app.sign for kind in EventKind]
+        yield _family("events_total", {key: self._context.recorder.recorded[key] for key in kinds})
         # While an app's Redis is down, the metrics of its queue are left out, so that none is
         # stale.
         if reached := [app for app in apps if self._context.has_redis(app.name)]:
@@ -122,6 +127,8 @@ class Metrics(Collector):
         yield _family("dependency_up", is_up)
         yield _family("reconnects_total", {key: each.recoveries for key, each in outages.items()})
         yield _family("http_requests_total", self.requests)
+        ignored = context.recorder.ignored
+        yield _family("events_ignored_total", {(reason,): n for reason, n in ignored.items()})
 
     def _of_lists(self, apps: list[App]) -> Iterator[Metric]:
         shards = {(app.name,): self._context.shard(app.name) for app in apps}

@@ -71,6 +71,8 @@ ACCESS = {
     "DELETE /v1/users/{id}/opt-out": PUSHERS,
     "GET /v1/users/{id}": READERS,
     "DELETE /v1/users/{id}": ADMINS,
+    # Events. /e needs no key, and is answered before any route is looked up.
+    "POST /v1/events": PUSHERS,
     # gorush's API
     "POST /api/push": PUSHERS,
     "GET /api/stat/app": READERS,

@@ -24,6 +24,9 @@ IDLE_S = 75
 """How long an idle connection stays open. Clients and load balancers tend to keep one 60 s."""
 HEAD_S = 10
 BODY_S = 30
+SHORT_BODY_S = 5
+READ_SHORT_BODY = "geventpush.read_short_body"
+"""The key of a function in the WSGI environment, for a route that strangers may call."""
 WRITE_S = 30
 MAX_HEAD_BYTES = 16 * 2**10
 MAX_HEAD_LINES = 100
@@ -46,7 +49,6 @@ def _refusal(status: int, detail: str) -> bytes:
     return "\r\n".join([*lines, "", ""]).encode() + body
 
 
-_TOO_MANY = _refusal(503, "All of `http.max_connections` are in use. Try again shortly.")
 _MALFORMED = _refusal(400, "This is not an HTTP/1.1 request. The port does not speak TLS.")
 _TOO_SLOW = _refusal(408, f"The request's headers took over {HEAD_S} s. Send them at once.")
 _TOO_LONG = _refusal(
@@ -122,7 +124,12 @@ class _Handler(pywsgi.WSGIHandler):
 
     def get_environ(self) -> Any:
         # With an `Upgrade` header, pywsgi would hand over the bare connection.
-        return {**super().get_environ(), "wsgi.input": self.wsgi_input, "RAW_URI": self.path}
+        return {
+            **super().get_environ(),
+            "wsgi.input": self.wsgi_input,
+            "RAW_URI": self.path,
+            READ_SHORT_BODY: self._read_short_body,
+        }
 
     def start_response(self, status: str, headers: Any, exc_info: Any = None) -> Any:
         body: Any = self.wsgi_input
@@ -168,6 +175,22 @@ class _Handler(pywsgi.WSGIHandler):
         finally:
             self._server.waiting.pop(self._connection, None)
 
+    def _read_short_body(self, limit: int) -> bytes:
+        """Return the body, or b"" if it is too long, slow or broken.
+
+        Meanwhile the connection counts as idle, so that slow senders cannot keep others out.
+        """
+        self._server.waiting[self._connection] = time.monotonic()
+        self._reader.allow(SHORT_BODY_S)
+        try:
+            body = self.wsgi_input.read(limit + 1) if self.wsgi_input else b""
+        except OSError:
+            self.close_connection = True
+            return b""
+        finally:
+            self._server.waiting.pop(self._connection, None)
+        return body if len(body) <= limit else b""
+
     def _refuse(self, answer: bytes) -> None:
         _reply_and_close(self._connection, answer, self._server.pace)
 
@@ -194,8 +217,15 @@ class HttpServer(pywsgi.WSGIServer):
         files: int,
         *,
         is_shared: bool = False,
+        section: str = "http",
     ) -> None:
-        """`files` is how many sockets it may have open, whatever `max_connections` allows."""
+        """`files` is how many sockets it may have open, whatever `max_connections` allows.
+
+        Its errors name the keys of that `section` of the settings.
+        """
+        self._too_many = _refusal(
+            503, f"All of `{section}.max_connections` are in use. Try again shortly."
+        )
         self.pace = pace
         self.waiting: dict[socket.socket, float] = {}
         """The connections that await a whole request, each with since when. Oldest first."""
@@ -212,7 +242,7 @@ class HttpServer(pywsgi.WSGIServer):
         except OSError as error:
             raise InputError(
                 f"Cannot listen on {address.url}: {(error.strerror or '').partition(' (')[0]}."
-                " Change `http.listen`, or start every daemon on this host, the first too,"
+                f" Change `{section}.listen`, or start every daemon on this host, the first too,"
                 " with its own --process number."
             ) from None
         listener.setblocking(False)
@@ -227,7 +257,7 @@ class HttpServer(pywsgi.WSGIServer):
         self.pace.take_turn()
         if self.connections >= self._max_connections() and not self._evict_idlest():
             if len(self._greenlets) <= self.connections + _ROOM_FOR_REFUSALS:
-                _reply_and_close(connection, _TOO_MANY, self.pace)
+                _reply_and_close(connection, self._too_many, self.pace)
             return
         self.connections += 1
         try:

@@ -16,6 +16,7 @@ from geventpush.web import (
     choices,
     control_all,
     drafts,
+    events,
     metrics,
     openapi,
     problems,
@@ -26,6 +27,7 @@ from geventpush.web import (
     users,
 )
 from geventpush.web.context import WebContext
+from geventpush.web.event_service import EventService
 from geventpush.web.gorush import gateway
 from geventpush.web.gorush.feedback import FeedbackHook
 from geventpush.web.problems import RefusalError
@@ -37,6 +39,7 @@ ROUTES = [
     *run_details.ROUTES,
     *pushes.ROUTES,
     *users.ROUTES,
+    *events.ROUTES,
     *sessions.ROUTES,
     *control_all.ROUTES,
     *drafts.ROUTES,
@@ -51,7 +54,7 @@ _CONTENT_SECURITY_POLICY = (
 
 
 class WebService:
-    def __init__(self, context: WebContext, process: int | None) -> None:
+    def __init__(self, context: WebContext, process: int | None, public: EventService) -> None:
         """With a `process` number, the daemon shares the port with others and has a second one."""
         self._context = context
         self._metrics = metrics.Metrics(context)
@@ -63,10 +66,10 @@ class WebService:
         add_routes(app, self._responders())
         self._open = partial(
             HttpServer,
-            application=app,
+            application=public.in_front_of(app, context.pace),
             pace=context.pace,
             max_connections=lambda: context.http.max_connections,
-            files=open_files.spare() // (2 if process else 1),
+            files=(open_files.spare() - public.files) // (2 if process else 1),
         )
         address = context.http.address
         self._shared = address if process else None

@@ -1,39 +1,15 @@
-"""Schedules on real daemons. Downtime is made by moving a stored time back, not by waiting."""
+"""Schedules on real daemons."""
 
 import json
-from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
+from datetime import datetime, timedelta
 
 import pytest
 
 from geventpush.model.timestamps import epoch_ms
 from tests.support.audiences import devices
+from tests.support.schedules import daily_at, from_now, miss_days, move_back, run_of
 from tests.support.site import once_each
 from tests.support.waiting import eventually
-
-
-def from_now(zone="UTC", **delta):
-    return (datetime.now(UTC) + timedelta(**delta)).astimezone(ZoneInfo(zone))
-
-
-def move_back(site, fields, **delta):
-    for field in fields:
-        site.redis.client.hincrby(
-            "geventpush:{shop}:run:sale", field, -round(timedelta(**delta).total_seconds() * 1000)
-        )
-    site.redis.client.zadd("geventpush:{shop}:feeds", {"sale": 0})
-
-
-def daily_at(moment):
-    return {"cron": f"{moment.minute} {moment.hour} * * *", "timezone": "UTC"}
-
-
-def miss_days(site, days):
-    move_back(site, ["cron_moment", "due_at", "feed_at"], days=days)
-
-
-def run_of(moment):
-    return f"sale@{moment:%Y%m%dT%H%MZ}"
 
 
 def wait_for_run(site, run):
