@@ -55,7 +55,7 @@ def test_a_campaign_is_watched_and_controlled_by_keyboard(site, browser):
     browser.press(Keys.ENTER, Keys.ENTER)  # the safe answer has the focus
     assert (site.status()["state"], browser.focused()) == ("sending", "cancel")
     browser.press(Keys.ENTER, Keys.TAB, Keys.ENTER)
-    browser.wait_for("[aria-label=Outcomes]", "Cancelled")
+    browser.wait_for("[aria-label=Outcomes]", "cancelled")
 
     browser.click("Daemons")
     browser.wait_for("tbody", api.daemon.wait_for("daemon.started")["daemon"])

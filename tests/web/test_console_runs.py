@@ -145,7 +145,7 @@ def test_every_run_is_found_and_all_can_be_paused(site, browser):
     browser.click("Next")
     browser.wait_for("main", "later-30.*26 to 31 of 31")
     browser.type("Search", "OFFER number17.")
-    browser.wait_for("main", r"When\slater-17.*\s1 result")
+    browser.wait_for("main", r"When\slater-17.*\s1 found")
     browser.driver.refresh()
     browser.choose("State", "Sending")
     browser.wait_for("main", "No campaign matches")

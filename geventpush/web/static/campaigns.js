@@ -11,7 +11,7 @@ import { state } from "./state.js";
 
 const STATES = [["", "Any"], ["sending", "Sending"], ["held", "Held"], ["paused", "Paused"], ["scheduled", "Scheduled"], ["done", "Done"], ["cancelled", "Cancelled"]];
 const KINDS = [["", "Any"], ["campaign", "Sent once"], ["schedule", "Schedules"], ["occurrence", "Runs of schedules"], ["retry", "Retries"], ["urgent", "Urgent pushes"]];
-const FILTERS = ["q", "state", "kind", "app", "from", "to", "campaign"];
+const FILTERS = ["q", "state", "kind", "app", "from", "to"];
 const TYPING_MS = 200;
 
 // The start of a day in the browser's zone, or of the day `later` days after it.
@@ -33,8 +33,10 @@ function filters(page) {
     clearTimeout(page.typing);
     page.typing = setTimeout(() => filter(page, {}), TYPING_MS);
   };
-  return h("form.filters", { role: "search", onsubmit: () => filter(page, {}) },
+  const toggle = () => (page.isUnfolded = !page.isUnfolded);
+  return h("form.filters.folding", { role: "search", class: page.isUnfolded && "open", onsubmit: () => filter(page, {}) },
     field({ id: "q", label: "Search" }, h("input", { type: "search", placeholder: "Name or text", maxlength: 200, autocomplete: "off", value: page.query.q, oninput })),
+    h("button", { type: "button", "aria-expanded": page.isUnfolded, onclick: toggle }, "Filters"),
     field({ id: "state", label: "State" }, select(bound("state"), STATES)),
     field({ id: "kind", label: "Kind" }, select(bound("kind"), KINDS)),
     hasApps() && field({ id: "app", label: "App" }, select(bound("app"), [["", "Any"], ...state.session.apps.map((app) => [app, app])])),
@@ -49,7 +51,6 @@ function list(page) {
     ? empty("No campaign matches", "Try fewer words, or clear the filters.")
     : empty("No campaigns yet", "A campaign appears here once it is approved, or submitted with ", h("code", "geventpush send FILE"), ".");
   return card(null,
-    page.query.campaign && h("p", "Only the runs of ", h("strong", page.query.campaign)),
     page.runs.length ? runTable("Campaigns", page) : nothing,
     pager(page, isFiltered && h("button.small", { onclick: clear }, "Clear the filters")));
 }
@@ -59,12 +60,12 @@ export const newCampaignLink = () => may("PUT /v1/drafts/{id}") && h("a.button.p
 export const campaignsScreen = {
   title: () => "Campaigns",
   everyMs: 1000,
-  start: () => ({ cursors: [] }),
+  start: ({ query }) => ({ cursors: [], isUnfolded: FILTERS.slice(1).some((name) => query[name]) }),
   leave: (page) => clearTimeout(page.typing),
   read(page) {
-    const { q, kind, app, campaign, from, to, state: wanted } = page.query;
+    const { q, kind, app, from, to, state: wanted } = page.query;
     const which = wanted === "held" ? { held: true } : { state: wanted };
-    return readRuns(page, { q, kind, app, campaign, ...which, since: midnight(from, 0), until: midnight(to, 1) });
+    return readRuns(page, { q, kind, app, ...which, since: midnight(from, 0), until: midnight(to, 1) });
   },
   view: (page) => [heading({ title: "Campaigns", actions: [pauseAllButton(page), newCampaignLink()] }), filters(page), list(page)],
 };

@@ -8,6 +8,7 @@ import { capitalised, joined, moment } from "./words.js";
 const DEEDS = {
   save: "saved the draft", test: "sent a test", reject: "rejected the draft", approve: "approved it", delete: "deleted the draft",
   submit: "submitted it", edit: "edited it", pause: "paused it", resume: "resumed it", cancel: "cancelled it", retry: "retried it",
+  winner: "chose the winner",
 };
 const WAYS = { command: "by a command", client: "by the Python client", backoffice: "by the back office" };
 

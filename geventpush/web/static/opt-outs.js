@@ -37,4 +37,4 @@ function form(page) {
 export const optOutCard = (page) =>
   card("Opt-outs",
     page.report.opt_outs.length ? h("ul.rows", { id: "opt-outs" }, page.report.opt_outs.map((each) => line(page, each))) : h("p.quiet", { id: "opt-outs" }, "None."),
-    may("PUT /v1/users/{id}/opt-out") && form(page));
+    may("PUT /v1/users/{id}/opt-out") ? form(page) : h("p.quiet", "An admin can add or lift one."));

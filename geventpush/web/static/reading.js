@@ -7,6 +7,7 @@ import { state } from "./state.js";
 
 const EVERY_MS = 1000;
 const PULSE_PATIENCE_MS = 3000;
+const LONGEST_REST_MS = 4000;
 
 let readings = 0;
 let timer;
@@ -17,6 +18,7 @@ export async function refresh() {
   const number = ++readings;
   clearTimeout(timer);
   if (!state.session) return;
+  page.askedAt = Date.now();
   try {
     const found = await screen.read?.(page);
     if (number !== readings) return;
@@ -26,9 +28,12 @@ export async function refresh() {
     if (error instanceof TypeError) reportError(error);
     page.failure = error;
   }
+  // A slow reading is followed by a longer rest, so that open consoles do not keep a busy daemon busy.
+  const restMs = Math.max(screen.everyMs ?? EVERY_MS, Math.min(3 * (Date.now() - page.askedAt), LONGEST_REST_MS));
+  const isRepeated = screen.everyMs || (page.failure && isOutage(page.failure));
+  if (isRepeated && !document.hidden) timer = setTimeout(refresh, restMs);
+  page.askedAt = null;
   redraw();
-  const waitMs = screen.everyMs ?? (page.failure && isOutage(page.failure) ? 2 * EVERY_MS : null);
-  if (waitMs && !document.hidden) timer = setTimeout(refresh, waitMs);
 }
 
 async function takePulse() {
@@ -53,7 +58,7 @@ async function takePulse() {
 }
 
 export async function keepReading() {
-  document.addEventListener("visibilitychange", () => state.screen.everyMs && refresh());
+  document.addEventListener("visibilitychange", () => (state.screen.everyMs || state.page.failure) && refresh());
   for (;;) {
     if (state.session !== null && (!document.hidden || !state.heardAt)) await takePulse();
     redraw();
@@ -63,6 +68,8 @@ export async function keepReading() {
 
 // Why the figures on the screen are old, or null if they are live.
 export function staleness() {
-  const { readAt, failure } = state.page;
-  return state.trouble ?? (readAt && failure && isOutage(failure) ? failure.message : null);
+  const { askedAt, readAt, failure } = state.page;
+  if (state.trouble || !readAt) return state.trouble;
+  if (failure && isOutage(failure)) return failure.message;
+  return state.screen.everyMs && askedAt && Date.now() - askedAt > PULSE_PATIENCE_MS ? "The daemon is slow to answer." : null;
 }

@@ -20,7 +20,8 @@ export async function readReport(page, run, by) {
   redraw();
 }
 
-const points = (fraction) => `${fraction > 0 ? "+" : ""}${(100 * fraction).toFixed(1).replace("-", "−")}`;
+const points = (fraction) => `${fraction > 0 ? "+" : ""}${(100 * fraction).toFixed(2).replace("-", "−")}`;
+const rateOf = (fraction) => percent(fraction, 2);
 const money = (value) => value.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 
 // Returns a function that draws one interval, on a scale that holds them all and zero.
@@ -45,8 +46,8 @@ function arms(report) {
     number("Opened", "opened", count),
     number("Converted", "converted", count),
     number("Value", "value", money),
-    number("Rate", "rate", (rate) => h("strong", percent(rate))),
-    has("rate") && ["95% interval", (arm) => arm.rate != null && draw(arm.rate, arm, percent, arm.name !== "control" && "good"), "drawn"],
+    number("Rate", "rate", (rate) => h("strong", rateOf(rate))),
+    has("rate") && ["95% interval", (arm) => arm.rate != null && draw(arm.rate, arm, rateOf, arm.name !== "control" && "good"), "drawn"],
   ], report.arms);
 }
 

@@ -52,7 +52,8 @@ export function visit(screens, notFound) {
     path,
     params: match(pattern, path),
     query: Object.fromEntries(new URLSearchParams(query)),
-    // When the screen's `read` last succeeded, and the error of the latest one if it failed.
+    // When the screen's `read` began, while it runs; when it last succeeded; and its error, if the latest failed.
+    askedAt: null,
     readAt: null,
     failure: null,
     // The name of the action under way, and the error of the latest one. See actions.js.

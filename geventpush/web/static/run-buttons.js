@@ -1,7 +1,7 @@
 // The buttons of a run's page. Each is there only if the caller's role allows it.
 
 import { actionButton } from "./actions.js";
-import { onRun } from "./api.js";
+import { call, onRun } from "./api.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
 import { refresh } from "./reading.js";
@@ -31,6 +31,15 @@ export function overrideButton(page) {
   const text = "If the settings are wrong, every device that the provider refuses will fail. Once they are mended, Retry sends to those devices again.";
   const question = { title: `Override the hold on ${page.run.id}?`, text, button: "Override", isDangerous: true };
   return button(page, "resume", { class: "small danger", question, work: () => resume(page, { force: true }) }, "Override the hold");
+}
+
+export function winnerButton(page, variant) {
+  const { run } = page;
+  const text = `It goes now to the ${counted(run.awaiting_winner, "device")} that wait, whatever the report would have shown. This cannot be undone.`;
+  const question = { title: `Make ${variant} the winner?`, text, button: `Send ${variant}` };
+  const work = () => call("POST", `campaigns/${run.address}/winner`, { app: run.app }, { variant });
+  return isLive(run) && run.awaiting_winner > 0 && !run.winner &&
+    button(page, "winner", { name: "choose the winner", class: "small", question, work }, `Make ${variant} the winner`);
 }
 
 function pauseOrResume(page) {

@@ -3,12 +3,13 @@
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { messageView } from "./message.js";
-import { badge, card, empty, facts, figures, table } from "./parts.js";
+import { badge, card, empty, facts, figures } from "./parts.js";
 import { staleness } from "./reading.js";
+import { winnerButton } from "./run-buttons.js";
 import { pager, runTable } from "./run-table.js";
 import { speed } from "./speed.js";
-import { handled, isSchedule, isUrgent, outOf, progressBar } from "./status.js";
-import { capitalised, count, joined, pace, percent, span } from "./words.js";
+import { badgeOf, handled, isSchedule, isUrgent, outOf, progressBar } from "./status.js";
+import { count, joined, pace, percent, span } from "./words.js";
 
 const OUTCOMES = {
   accepted: "The provider took it",
@@ -38,20 +39,22 @@ function progress({ run, samples, timeline }) {
 }
 
 function breakdown(title, counts, total, label) {
+  const line = ([name, number]) => h("li", h("span", label(name)), h("span", count(number)), h("span.quiet", percent(number / total)));
   const found = counts.filter(([, number]) => number);
-  const columns = [[title, ([name]) => label(name)], ["Devices", ([, number]) => count(number), "number"], ["Share", ([, number]) => percent(number / total), "number quiet"]];
-  return found.length > 0 && h("section.card.narrow", table(`${title}s`, columns, found));
+  return found.length > 0 && [h("h2", title), h("ul.counts", { "aria-label": title }, found.map(line))];
 }
 
 const breakdowns = ({ run }) =>
-  run.total > 0 && h("div.columns.top",
-    breakdown("Outcome", Object.keys(OUTCOMES).map((name) => [name, run[name]]), run.total, (name) => [capitalised(name), h("p.quiet", OUTCOMES[name])]),
-    breakdown("Reason", Object.entries(run.reasons), run.total, (name) => name));
+  run.total > 0 && card(null,
+    breakdown("Outcomes", Object.keys(OUTCOMES).map((name) => [name, run[name]]), run.total, (name) => [badgeOf(name), h("span.quiet", OUTCOMES[name])]),
+    breakdown("Reasons", Object.entries(run.reasons), run.total, (name) => name));
 
-function variant({ name, share, message }, run) {
+function variant({ name, share, message }, page) {
+  const { run } = page;
   if (!name) return card("Message", messageView(message));
   const title = h("span.row", message ? (name === "treatment" ? "Message" : `Variant ${name}`) : "Control group", badge(null, percent(share, share < 0.1 ? 1 : 0)), name === run.winner && badge("good", "winner"));
-  return card(title, message ? messageView(message) : h("p.quiet", "These users get nothing, so that the others can be compared with them."));
+  if (!message) return card(title, h("p.quiet", "These users get nothing, so that the others can be compared with them."));
+  return card(title, messageView(message), winnerButton(page, name));
 }
 
 function settings({ audience, schedule, category, rate, canary, goal, winner, track, expires_after: expiresAfter }) {
@@ -79,5 +82,5 @@ function family(page) {
 export function overview(page) {
   const { run, variants, content } = page;
   const main = h("div.stack", !isSchedule(run) && [progress(page), breakdowns(page)], family(page));
-  return isUrgent(run) ? main : h("div.split", main, h("div.stack", { id: "content" }, variants.items.map((each) => variant(each, run)), settings(content)));
+  return isUrgent(run) ? main : h("div.split", main, h("div.stack", { id: "content" }, variants.items.map((each) => variant(each, page)), settings(content)));
 }

@@ -8,7 +8,7 @@ import { runLink } from "./router.js";
 import { hasApps } from "./session.js";
 import { sampled, speed } from "./speed.js";
 import { badgeOf, isSchedule, isUrgent, nameOf, outOf, progressBar, stateOf } from "./status.js";
-import { count, counted, joined, moment, pace, span } from "./words.js";
+import { count, joined, moment, pace, span } from "./words.js";
 
 const PART = 25;
 
@@ -25,8 +25,8 @@ export function pager(page, ...more) {
     return h("button.small", { "aria-disabled": !isPossible, onclick }, text);
   };
   const isInParts = Boolean(next || before);
-  const amount = isInParts && runs.length ? `${count(before + 1)} to ${count(before + runs.length)} of ${count(total)}` : counted(total, "result");
-  return (total > 0 || more.some(Boolean)) && h("div.spread.pager",
+  const amount = isInParts && runs.length ? `${count(before + 1)} to ${count(before + runs.length)} of ${count(total)}` : `${count(total)} found`;
+  return (isInParts || more.some(Boolean)) && h("div.spread.pager",
     h("p.quiet", { id: "amount", role: "status" }, amount),
     h("div.actions", more, isInParts && [turn("Previous", before > 0, () => cursors.pop()), turn("Next", Boolean(next), () => cursors.push(next))]));
 }

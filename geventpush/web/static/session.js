@@ -16,7 +16,7 @@ export async function signIn(key) {
     state.signIn = { key: "", error: null, hasExpired: false };
     refresh();
   } catch (error) {
-    state.signIn.error = error.status === 401 ? "That key is not known. Check it, or ask whoever runs geventpush for yours." : error.message;
+    state.signIn.error = error.status === 401 ? "That key is not known. Check it, or ask for a new one." : error.message;
   }
   redraw();
 }

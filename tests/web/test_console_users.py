@@ -1,4 +1,4 @@
-"""A user's page and a run's report in the console, in Chromium."""
+"""A user's page in the console, in Chromium."""
 
 import re
 
