@@ -10,8 +10,10 @@ import sys
 import time
 
 from bench.rig import Target, installed, sandbox_for_oauth, show_targets
+from geventpush.documents import convert
 from geventpush.model.message import Message
 from geventpush.model.run import Plan
+from geventpush.model.schedule import Schedule
 from geventpush.operations.workspace import Workspace
 from geventpush.settings import Settings
 from geventpush.store import runs, uploads
@@ -26,18 +28,17 @@ LIST_MS = 300
 ROUNDS = 20
 
 
-def add_runs(site, api, count):
-    """One in a hundred is paused. The daemon ends the rest, which have no rows."""
+def add_runs(site, count):
+    """Half are scheduled for later. The daemon ends the rest at once, since they have no rows."""
     settings = Settings(site.config)
+    later = convert({"at": "2100-01-01T00:00:00Z"}, Schedule, "the benchmark").timing()
     with open_redis(settings) as (link, _):
         shard = Workspace(settings, link).shard(None)
         for number in range(count):
             message = Message(title=f"Offer {number}", body="Everything is 20% off until Sunday.")
-            plan, name = Plan(message, "x", ["apns"], 86_400_000), f"offer-{number}"
-            runs.create(shard, name, plan, uploads.upload(shard, []))
-            if number % 100 == 0:
-                runs.control(shard, name, "pause", cause="person", reason="Paused by a person.")
-    eventually(lambda: not api.get("/v1/campaigns", state="scheduled")["total"], timeout=600)
+            plan = Plan(message, "x", ["apns"], 86_400_000, timing=later if number % 2 else None)
+            runs.create(shard, f"offer-{number}", plan, uploads.upload(shard, []))
+        eventually(lambda: shard.command("zcard", shard.keys.open_runs) == count // 2, timeout=600)
 
 
 def list_targets(sandbox, count):
@@ -45,11 +46,11 @@ def list_targets(sandbox, count):
         "the list": ({}, count),
         "a search for the oldest run's id": ({"q": "offer-0"}, 1),
         "a search that matches every run": ({"q": "SUNDAY"}, count),
-        "a filter by kind": ({"kind": "campaign"}, count),
+        "what is coming up": ({"upcoming": True}, count // 2),
     }
     with SqliteFile() as database, installed(sandbox, database, settings=SETTINGS) as site:
         api = Api(site.daemon, KEY)
-        add_runs(site, api, count)
+        add_runs(site, count)
         for name, (query, matches) in cases.items():
             took_ms = []
             for _ in range(ROUNDS):

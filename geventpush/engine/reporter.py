@@ -8,11 +8,12 @@ from weakref import WeakSet
 import gevent
 import psutil
 
+from geventpush.clock import clock
 from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.runtime import App, Runtime
 from geventpush.logs import log
 from geventpush.model.status import LATE_AFTER_S, RunStatus, State
-from geventpush.store import progress, runs
+from geventpush.store import progress, runs, search
 from geventpush.store.daemons import Notice
 
 PROGRESS_EVERY_S = 2
@@ -115,8 +116,25 @@ class Reporter:
         )
 
     def _read(self, app: App) -> None:
-        found = progress.statuses(app.shard, runs.open_ids(app.shard))
-        self._statuses[app.name] = [status for status in found if not status.is_over]
+        kept = self._unchanged(app)
+        others = [run for run in runs.open_ids(app.shard) if run not in kept]
+        found = progress.statuses(app.shard, others)
+        self._statuses[app.name] = [*kept.values(), *(each for each in found if not each.is_over)]
+
+    def _unchanged(self, app: App) -> dict[str, RunStatus]:
+        """Return the last statuses of the runs that still wait for a later start.
+
+        There may be thousands, and to read each in full would take a third of the daemon's time.
+        """
+        now_ms = clock.now() * 1000
+        last = self._statuses.get(app.name, ())
+        waiting = {each.id: each for each in last if not each.started_ms and each.moved_ms > now_ms}
+        return {
+            run: waiting[run]
+            for run, now in search.summaries(app.shard, list(waiting))
+            if (now.state, now.due_ms) == (waiting[run].state, waiting[run].due_ms)
+            and now.state in (State.SCHEDULED, State.PAUSED)
+        }
 
     def _has_stalled(self, status: RunStatus) -> bool:
         idle_s = self._idle_s(status)
