@@ -80,6 +80,7 @@ def page_of_runs(
 
 def _places(shard: Shard, where: RunFilter) -> Iterator[Place]:
     still_open, ended = runs.by_time(shard)
+    is_filtered = where != RunFilter(where.text, where.campaign)
     if where == RunFilter():  # The ended runs need not be read, and they are usually most.
         yield from ((0, at_ms, shard.app, run) for run, at_ms in ended.items())
         ended = {}
@@ -87,7 +88,7 @@ def _places(shard: Shard, where: RunFilter) -> Iterator[Place]:
     if where.campaign is not None:
         names = [run for run in names if campaign_of(run) == where.campaign]
     for run, summary in search.summaries(shard, names, where.text):
-        if not where.passes(run, summary):
+        if is_filtered and not where.passes(run, summary):
             continue
         if where.is_upcoming:
             yield 0, max(_LAST_MS - summary.due_ms, 0), shard.app, run

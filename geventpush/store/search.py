@@ -7,10 +7,10 @@ import msgspec
 from geventpush.model.status import State
 from geventpush.store.shard import Shard
 
-_RUNS_AT_ONCE = 500
+_RUNS_AT_ONCE = 1000
 
 
-class Summary(msgspec.Struct, frozen=True, array_like=True):
+class Summary(msgspec.Struct, frozen=True, array_like=True, gc=False):
     position: int
     state: State
     due_ms: int
@@ -25,9 +25,10 @@ _decode = msgspec.json.Decoder(list[Summary]).decode
 
 def summaries(shard: Shard, runs: Sequence[str], text: str = "") -> Iterator[tuple[str, Summary]]:
     """Yield the runs that have every word of `text` in their name or message, in any case."""
-    words, prefix = text.casefold().split(), shard.keys_of("").run
+    words, prefix = text.casefold().split(), shard.keys_of("").run.encode()
     for start in range(0, len(runs), _RUNS_AT_ONCE):
         chunk = runs[start : start + _RUNS_AT_ONCE]
-        args = {"words": words, "names": [run.casefold() for run in chunk]}
-        found = shard.script("search_runs", args, more_keys=[prefix + run for run in chunk])
+        args = {"words": words, "names": words and [run.casefold() for run in chunk]}
+        keys = [prefix + run.encode() for run in chunk]
+        found = shard.script("search_runs", args, more_keys=keys)
         yield from ((chunk[each.position], each) for each in _decode(found))

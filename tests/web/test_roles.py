@@ -28,6 +28,7 @@ PUSHING = {
     "POST /v1/pushes",
     "DELETE /v1/pushes/{key}",
     "POST /api/push",
+    "POST /v1/events",
     "PUT /v1/users/{id}/opt-out",
     "DELETE /v1/users/{id}/opt-out",
     "GET /version",
@@ -37,7 +38,7 @@ WRITING = {"POST /v1/campaigns/{id}/pause", "POST /v1/pause-all"}
 WRITING |= {"PUT /v1/drafts/{id}", "DELETE /v1/drafts/{id}"}
 WRITING |= {"POST /v1/drafts/{id}/preview", "POST /v1/drafts/{id}/test"}
 DECIDING = {f"POST /v1/campaigns/{{id}}/{action}" for action in ("resume", "retry", "cancel")}
-DECIDING |= {"POST /v1/resume-all", "POST /v1/resume-held"}
+DECIDING |= {"POST /v1/campaigns/{id}/winner", "POST /v1/resume-all", "POST /v1/resume-held"}
 DECIDING |= {"POST /v1/drafts/{id}/approve", "POST /v1/drafts/{id}/reject"}
 MAY = {
     Role.PUSHER: PUSHING,
