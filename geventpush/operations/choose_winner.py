@@ -21,7 +21,7 @@ def choose_winner(workspace: Workspace, wanted: str, app: str | None, variant: s
     if (name := names.get(variant.strip().lower())) is None:
         hint = suggest(variant, names.values())
         raise InputError(f"`{status.id}` has no variant {variant[:100]!r}. {hint}", "variant")
-    winners.declare_winner(shard, status.id, name, False, workspace.entry("winner"))
+    winners.declare_winner(shard, status.id, name, False, workspace.entry("winner", f"`{name}`."))
     status = workspace.refresh(status)
     if status.winner is None:
         why = "has not started a run yet" if status.is_cron else "no longer waits for a winner"

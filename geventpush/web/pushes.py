@@ -66,8 +66,8 @@ def push(call: Call[AppQuery]) -> Stored | Cancelled:
     checked = call.compute(lambda: _read(call.body, app, now_ms))
     if isinstance(checked, Cancel):
         return Cancelled(keyed_pushes.cancel(shard, checked.cancel))
-    if checked.segment is not None and not checked.params:
-        call.caller.check_broadcast("a segment with no `params`")
+    if not (checked.devices or checked.users or checked.params):
+        call.caller.check_broadcast("a whole segment" if checked.segment else "a channel")
     check_sendable(checked.message, [type(provider) for provider in app.providers.values()])
     warnings = list(islice(_skip_warnings(checked, app), _MOST_WARNINGS))
     warnings += app.push_checker.warnings(checked)

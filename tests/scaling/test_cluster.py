@@ -16,6 +16,7 @@ from tests.support.api import push_to
 from tests.support.audiences import devices
 from tests.support.replicated import Cluster
 from tests.support.site import once_each
+from tests.support.team import TEAM_KEYS, key_of
 from tests.support.waiting import eventually
 
 APPS = ("shop", "games", "blog")
@@ -160,3 +161,13 @@ def test_each_apps_waiting_pushes_stay_on_its_shard(site, sandbox, cluster):
         assert api.post("/v1/pushes", {"cancel": "b"}, 202, app=app) == {"result": "cancelled"}
     sandbox.wait_for(3)
     assert sandbox.accepted == {f"0{number}" * 32: 1 for number in range(3)}
+
+
+def test_sessions_searches_the_history_and_pause_all_span_the_shards(site, sandbox, cluster):
+    api = serve(site, sandbox, http=TEAM_KEYS)
+    api.post("/v1/session", {"key": key_of("author")})
+    for app in APPS:
+        site.send(audience(app, 1), app=app, schedule={"at": "2100-01-01T00:00:00Z"})
+    assert api.post("/v1/pause-all")["changed"] == len(APPS)
+    assert api.get("/v1/campaigns", q="weekend", state="paused")["total"] == len(APPS)
+    assert api.get("/v1/campaigns/sale/history", app="blog")["items"][-1]["who"] == "author"
