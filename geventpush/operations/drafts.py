@@ -44,7 +44,7 @@ def page_of_drafts(
     return list(filter(None, found)), start + limit if start + limit < len(listed) else None
 
 
-def save(workspace: Workspace, shard: Shard, name: str, campaign: Table, base: int | None) -> Draft:
+def save(workspace: Workspace, app: str, name: str, campaign: Table, base: int | None) -> Draft:
     """Store `campaign` as the next revision, however incomplete it is.
 
     `base` is the revision that the caller started from, or 0 for a new draft. Without it, the
@@ -54,8 +54,11 @@ def save(workspace: Workspace, shard: Shard, name: str, campaign: Table, base: i
         raise InputError(f"A draft's id must be {NAME_RULE}.", "id")
     if len(msgspec.json.encode(campaign)) > MAX_DRAFT_BYTES:
         raise InputError(f"The draft is over the limit of {MAX_DRAFT_BYTES >> 10} KB. Shorten it.")
+    shard = workspace.shard(app)
     stored, who, is_edit = drafts.read(shard, name), workspace.who, runs.was_submitted(shard, name)
     old = stored.draft
+    if old and (listed := _devices(campaign)) and listed == [{}] * len(_devices(old.campaign)):
+        campaign["audience"]["devices"] = _devices(old.campaign)  # See `with_blank_devices`.
     # This also makes it safe to repeat a save whose reply was lost.
     if old and old.state is DraftState.OPEN and old.campaign == campaign:
         return old
@@ -82,6 +85,20 @@ def save(workspace: Workspace, shard: Shard, name: str, campaign: Table, base: i
         shard, stored.change_to(new, workspace.entry("save").with_draft(new.revision, campaign))
     )
     return new
+
+
+def with_blank_devices(campaign: Table) -> Table:
+    """Return the campaign with {} for each listed device. Saving that again keeps the devices."""
+    if devices := _devices(campaign):
+        return campaign | {"audience": campaign["audience"] | {"devices": [{}] * len(devices)}}
+    return campaign
+
+
+def _devices(campaign: Table) -> list[object]:
+    devices = (
+        audience.get("devices") if isinstance(audience := campaign.get("audience"), dict) else None
+    )
+    return devices if isinstance(devices, list) else []
 
 
 def _refuse_to_overwrite(old: Draft, who: str, base: int | None) -> None:

@@ -72,6 +72,7 @@ def render_versions(planned: Planned, skip: int) -> Iterator[RenderedVersion]:
         rows = _rows_in_language(page, version) or range(len(page))
         at = rows[skip % len(rows)] if rows else None
         row = {} if at is None else {name: cells[at] for name, cells in page.columns.items()}
+        row["token"] = "x" * len(str(row.get("token") or ""))  # Only admins may see tokens.
         yield _render(version, row, providers)
 
 

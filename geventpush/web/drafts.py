@@ -87,7 +87,7 @@ def save_draft(call: Call[AppQuery]) -> Draft:
     if str(campaign.pop("id", call.id)) != call.id:
         raise InputError("The body's `id` is not the one in the path. Make the two agree.", "id")
     app = _app_of(call, campaign)
-    return drafts.save(call.context.workspace(), call.context.shard(app), call.id, campaign, base)
+    return _shown(call, drafts.save(call.context.workspace(), app, call.id, campaign, base))
 
 
 @route("GET", "/drafts/{id}")
@@ -99,7 +99,8 @@ def read_draft(call: Call[AppQuery]) -> Draft:
 @route("DELETE", "/drafts/{id}")
 def delete_draft(call: Call[DeleteQuery]) -> Draft:
     """Delete a draft. A campaign that came of it goes on."""
-    return drafts.delete(call.context.workspace(), call.id, call.query.app, call.query.revision)
+    workspace, query = call.context.workspace(), call.query
+    return _shown(call, drafts.delete(workspace, call.id, query.app, query.revision))
 
 
 @route("POST", "/drafts/{id}/preview", Body(PreviewOptions, {}, _MAX_BODY_BYTES, False))
@@ -160,7 +161,7 @@ def reject_draft(call: Call[AppQuery]) -> Draft:
     """Reject a draft, with a note for its authors."""
     given, workspace = _options(call, Reject), call.context.workspace()
     note = (given.note or "").strip() or None
-    return drafts.reject(workspace, call.id, call.query.app, given.revision, note)
+    return _shown(call, drafts.reject(workspace, call.id, call.query.app, given.revision, note))
 
 
 def _find(call: Call[AppQuery]) -> Draft:
@@ -180,10 +181,7 @@ def _app_of(call: Call[AppQuery], campaign: Table) -> str:
 
 
 def _shown(call: Call[Any], draft: Draft) -> Draft:
-    """Hide the tokens of listed devices from a viewer, who cannot save the draft back."""
-    audience = draft.campaign.get("audience")
-    if call.caller.role is not Role.VIEWER or not isinstance(audience, dict):
+    """Blank the listed devices for all but admins, who alone see whole tokens."""
+    if call.caller.role is Role.ADMIN:
         return draft
-    if isinstance(devices := audience.get("devices"), list):
-        audience = audience | {"devices": [{}] * len(devices)}
-    return replace(draft, campaign=draft.campaign | {"audience": audience})
+    return replace(draft, campaign=drafts.with_blank_devices(draft.campaign))

@@ -125,7 +125,10 @@ def test_erasing_a_user_takes_them_out_of_drafts(team, site):
     for name in ("open", "approved"):
         put(team.author, GERMANS | {"audience": {"devices": rows}}, name=name)
     team.approver.post("/v1/drafts/approved/approve", {"revision": 1})
-    assert rows[0]["token"] not in json.dumps(team.viewer.get("/v1/drafts"))
+    seen = team.colleague.get("/v1/drafts/open")["campaign"]
+    seen["message"] = {"title": "{{ token }}"}
+    replies = put(team.author, seen, name="open"), team.author.post("/v1/drafts/open/preview")
+    assert rows[0]["token"] not in json.dumps([seen, replies])
     team.author.daemon.process.send_signal(signal.SIGTERM)
     assert site.cli("users", "erase", 1).code == 0
     for name in ("open", "approved"):

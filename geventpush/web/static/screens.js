@@ -10,7 +10,10 @@
 //   leave(page)   optional: called when another address is opened
 
 import { campaignsScreen } from "./campaigns.js";
+import { composeScreen } from "./compose.js";
 import { daemonsScreen } from "./daemons.js";
+import { reviewScreen } from "./draft-review.js";
+import { draftsScreen } from "./drafts.js";
 import { empty, heading } from "./parts.js";
 import { runScreen } from "./run.js";
 import { upcomingScreen } from "./upcoming.js";
@@ -21,6 +24,11 @@ export const SCREENS = [
   ["/campaigns/:id", runScreen],
   ["/campaigns/:id/:tab", runScreen],
   ["/upcoming", upcomingScreen],
+  ["/drafts", draftsScreen],
+  ["/drafts/new", composeScreen],
+  ["/drafts/:id/compose", composeScreen],
+  ["/drafts/:id", reviewScreen],
+  ["/drafts/:id/:step", reviewScreen],
   ["/users", userScreen],
   ["/users/:id", userScreen],
   ["/daemons", daemonsScreen],

@@ -1,0 +1,83 @@
+// Has the daemon check and render the form as it is typed, and decides at which field each error stands.
+
+import { call } from "./api.js";
+import { keepTyped } from "./compose-storage.js";
+import { redraw } from "./dom.js";
+import { changes, get, messagePath, textAt, variantsOf, wholeMessage } from "./draft-document.js";
+import { capitalised } from "./words.js";
+
+const TYPING_MS = 350;
+// The daemon names one fault at a time. To find the next, the faulty key is left out, or replaced by one of these.
+const SOUND_TEXT = { message: { body: "…" }, variants: undefined, winner: undefined };
+const STAND_INS = { audience: { audience: { devices: [] } }, message: SOUND_TEXT, variants: SOUND_TEXT };
+
+export const keyOf = (id) => id.split(/[.[]/)[0];
+
+// Call this after every change to the form.
+export function noteChange(page) {
+  keepTyped(page);
+  clearTimeout(page.typing);
+  page.typing = setTimeout(() => check(page), TYPING_MS);
+}
+
+// What a draft still lacks. These show only once its author goes on to the check.
+function gaps({ campaign, isTextOnly, name }) {
+  const found = {};
+  if (!name.trim()) found.id = "Give the campaign a name.";
+  if (!isTextOnly && !get(campaign, ["audience", "segment"]) && !get(campaign, ["audience", "devices"])) found["audience.segment"] = "Choose who gets it.";
+  for (const variant of variantsOf(campaign).length ? variantsOf(campaign) : [null]) {
+    if (!isTextOnly && !Object.keys(wholeMessage(campaign, variant)).length) found[[...messagePath(variant), "body"].join(".")] = "Write a title or a text.";
+  }
+  if (get(campaign, ["schedule"]) && !textAt(campaign, ["schedule", "at"]) && !textAt(campaign, ["schedule", "cron"])) {
+    found["cron" in Object(campaign.schedule) ? "schedule.cron" : "schedule.at"] = "Choose when it goes out.";
+  }
+  return found;
+}
+
+// The field of an error. One about a whole message goes to the text that it quotes, if there is one.
+function placeOf(error, campaign) {
+  const [, quoted] = /uses `(\w+)`/.exec(error.message) ?? [];
+  const uses = ([, text]) => typeof text === "string" && new RegExp(`\\{[{%][^}]*\\b${quoted}\\b`, "i").test(text);
+  return (quoted && changes({}, campaign).find(uses)?.[0].join(".")) || error.field;
+}
+
+// An error without the words that say where it is, since it stands there.
+export const plainly = (message) => capitalised(message.replace(/^(In the variant `.*?`: )?(the (draft|edited campaign): )?(`[^`]*`:? )?/i, ""));
+
+// Resolves once `page.errors` and `page.preview` are those of the form as it is.
+// Each check asks the audience's database, so only one runs at a time, and of those that wait only the latest.
+export function check(page) {
+  clearTimeout(page.typing);
+  const number = ++page.checks;
+  page.checking = page.checking.then(() => number === page.checks && askDaemon(page)).catch(reportError);
+  return page.checking;
+}
+
+async function askDaemon(page) {
+  const missing = gaps(page);
+  const errors = page.isStrict ? { ...missing } : {};
+  const replaced = new Set();
+  let campaign = page.campaign;
+  let preview = null;
+  let trouble = null;
+  const replace = (key) => {
+    replaced.add(key);
+    campaign = { ...campaign, ...(STAND_INS[key] ?? { [key]: undefined }) };
+  };
+  Object.keys(missing).filter((id) => id !== "id").map(keyOf).forEach(replace);
+  while (!preview) {
+    try {
+      // Only an edit is checked under its own id, since another's may still be half typed.
+      preview = await call("POST", `drafts/${encodeURIComponent(page.isEdit ? page.name : "_")}/preview`, { app: page.app }, { campaign, row: page.row });
+    } catch (error) {
+      if (!error.field || error.status >= 500) trouble = error.status === 401 ? null : error.message;
+      if (!error.field || replaced.has(keyOf(error.field))) break;
+      const id = placeOf(error, page.campaign);
+      if (page.isStrict || !/needs a value|audience\.params`/.test(error.message)) errors[id] = error.message;
+      replace(keyOf(error.field));
+    }
+  }
+  const hasText = !replaced.has("message") && !replaced.has("variants");
+  Object.assign(page, { errors, checkTrouble: trouble, columns: preview?.columns ?? page.columns, samples: hasText ? preview?.samples : null });
+  redraw();
+}

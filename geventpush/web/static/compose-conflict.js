@@ -1,0 +1,39 @@
+// Shows what a colleague saved while this form was open, and combines it with what was typed here.
+
+import { noteChange } from "./compose-checks.js";
+import { h } from "./dom.js";
+import { changes, set } from "./draft-document.js";
+import { badge, note, table } from "./parts.js";
+import { capitalised, moment } from "./words.js";
+
+const FORM_WORDS = { body: "text", url: "link", segment: "send to", at: "date and time", cron: "repeat", control: "control group" };
+const UNSAID = ["message", "languages", "data", "audience", "params", "schedule"];
+
+const nameOf = (path) => capitalised(path.filter((key, at) => at === path.length - 1 || !UNSAID.includes(key)).map((key) => FORM_WORDS[key] ?? key).join(" › "));
+const overlaps = (one, other) => one.slice(0, other.length).every((key, at) => key === other[at]);
+const shown = (value) => (value === undefined ? h("em", "removed") : typeof value === "object" ? JSON.stringify(value) : String(value));
+
+// Starts again from the colleague's revision, with these of the own changes.
+function rebase(page, own) {
+  const { campaign, revision } = page.theirs;
+  Object.assign(page, { draft: page.theirs, theirs: null, revision, base: campaign, campaign: structuredClone(campaign) });
+  for (const [path, value] of own) set(page.campaign, path, value);
+  noteChange(page);
+}
+
+export function conflictNote(page) {
+  const { theirs } = page;
+  const own = changes(page.base, page.campaign);
+  const clashes = (path) => own.some(([mine]) => overlaps(mine, path));
+  const columns = [
+    ["Field", ([path]) => [nameOf(path), " ", clashes(path) && badge("bad", "you changed it too")]],
+    ["Their version", ([, value]) => shown(value), "text"],
+  ];
+  return h("div.fault", { id: "conflict", role: "alert", tabindex: -1 }, note("warn", h("div.stack",
+    h("p", h("strong", `${theirs.saved_by} saved this draft while you were editing it`), ` (${moment(theirs.saved_at)}). Yours is not saved yet, and is still in the form.`),
+    h("div.card", table("Their changes", columns, changes(page.base, theirs.campaign))),
+    h("p", "If you combine the two, yours stays wherever you both changed the same field."),
+    h("div.actions",
+      h("button.primary", { type: "button", onclick: () => rebase(page, own) }, "Combine with mine"),
+      h("button", { type: "button", onclick: () => rebase(page, []) }, "Discard mine")))));
+}

@@ -1,0 +1,158 @@
+// The screen on which a draft is written: a new one, a copy of a campaign, an edit of one, or one that was saved.
+//
+// `page.campaign` is what the form holds. It began as `page.base`, which is revision `page.revision` of the draft.
+// `page.isTextOnly` marks an edit that has no audience, and so holds only the text and the rate.
+
+import { act, actionButton, ask } from "./actions.js";
+import { call, onRun } from "./api.js";
+import { audienceCard, idOf } from "./compose-audience.js";
+import { check, plainly } from "./compose-checks.js";
+import { conflictNote } from "./compose-conflict.js";
+import { otherErrors } from "./compose-fields.js";
+import { messageCard, shownVersion, versionName } from "./compose-message.js";
+import { deliveryCard, measureCard } from "./compose-options.js";
+import { scheduleCard } from "./compose-schedule.js";
+import { findTyped, forgetTyped } from "./compose-storage.js";
+import { h, redraw } from "./dom.js";
+import { changes, languagesOf, merged, tableAt, textAt, variantsOf, wholeMessage } from "./draft-document.js";
+import { phone, sizeOf } from "./draft-preview.js";
+import { draftHeading, draftLink, onDraft, rejectionNote } from "./draft-steps.js";
+import { icon } from "./icons.js";
+import { note, prose } from "./parts.js";
+import { go, renameAddress } from "./router.js";
+import { may } from "./session.js";
+import { moment } from "./words.js";
+
+const fromDraft = (draft) => ({ draft, name: draft.id, app: draft.app, base: draft.campaign, revision: draft.revision, isEdit: draft.is_edit || draft.state === "approved" });
+const copyOf = ({ id, app, ...base }) => ({ name: `${id.slice(0, 95)}-copy`, app, base });
+const isUnsaved = (page) => !page.draft || changes(page.base, page.campaign).length > 0;
+
+async function editOf(run) {
+  const { id, app, message, variants = {}, rate = "unlimited" } = await onRun("GET", run, "/content");
+  const earlier = await onDraft("GET", { id, app }).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+  if (earlier && earlier.state !== "approved") return fromDraft(earlier);
+  const texts = Object.entries(variants).map(([name, each]) => [name, { message: each.message }]);
+  return { name: id, app, isEdit: true, base: { message, ...(texts.length && { variants: Object.fromEntries(texts) }), rate } };
+}
+
+async function startingPoint({ params, query }, apps) {
+  if (params.id) return fromDraft(await onDraft("GET", { id: params.id, app: query.app }));
+  if (query.edit) return editOf({ id: query.edit, app: query.app });
+  if (query.draft) return copyOf({ id: query.draft, app: query.app, ...(await onDraft("GET", { id: query.draft, app: query.app })).campaign });
+  if (query.copy) return copyOf(await onRun("GET", { id: query.copy, app: query.app }, "/content"));
+  return { name: "", app: query.app ?? apps[0], base: {} };
+}
+
+// The form is filled only once, so that nothing that the daemon says replaces what was typed.
+async function read(page) {
+  if (!may("PUT /v1/drafts/{id}")) throw Object.assign(new Error("Your role cannot write drafts."), { status: 403 });
+  if (!page.campaign) {
+    const [choices, { items: segments }] = await Promise.all([call("GET", "choices"), call("GET", "segments")]);
+    const start = await startingPoint(page, choices.apps);
+    if (page.campaign) return;
+    Object.assign(page, start, { choices, segments, campaign: structuredClone(start.base), isStrict: Boolean(start.draft) });
+    page.isTextOnly = page.isEdit && !page.base.audience;
+    const { at, ...typed } = findTyped(page) ?? {};
+    if (at && (changes(typed.base, typed.campaign).length || typed.name !== start.name)) Object.assign(page, typed, { restoredAt: at });
+    if (page.draft && page.revision !== page.draft.revision) page.theirs = page.draft;
+  }
+  check(page);
+}
+
+// Opens the variant and the language of the first error, and puts the cursor there.
+function showFirstFault(page) {
+  const id = `${Object.keys(page.errors).find((each) => /^(message|variants)/.test(each))}.`.toLowerCase();
+  page.variant = variantsOf(page.campaign).find((name) => id.startsWith(`variants.${name.toLowerCase()}.`)) ?? page.variant;
+  if (/^(message|variants)/.test(id)) page.language = languagesOf(page.campaign).find((tag) => id.includes(`.languages.${tag.toLowerCase()}.`));
+  redraw();
+  queueMicrotask(() => document.querySelector("#screen :is([aria-invalid], .fault)")?.focus());
+}
+
+// Returns whether the draft is saved. If it is not, the form says why.
+async function save(page) {
+  const target = { id: idOf(page.name), app: page.app };
+  try {
+    if (!/^[^.]/.test(target.id)) throw Object.assign(new Error("Give the campaign a name, which starts with a letter or a digit."), { field: "id" });
+    const audience = page.isEdit ? {} : { audience: {} }; // With an audience, it cannot pass for an edit of another campaign.
+    const draft = await onDraft("PUT", target, "", { ...audience, ...page.campaign, revision: page.revision });
+    const typedMeanwhile = { ...audience, ...page.campaign };
+    forgetTyped(page);
+    Object.assign(page, fromDraft(draft), { campaign: typedMeanwhile, restoredAt: null, theirs: null });
+    renameAddress(draftLink(draft, "compose"));
+    return true;
+  } catch (error) {
+    if (error.field === "revision") page.theirs = await onDraft("GET", target);
+    else if (error.field === "id" && !page.draft && !page.isEdit) page.nameError = plainly(error.message).replace(/\bid\b/g, "name");
+    else if (error.field === "id") page.theirs = await onDraft("GET", target);
+    else throw error;
+    showFirstFault(page);
+    return false;
+  }
+}
+
+async function goOn(page) {
+  page.isStrict = true;
+  await check(page);
+  // A draft with faults is saved too, if it has a name.
+  if (page.name.trim() && !(await save(page))) return;
+  if (Object.keys(page.errors).length) showFirstFault(page);
+  else go(draftLink(page.draft, "check"));
+}
+
+function restoredNote(page) {
+  const discard = async () => {
+    if (!(await ask({ title: "Discard your changes?", text: "What you typed and did not save will be gone.", button: "Discard", isDangerous: true }))) return;
+    forgetTyped(page);
+    location.reload();
+  };
+  return note("info", h("div.spread",
+    h("p", `This is what you typed and had not saved (${moment(page.restoredAt)}).`),
+    h("button.small", { type: "button", onclick: discard }, "Discard it")));
+}
+
+// Until the daemon can render the text, the phone shows it as it is typed.
+function previewPanel(page) {
+  const version = shownVersion(page);
+  const sample = page.samples?.find(({ variant, language }) => variant === version.variant && language === version.language);
+  const whole = wholeMessage(page.campaign, version.variant);
+  const message = sample?.message ?? merged(whole, tableAt(whole, ["languages", version.language]));
+  const link = textAt(message, ["data", "url"]);
+  const another = () => {
+    page.row += 1;
+    return check(page);
+  };
+  return h("section.preview", { id: "preview", "aria-label": "Preview" },
+    h("div.spread", h("h2", "Preview"), h("span.quiet", versionName(version))),
+    phone(page.app, message),
+    link && h("p.quiet.link", icon("link"), h("span", link)),
+    sample && sizeOf(sample),
+    sample?.row != null && h("div.spread", h("p.quiet", `With row ${sample.row} of the audience`), h("button.small", { type: "button", onclick: another }, "Another user")),
+    page.checkTrouble && h("p.error", "No preview just now. ", prose(page.checkTrouble)));
+}
+
+function view(page) {
+  page.placed = new Set();
+  const { isEdit, isTextOnly, draft } = page;
+  const saveButton = actionButton(page, { name: "save the draft", work: async () => (await save(page)) && "The draft is saved." }, "Save draft");
+  return [
+    draftHeading(page, "compose", { title: isEdit ? `Edit ${page.name}` : (draft?.id ?? "New campaign"), isUnsaved: isUnsaved(page) }),
+    page.theirs ? conflictNote(page) : page.restoredAt && restoredNote(page),
+    draft && rejectionNote(draft),
+    isEdit && note("info", "This changes the text or the rate for everyone who still waits, once it is approved. The campaign goes on meanwhile, unless you pause it."),
+    h("form.composer", { novalidate: true, onsubmit: () => act(page, "check the draft", () => goOn(page)) },
+      h("div.stack", !isTextOnly && audienceCard(page), messageCard(page)),
+      previewPanel(page),
+      h("div.stack", !isTextOnly && scheduleCard(page), deliveryCard(page), !isTextOnly && measureCard(page), otherErrors(page)),
+      h("div.card.spread",
+        h("p.quiet", { id: "saved" }, isUnsaved(page) ? "Not saved yet" : `Saved as revision ${page.revision}`),
+        h("div.actions", saveButton, h("button.primary", { "aria-disabled": Boolean(page.busy) }, "Save and check")))),
+  ];
+}
+
+export const composeScreen = {
+  title: (page) => page.draft?.id ?? page.params.id ?? "New campaign",
+  start: () => ({ revision: 0, errors: {}, checks: 0, checking: Promise.resolve(), columns: [], row: 0, units: {}, oldSchedule: {}, newLanguage: "" }),
+  leave: (page) => clearTimeout(page.typing),
+  read,
+  view,
+};
