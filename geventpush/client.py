@@ -67,6 +67,7 @@ class Client:
         *,
         users: Sequence[str | int | UUID] | None = None,
         segment: str | None = None,
+        channel: str | None = None,
         params: Mapping[str, Any] | None = None,
         category: str | None = None,
         id: str | int | None = None,
@@ -75,11 +76,12 @@ class Client:
         send_at: datetime | float | str | None = None,
         expires_at: datetime | float | None = None,
     ) -> None:
-        """Queue an urgent push for one of `devices`, `users` and `segment`, now or later."""
+        """Queue an urgent push for `devices`, `users`, a `segment` or a `channel`, now or later."""
         fields = {
             "devices": devices,
             "users": users,
             "segment": segment,
+            "channel": channel,
             "params": params,
             "message": message,
             "category": category,

@@ -8,6 +8,7 @@ from geventpush import __version__
 from geventpush.cli import (
     backup,
     campaigns,
+    channels,
     demo,
     history,
     init,
@@ -60,6 +61,7 @@ for command in (
     sandbox.sandbox,
     *schemas.COMMANDS,
     users.users,
+    channels.channels,
     report.report,
     *setup.COMMANDS,
     *backup.COMMANDS,

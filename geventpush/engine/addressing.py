@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from geventpush.audience.segment import UnfitPushError, read_segment
-from geventpush.engine.push_pages import Addressed, Unreached
+from geventpush.engine.push_pages import Addressed, Unreached, listed_devices
 from geventpush.engine.runtime import App, Runtime
 from geventpush.errors import InputError, UnreachableError
 from geventpush.model.devices import Cell, Page
@@ -41,7 +41,7 @@ class Stuck(NamedTuple):
 
 
 def listed(push: WaitingPush) -> Found:
-    return Found(push, push.push.devices)
+    return Found(push, listed_devices(push.push))
 
 
 def expired(push: WaitingPush) -> Found:

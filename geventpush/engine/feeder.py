@@ -97,7 +97,7 @@ class Feeder:
     def _providers_added(self, feed: Feed) -> list[str]:
         """The providers that the app has gained since a scheduled campaign was submitted."""
         plan, app = feed.plan, self._runtime.apps.get(self._app)
-        if feed.cursor or not (plan.timing and app):
+        if feed.cursor or plan.message.channel or not (plan.timing and app):
             return []
         added = []
         for name in sorted(app.providers.keys() - set(plan.providers)):

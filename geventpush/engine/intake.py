@@ -13,7 +13,13 @@ import gevent
 
 from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.guard import surviving
-from geventpush.engine.push_pages import Addressed, cleaners_of_all_daemons, page_of, report_page
+from geventpush.engine.push_pages import (
+    Addressed,
+    cleaners_of_all_daemons,
+    listed_devices,
+    page_of,
+    report_page,
+)
 from geventpush.engine.releaser import Releaser
 from geventpush.engine.runtime import App, Runtime
 from geventpush.errors import ConflictError, InputError
@@ -166,5 +172,5 @@ def _sort(app: App, sound: list[_Entry], now_ms: int) -> _Sorted:
             batch.changes.append(WaitingPush.new(push, due_ms, push.ends_ms(due_ms)))
         else:
             collapse_id, ends_ms = secrets.token_hex(8), push.ends_ms(now_ms)
-            batch.due.append(Addressed(push, push.devices, collapse_id, ends_ms, gorush))
+            batch.due.append(Addressed(push, listed_devices(push), collapse_id, ends_ms, gorush))
     return batch

@@ -27,6 +27,7 @@ from geventpush.providers import (
     working_types,
 )
 from geventpush.providers.base import Provider
+from geventpush.providers.channels import broadcaster
 from geventpush.settings import Settings
 from geventpush.settings.segments import SegmentSettings, Value
 from geventpush.sql.connecting import dialect_of
@@ -69,7 +70,7 @@ class PushChecker:
         """Name the providers whose devices will get nothing, if the look-up finds any."""
         return [
             f"Any `{kind.name}` devices will get nothing: {reason.removesuffix('.')}."
-            for kind in (() if push.devices else self._kinds)
+            for kind in (self._kinds if push.needs_look_up else ())
             if (reason := kind.skip_reason(push.message) or _lacks_text(push.message, kind))
         ]
 
@@ -79,7 +80,9 @@ class PushChecker:
         if self._gated_kinds:
             mapped = self._platforms
             names = {platforms.resolve(each.platform, installed(), mapped) for each in push.devices}
-            needs |= features_of(k for k in self._gated_kinds if k.name in names or not names)
+            needs |= features_of(
+                k for k in self._gated_kinds if k.name in names or push.needs_look_up
+            )
         return needs
 
     def segment(self, name: str) -> Query:
@@ -89,6 +92,8 @@ class PushChecker:
 
     def _kinds_for(self, push: UrgentPush, cleaners: TokenCleaners | None) -> list[type[Provider]]:
         """The providers that must be able to send it: its devices', or else all of the app's."""
+        if push.channel:
+            return [broadcaster(self._kinds)]
         if not push.devices:
             kinds = [kind for kind in self._kinds if not kind.skip_reason(push.message)]
             # One provider's need of both a title and a body must not refuse a push whose users

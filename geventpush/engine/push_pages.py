@@ -25,7 +25,8 @@ from geventpush.model.urgent import URGENT_RUN, Device, UrgentPush, encode_messa
 from geventpush.pipeline.erasure import blank_page
 from geventpush.pipeline.feed import feed_page, log_skipped
 from geventpush.pipeline.look_ups import LiveLookUps
-from geventpush.providers import TokenCleaners, token_cleaners
+from geventpush.providers import TokenCleaners, token_cleaners, working_types
+from geventpush.providers.channels import broadcaster, channel_token
 from geventpush.store.pushes import Rejection
 
 _COLUMNS = ("id", "user_id", "token", "platform", "registered_at", PUSH_COLUMN, "timezone")
@@ -52,6 +53,14 @@ class Addressed(NamedTuple):
     unreached: Unreached | None = None
 
 
+def listed_devices(push: UrgentPush) -> Sequence[Device]:
+    """The push's own devices, or the one that stands for its channel."""
+    if not (channel := push.channel):
+        return push.devices
+    platform, row = broadcaster(working_types()).name, channel if push.id is None else None
+    return [Device(platform, channel_token(channel), row)]
+
+
 def cleaners_of_all_daemons(runtime: Runtime, app: App) -> TokenCleaners:
     """The app's token cleaners, with those of providers that only other daemons have so far."""
     if elsewhere := runtime.providers_elsewhere(app) - app.providers.keys():
@@ -64,7 +73,7 @@ def page_of(runtime: Runtime, app: App, due: Sequence[Addressed], now_ms: int) -
     rows: list[tuple[Any, ...]] = []
     for each in due:
         id, category = each.push.id, each.push.category
-        for message, devices in _by_language(each.push.message, each.devices):
+        for message, devices in _by_language(each.push.message.stamped(now_ms), each.devices):
             messages[number := len(messages)] = UrgentMessage(
                 encode_message(message), each.collapse_id, each.ends_ms, each.gorush, category
             )

@@ -179,7 +179,7 @@ def _sleeps_on(app: App, found: Found) -> bool:
     """
     old, push = found.waiting, found.waiting.push
     category = app.categories.get(push.category or "")
-    if not (category and category.quiet_hours and found.devices) or push.message.silent:
+    if not (category and category.quiet_hours and found.devices) or not push.message.may_disturb:
         return False
     if push.key is None and push.segment is None:
         return False

@@ -19,6 +19,7 @@ from geventpush.model.message_input import (
     check_number,
     dotted,
     walk,
+    with_channel,
     with_normal_message,
 )
 from geventpush.model.schedule import Schedule
@@ -38,7 +39,7 @@ from geventpush.model.variants import (
 from geventpush.settings.checks import NAME, NAME_RULE
 from geventpush.units import UNLIMITED, Choice, Duration, DurationOrNever, Rate, Share
 
-_SOURCES = ("sql", "csv", "segment", "devices")
+_SOURCES = ("sql", "csv", "segment", "devices", "channel")
 _CAMPAIGN_WIDE_KEYS = ("canary", "expires_after", "on_doubt")
 _EXPERIMENT_LINES = {
     "control": rb""".*%""",
@@ -59,13 +60,14 @@ class OnDoubt(Choice):
 
 
 class NamedAudience(Struct, frozen=True, omit_defaults=True):
-    """Who gets a campaign: a `segment` of the settings with its `params`, or listed `devices`."""
+    """Who gets a campaign: a settings' `segment` with its `params`, `devices`, or a `channel`."""
 
     segment: str | None = None
     params: dict[str, str | int | float | bool | None] = {}
     devices: list[Table] | None = None
     platform: str | None = None
     recheck_after: DurationOrNever | None = None
+    channel: str | None = None
 
 
 class Audience(NamedAudience, frozen=True):
@@ -79,7 +81,9 @@ class Audience(NamedAudience, frozen=True):
     def __post_init__(self) -> None:
         given = [key for key in _SOURCES if getattr(self, key) is not None]
         if len(given) != 1:
-            raise ValueError("give exactly one of `sql`, `csv`, `segment` and `devices`")
+            raise ValueError(
+                "give exactly one of `sql`, `csv`, `segment` and `devices`, or a `channel`"
+            )
         for key in ("params", "recheck_after"):
             if getattr(self, key) not in ({}, None) and given[0] not in ("sql", "segment"):
                 raise ValueError(f"`{key}` goes with `sql` or `segment`; remove it")
@@ -111,6 +115,12 @@ class Campaign(Struct, frozen=True):
             raise ValueError(f"`id` must be {NAME_RULE}")
         if self.expires_after < 1:
             raise ValueError('`expires_after` must be at least "1s"')
+        if self.message.channel != self.audience.channel:
+            raise ValueError("`message.channel` cannot stand there; move it to [audience]")
+        if self.audience.channel and (self.variants or self.control or self.canary or self.track):
+            raise ValueError(
+                "all of a channel get one push; drop `variants`, `control`, `canary` and `track`"
+            )
         check_variants(self.variants)
         if self.winner and len(self.variants) < 2:
             raise ValueError("`winner` needs two or more [variants.NAME.message] to choose from")
@@ -255,8 +265,9 @@ def check_named_audience(raw: Table, *, is_whole: bool = True) -> Table:
                 f" {', '.join(allowed)}. For a query, add a [segments.NAME] to the settings.",
                 f"audience.{key[:100]}",
             )
-        if is_whole and (audience.get("segment") is None) == (audience.get("devices") is None):
-            raise InputError("`audience` needs either a `segment` or `devices`.", "audience")
+        if is_whole and sum(audience.get(key) is not None for key in _SOURCES) != 1:
+            words = "`audience` needs either a `segment` or `devices`, or else a `channel`."
+            raise InputError(words, "audience")
     return raw
 
 
@@ -280,6 +291,8 @@ def _prepared(raw: Table, source: object) -> Table:
     raw = dict(with_normal_variants(with_normal_message(raw, source), source))
     if isinstance(raw.get("canary"), str | float):
         raw["canary"] = _read_canary(raw["canary"], source)
+    if isinstance(audience := raw.get("audience"), dict):
+        raw = with_channel(raw, audience.get("channel"))
     if type(raw.get("id")) is int:
         raw["id"] = str(raw["id"])
     if isinstance(raw.get("goal"), str):

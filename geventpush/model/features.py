@@ -21,7 +21,19 @@ MORE_PROVIDERS = "more_providers"
 """The built-in providers that version 0.2 lacks. It would skip their devices."""
 EXPORT = "export"
 """Retention waits for rows that are not exported, and an erasure reaches the export's tables."""
-FEATURES = ("sections", PEOPLE, EXPORT, EXPERIMENTS, TRACKING, PAUSE_ALL, APPROVAL, MORE_PROVIDERS)
+PUSH_TYPES = "push_types"
+"""A message's `push_type` and `live_activity`, and broadcast channels."""
+FEATURES = (
+    "sections",
+    PEOPLE,
+    EXPORT,
+    EXPERIMENTS,
+    TRACKING,
+    PAUSE_ALL,
+    APPROVAL,
+    MORE_PROVIDERS,
+    PUSH_TYPES,
+)
 """What this release honours. `sections` is a plug-in's own section of a message."""
 
 
@@ -45,4 +57,5 @@ def needs_of_push(push: UrgentPush) -> set[str]:
 
 
 def needs_of_message(message: Message) -> set[str]:
-    return {"sections"} if message.plugin_sections else set()
+    needs = {"sections"} if message.plugin_sections else set()
+    return needs | {PUSH_TYPES} if message.type else needs

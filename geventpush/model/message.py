@@ -2,11 +2,13 @@
 
 import re
 from operator import attrgetter
-from typing import Annotated
+from typing import Annotated, Self
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from geventpush.documents import Table
+from geventpush.model.push_types import CALLS, ActivityEvent, LiveActivity, PushType, check_channel
 from geventpush.units import Choice
 
 MAX_COLLAPSE_ID_BYTES = 64
@@ -51,6 +53,10 @@ class Message(Struct, frozen=True, omit_defaults=True):
     webhook: Table = {}
     languages: Annotated[dict[str, Translation], Meta(max_length=MAX_LANGUAGES)] = {}
     plugin_sections: dict[str, Table] = {}
+    push_type: PushType | None = None
+    live_activity: LiveActivity | None = None
+    channel: str | None = None
+    """A copy of the `channel` of its audience or its push, since that changes the request."""
 
     def __post_init__(self) -> None:
         shown = [key for key in ("title", "body", "image", "sound") if getattr(self, key)]
@@ -58,7 +64,9 @@ class Message(Struct, frozen=True, omit_defaults=True):
             shown.append("badge")
         if self.silent and shown:
             raise ValueError(f"a silent message shows nothing; remove `{shown[0]}` or `silent`")
-        if not (shown or self.silent or self.sections):
+        if self.type or self.channel is not None:
+            self._check_type(shown)
+        if not (shown or self.silent or self.sections or self.type not in (None, PushType.ALERT)):
             raise ValueError("it shows nothing; add a `title` or a `body`, or set `silent = true`")
         if self.image and not self.image.lower().startswith(("https://", "{{", "{%")):
             raise ValueError("`image` must be a URL that starts with https://")
@@ -75,6 +83,46 @@ class Message(Struct, frozen=True, omit_defaults=True):
                 f"`collapse_id` must be 1 to {MAX_COLLAPSE_ID_BYTES} bytes of UTF-8 on one line,"
                 " with no space at either end"
             )
+
+    def _check_type(self, shown: list[str]) -> None:
+        activity, push_type = self.live_activity, self.push_type
+        if activity and push_type not in (None, PushType.LIVE_ACTIVITY):
+            raise ValueError(f'`push_type = "{push_type}"` cannot go with `live_activity`')
+        if push_type is PushType.LIVE_ACTIVITY and not activity:
+            raise ValueError("add `live_activity`, with its `event` and `content_state`")
+        if push_type is PushType.BACKGROUND and shown:
+            raise ValueError(f"a background push shows nothing; remove `{shown[0]}` or `push_type`")
+        if push_type is PushType.ALERT and self.silent:
+            raise ValueError("a silent message is no alert; remove `push_type` or `silent`")
+        is_start = activity and activity.event is ActivityEvent.START
+        if is_start and not (self.title and self.body):
+            raise ValueError("the start of a Live Activity needs a `title` and a `body`")
+        if activity and self.sound and not self.has_text:
+            raise ValueError("a Live Activity's `sound` goes with a `title` and a `body`")
+        if self.channel is not None:
+            check_channel(self.channel)
+            if is_start or not activity:
+                raise ValueError(
+                    'a channel takes only a `live_activity` whose `event` is "update" or "end"'
+                )
+
+    @property
+    def type(self) -> PushType | None:
+        """Its `push_type`, which a Live Activity need not state. None for most messages."""
+        return PushType.LIVE_ACTIVITY if self.live_activity else self.push_type
+
+    @property
+    def may_disturb(self) -> bool:
+        """Whether caps and quiet hours apply. A broadcast has no user to apply them to."""
+        if self.silent or self.channel:
+            return False
+        return self.has_text or self.type in (None, PushType.ALERT, *CALLS)
+
+    def stamped(self, now_ms: int) -> Self:
+        """Give a Live Activity its `timestamp`, so that a retry cannot undo a later update."""
+        if not (activity := self.live_activity) or activity.timestamp is not None:
+            return self
+        return replace(self, live_activity=replace(activity, timestamp=now_ms // 1000))
 
     @property
     def sections(self) -> dict[str, Table]:
@@ -95,7 +143,9 @@ class Message(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_high_priority(self) -> bool:
-        return self.priority is Priority.HIGH if self.priority else not self.silent
+        if self.priority:
+            return self.priority is Priority.HIGH
+        return not self.silent and self.push_type is not PushType.BACKGROUND
 
 
 def is_template(text: str) -> bool:

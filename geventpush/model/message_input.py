@@ -5,6 +5,7 @@ The limits here apply only to new input, so that a stored message always decodes
 
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -38,9 +39,18 @@ def with_normal_message(raw: Table, source: object) -> Table:
     message = {key: value for key, value in message.items() if value != []}
     if isinstance(languages := message.get("languages"), dict):
         message["languages"] = {tag: {} if text == [] else text for tag, text in languages.items()}
+    if isinstance(activity := message.get("live_activity"), dict):
+        message["live_activity"] = {key: _plain(value) for key, value in activity.items()}
     if "ttl" in message:
         message["ttl"] = _seconds(message["ttl"], source)
     return {**raw, "message": message}
+
+
+def with_channel(raw: Table, channel: object) -> Table:
+    """Copy the channel that a push or an audience names into `raw["message"]`."""
+    if isinstance(channel, str) and isinstance(message := raw.get("message"), dict):
+        return {**raw, "message": {"channel": channel, **message}}
+    return raw
 
 
 def check_limits(message: Table, source: object, key: str = "message") -> None:
@@ -77,6 +87,13 @@ def walk(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
 def dotted(path: KeyPath) -> str:
     """A path as error messages show it, such as `message.data.url`. Long keys are cut."""
     return ".".join(str(key)[:100] for key in path)
+
+
+def _plain(value: object) -> object:
+    """Return TOML's time as text, and PHP's [] as a table."""
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return {} if value == [] else value
 
 
 def _seconds(ttl: object, source: object) -> object:

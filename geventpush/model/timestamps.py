@@ -54,6 +54,19 @@ def read_time(text: str, duration_from: Callable[[int], int]) -> int | None:
     return None
 
 
+def read_exact_time(given: float | str, field: str) -> int:
+    """Read an epoch number, or a time with an offset, as milliseconds. Raises ValueError."""
+    text, at_ms = str(given), None
+    if re.fullmatch(r"\d{9,19}(\.\d+)?", text):
+        at_ms = read_moment(text, 0)
+    elif re.search(r"(Z|:\d\d(\.\d+)? ?[+-]\d\d(:?\d\d)?)$", text):
+        with suppress(ValueError):
+            at_ms = epoch_ms(datetime.fromisoformat(text))
+    if at_ms is None:
+        raise ValueError(f'`{field}` must be epoch seconds, or like "2027-01-08T09:00:00Z"')
+    return max(0, at_ms)
+
+
 def registered_after(cell: Cell, dead_since_ms: int, now_ms: int) -> bool:
     registered = None if cell is None else read_moment(cell, now_ms)
     return registered is not None and registered > dead_since_ms

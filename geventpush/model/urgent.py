@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from datetime import datetime
 from typing import Annotated, Self
 
 import msgspec
@@ -13,9 +12,9 @@ from geventpush.documents import Table, convert, parse_document
 from geventpush.errors import InputError
 from geventpush.model.devices import GorushMeta
 from geventpush.model.message import Message
-from geventpush.model.message_input import check_limits, with_normal_message
+from geventpush.model.message_input import check_limits, with_channel, with_normal_message
 from geventpush.model.sections import read_sections, to_written, with_empty_tables
-from geventpush.model.timestamps import epoch_ms, iso, read_moment
+from geventpush.model.timestamps import iso, read_exact_time
 from geventpush.units import Duration
 
 URGENT_RUN = "@urgent"
@@ -53,11 +52,12 @@ class Device(Struct, frozen=True, omit_defaults=True):
 
 
 class UrgentPush(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """A message for one of `devices`, `users` and `segment`. It goes now, or at its time."""
+    """A message for `devices`, `users`, a `segment` or a `channel`. It goes now, or at its time."""
 
     devices: Annotated[list[Device], Meta(min_length=1, max_length=MAX_DEVICES)] = []
     users: Annotated[list[_Whole | _Label], Meta(min_length=1, max_length=MAX_USERS)] = []
     segment: _Label | None = None
+    channel: str | None = None
     params: Annotated[dict[_Label, _Param], Meta(max_length=100)] = {}
     message: Message
     category: _Label | None = None
@@ -68,8 +68,11 @@ class UrgentPush(Struct, frozen=True, omit_defaults=True, kw_only=True):
     expires_at: float | _Label | None = None
 
     def __post_init__(self) -> None:
-        if bool(self.devices) + bool(self.users) + (self.segment is not None) != 1:
-            raise ValueError("give exactly one of `devices`, `users` and `segment`")
+        names = (self.segment is not None) + (self.channel is not None)
+        if bool(self.devices) + bool(self.users) + names != 1:
+            raise ValueError("give exactly one of `devices`, `users` and `segment`, or a `channel`")
+        if self.message.channel != self.channel:
+            raise ValueError("`message.channel` cannot stand there; give it in place of `devices`")
         if self.params and self.segment is None:
             raise ValueError("`params` goes with `segment`; remove it")
         for user in self.users:
@@ -86,9 +89,13 @@ class UrgentPush(Struct, frozen=True, omit_defaults=True, kw_only=True):
         return self.delay is not None or self.send_at is not None
 
     @property
+    def needs_look_up(self) -> bool:
+        return not (self.devices or self.channel)
+
+    @property
     def waits(self) -> bool:
         """Whether it is stored until it is due and looked up, instead of becoming jobs at once."""
-        return not self.devices or self.key is not None or self.is_timed
+        return self.needs_look_up or self.key is not None or self.is_timed
 
     @property
     def size(self) -> int:
@@ -97,14 +104,14 @@ class UrgentPush(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     def due_ms(self, now_ms: int) -> int:
         if self.send_at is not None:
-            return _read_time(self.send_at, "send_at")
+            return read_exact_time(self.send_at, "send_at")
         return now_ms if self.delay is None else now_ms + _read_delay(self.delay)
 
     def ends_ms(self, due_ms: int) -> int:
         """Return when the push expires, which is at most 30 days after it is due."""
         if self.expires_at is None:
             return due_ms + (CATEGORY_LIFE_MS if self.category else DEFAULT_LIFE_MS)
-        return min(_read_time(self.expires_at, "expires_at"), due_ms + MAX_LIFE_MS)
+        return min(read_exact_time(self.expires_at, "expires_at"), due_ms + MAX_LIFE_MS)
 
     def check_times(self, now_ms: int) -> None:
         """Raise InputError if it is due too far ahead, or only after it expires."""
@@ -152,7 +159,7 @@ class CheckedPush(Struct, frozen=True, array_like=True):
         push = self.push
         if self.gorush:  # a push from gorush's API has not been through `parse_push`
             check_limits(msgspec.to_builtins(push.message), SOURCE)
-        mark = GATED_MARK if is_for_people(push) else CHECKED_MARK
+        mark = GATED_MARK if is_for_people(push) or push.message.type else CHECKED_MARK
         return _within_limit(mark + msgspec.json.encode(self))
 
 
@@ -198,7 +205,7 @@ def _convert_push(raw: Table) -> UrgentPush:
     for device in raw["devices"] if isinstance(raw.get("devices"), list) else ():
         if isinstance(device, dict) and isinstance(device.get("token"), dict):  # a subscription
             device["token"] = msgspec.json.encode(device["token"]).decode()
-    raw = with_normal_message(raw, SOURCE)
+    raw = with_channel(with_normal_message(raw, SOURCE), raw.get("channel"))
     if isinstance(raw.get("message"), dict):
         raw["message"] = with_empty_tables(raw["message"])
     return convert(read_sections(raw, SOURCE), UrgentPush, SOURCE)
@@ -208,18 +215,6 @@ def _within_limit(entry: bytes) -> bytes:
     if len(entry) > MAX_ENTRY_BYTES:
         raise InputError(f"{SOURCE} is over the limit of 1 MB. Split it.")
     return entry
-
-
-def _read_time(given: float | str, field: str) -> int:
-    text, at_ms = str(given), None
-    if re.fullmatch(r"\d{9,19}(\.\d+)?", text):
-        at_ms = read_moment(text, 0)
-    elif re.search(r"(Z|:\d\d(\.\d+)? ?[+-]\d\d(:?\d\d)?)$", text):
-        with suppress(ValueError):
-            at_ms = epoch_ms(datetime.fromisoformat(text))
-    if at_ms is None:
-        raise ValueError(f'`{field}` must be epoch seconds, or like "2027-01-08T09:00:00Z"')
-    return max(0, at_ms)
 
 
 def _read_delay(given: float | str) -> int:

@@ -19,7 +19,9 @@ class Recipients(IntEnum):
 
     @classmethod
     def of(cls, push: UrgentPush) -> "Recipients":
-        return cls.DEVICES if push.devices else cls.USERS if push.users else cls.SEGMENT
+        if not push.needs_look_up:
+            return cls.DEVICES
+        return cls.USERS if push.users else cls.SEGMENT
 
 
 class WaitingPush(Struct, frozen=True, array_like=True):

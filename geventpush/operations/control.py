@@ -122,6 +122,8 @@ def edited(plan: Plan, content: Campaign | Changes) -> Plan:
         message = (
             content.applied_to(plan.message) if isinstance(content, Changes) else content.message
         )
+        if message.channel != plan.message.channel:
+            raise _cannot_change("audience")
         return replace(plan, message=message, rate=rate)
     new = (
         content.applied_to_variants(plan.experiment)

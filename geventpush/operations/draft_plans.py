@@ -69,7 +69,8 @@ def _plan_edit(workspace: Workspace, app: str, name: str, raw: Table) -> Planned
         content = parse_replacement(raw, _SOURCE)
     plan = control.edited(old, content)
     planning.check_message(plan)
-    audience = Audience(devices=[])
+    channel = plan.message.channel
+    audience = Audience(channel=channel) if channel else Audience(devices=[])
     if query := plan.query:
         audience = Audience(sql=query.sql, params=query.params, database=query.database)
     audience = msgspec.structs.replace(audience, platform=plan.default_platform)

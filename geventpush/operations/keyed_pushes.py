@@ -27,6 +27,7 @@ class ShownPush(TypedDict):
     devices: list[dict[str, Any]] | None
     users: list[int | str] | None
     segment: str | None
+    channel: str | None
     params: dict[str, Any]
     category: str | None
     message: dict[str, Any]
@@ -72,6 +73,7 @@ def shown(found: WaitingPush) -> ShownPush:
         devices=msgspec.to_builtins(push.devices) or None,
         users=push.users or None,
         segment=push.segment,
+        channel=push.channel,
         params=push.params,
         category=push.category,
         message=to_written(push.message),

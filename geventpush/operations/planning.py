@@ -37,6 +37,7 @@ from geventpush.providers import (
     provider_types,
     token_cleaners,
 )
+from geventpush.providers.channels import broadcaster, channel_token
 from geventpush.settings import Settings
 from geventpush.settings.tracking import NO_SECRET
 from geventpush.sql.connecting import open_database
@@ -63,7 +64,7 @@ class Planned:
     def quiet_zone(self) -> tzinfo | None:
         """The zone of the quiet hours for rows without one. None if no quiet hours apply."""
         category = self.categories.get(self.plan.category or "")
-        is_shown = not all(message.silent for message in self.plan.variants.values())
+        is_shown = any(message.may_disturb for message in self.plan.variants.values())
         applies = category and category.quiet_hours and is_shown
         return category.zone if category and applies else None
 
@@ -104,6 +105,9 @@ def plan_campaign(settings: Settings, campaign: Campaign, folder: Path) -> Plann
         else:
             if audience.csv is not None:
                 rows = read_csv(folder / audience.csv, audience.encoding, plan.default_platform)
+            elif channel := audience.channel:
+                row = {"id": channel, "token": channel_token(channel)}
+                rows = read_inline([row | {"platform": plan.providers[0]}], None)
             else:
                 rows = read_inline(audience.devices or [], plan.default_platform)
             first = list(islice(rows, 1))
@@ -160,7 +164,9 @@ def already_past(timing: Timing) -> InputError:
 
 
 def _make_plan(settings: Settings, app: str, campaign: Campaign, categories: Categories) -> Plan:
-    providers = [kind.name for kind in provider_types(settings, app)]
+    kinds = provider_types(settings, app)
+    kinds = [broadcaster(kinds)] if campaign.audience.channel else kinds
+    providers = [kind.name for kind in kinds]
     platform = None
     if (word := campaign.audience.platform) is not None:
         platform = platform_name(word, token_cleaners(settings, app, ()))
@@ -189,7 +195,7 @@ def _make_plan(settings: Settings, app: str, campaign: Campaign, categories: Cat
         track=campaign.track,
         goal=campaign.goal.planned() if campaign.goal else None,
         fixed_parts=campaign.fixed_parts(),
-        needs=sorted(features_of(map(provider_type, providers))),
+        needs=sorted(features_of(kinds)),
         category=categories.default if named is None else categories.choose(named),
         recheck=_recheck_of(settings, campaign.audience, query) if query else None,
     )

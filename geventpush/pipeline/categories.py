@@ -44,14 +44,14 @@ def by_category(devices: Devices, context: SendContext, *, if_shown: bool) -> It
     """
     known = context.categories
     if plan := context.plan:
-        if not (if_shown and plan.message.silent):
+        if not if_shown or plan.message.may_disturb:
             category = known.get(plan.category or known.default or "")
             yield Bound(category, devices, range(len(devices)))
         return
     names = {n: push.category for n, push in context.job.pushes.items() if push.category}
     groups: dict[str, list[int]] = defaultdict(list)
     for at, number in enumerate(devices.push_numbers if names else ()):
-        if number in names and not (if_shown and context.envelopes[number].message.silent):
+        if number in names and (not if_shown or context.envelopes[number].message.may_disturb):
             groups[names[number]].append(at)
     for name, positions in groups.items():
         yield Bound(known[name], devices.pick(positions), positions)

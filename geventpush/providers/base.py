@@ -163,6 +163,7 @@ class Provider(ABC):
     max_message_bytes: ClassVar[int] = 4096
     max_topic_bytes: ClassVar[int | None] = None
     """The limit on a message to a topic or a condition, where that is lower than a device's."""
+    has_channels: ClassVar[bool] = False
     devices_per_request = 1
     probe_size = 1
     """How many devices the first probe of a back-off has. Later probes have one."""

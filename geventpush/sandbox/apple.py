@@ -4,6 +4,7 @@ import json
 import re
 import time
 from functools import lru_cache
+from typing import Any
 
 import jwt
 
@@ -21,6 +22,9 @@ _TOPICS = {
     "fileprovider": "{}.pushkit.fileprovider",
 }
 """By push type: its topic, where {} is the bundle id."""
+_NEED_APS = ("alert", "background", "liveactivity", "widgets", "controls")
+_ACTIVITY_NEEDS = {"timestamp": int, "content-state": dict}
+_START_NEEDS = {"attributes-type": str, "attributes": dict, "alert": dict}
 
 
 def apns_error(status: int, reason: str, **more: int) -> Answer:
@@ -46,7 +50,7 @@ class FakeApns:
         push.token = push.headers[":path"].removeprefix("/3/device/")
         if push.headers[":method"] != "POST":
             return apns_error(405, "MethodNotAllowed")
-        if not push.has_client_certificate and (fault := self._authorize(push)):
+        if fault := self.authorize(push):
             return fault
         reason = self._header_fault(push.headers)
         reason = reason or _payload_fault(push.body, push.headers.get("apns-push-type", ""))
@@ -60,7 +64,9 @@ class FakeApns:
             return apns_error(410, "Unregistered", timestamp=int(time.time() * 1000))
         return _ACCEPTED
 
-    def _authorize(self, push: ReceivedPush) -> Answer | None:
+    def authorize(self, push: ReceivedPush) -> Answer | None:
+        if push.has_client_certificate:
+            return None
         scheme, _, token = push.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             return apns_error(403, "MissingProviderToken")
@@ -101,8 +107,23 @@ class FakeApns:
 def _payload_fault(body: bytes, push_type: str) -> str | None:
     if len(body) > (5120 if push_type == "voip" else 4096):
         return "PayloadTooLarge"
-    aps = (json_object(body) or {}).get("aps")
-    if not isinstance(aps, dict):
-        return "PayloadEmpty"
+    payload = json_object(body) or {}
+    if not isinstance(aps := payload.get("aps"), dict):
+        return None if payload and push_type not in _NEED_APS else "PayloadEmpty"
+    if push_type == "liveactivity" and "event" in aps:
+        return activity_fault(aps)
     is_silent = aps.get("content-available") == 1 and not {"alert", "badge", "sound"} & set(aps)
     return "InvalidPushType" if push_type == "background" and not is_silent else None
+
+
+def activity_fault(aps: dict[str, Any]) -> str | None:
+    """Refuse a Live Activity that Apple would accept and a phone would drop. The reason is ours."""
+    needs = _ACTIVITY_NEEDS | (_START_NEEDS if aps.get("event") == "start" else {})
+    is_sound = (
+        aps.get("event") in ("start", "update", "end")
+        and all(isinstance(aps.get(key), kind) for key, kind in needs.items())
+        and all(isinstance(aps.get(key, 0), int) for key in ("stale-date", "dismissal-date"))
+        and aps["timestamp"] < 10**11  # It is in seconds.
+        and "sound" not in aps
+    )
+    return None if is_sound else "BadActivity"

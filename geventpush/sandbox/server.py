@@ -6,23 +6,25 @@ import ssl
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 
 from gevent.pool import Pool
 from gevent.server import StreamServer
 
 from geventpush.errors import InputError
-from geventpush.sandbox import browsers, expo, keyring, relay
+from geventpush.sandbox import apple_channels, browsers, expo, keyring, relay
 from geventpush.sandbox.apple import FakeApns, apns_error
 from geventpush.sandbox.google import FakeFcm
 from geventpush.sandbox.http1 import serve_http1
 from geventpush.sandbox.http2 import Http2Session
 from geventpush.sandbox.huawei import FakeHuawei
-from geventpush.sandbox.wire import Answer, BatchService, Fault, ReceivedPush
+from geventpush.sandbox.wire import Answer, BatchService, Fault, ReceivedPush, Respond, Service
 from geventpush.transport.proxy import DIRECT, ProxyError, choose_proxy
 
 _MAX_CONNECTIONS = 500
 _HANDSHAKE_S = 10
 _ACCEPTING = (Fault.ACCEPT_THEN_CUT, Fault.ACCEPT_THEN_IGNORE)
+_ONLY_HTTP2 = ("/3/device/", apple_channels.BROADCAST_PATH, apple_channels.MANAGING_PATH)
 PROVIDERS = ("apns", "fcm", "webpush", "huawei", "expo", "webhook")
 
 Script = Callable[[ReceivedPush], Answer | Fault | None]
@@ -34,11 +36,13 @@ class Sandbox:
         self.port = port
         self.latency_s = latency_s
         self.apple = FakeApns(keys)
+        self.channels = apple_channels.FakeChannels(self.apple)
         self.google = FakeFcm(keys)
         self.browsers = browsers.FakePushService(keys)
         self.huawei = FakeHuawei(keys)
         self.expo = expo.FakeExpo(keys)
         self.relay = relay.FakeRelay(keys)
+        self._routes = self._make_routes()
         self.script: Script | None = None
         """Is called with each device of a well-formed, authorised request, and returns the answer
         or a fault. If it returns None, the sandbox answers as usual."""
@@ -152,28 +156,29 @@ class Sandbox:
 
     def _respond(self, push: ReceivedPush) -> Answer | Fault:
         path = push.headers.get(":path", "")
-        grants = {"/token": self.google.grant, "/oauth2/v3/token": self.huawei.grant}
-        if path in grants:
-            return grants[path](push.body)
-        if path.startswith("/3/device/") and push.is_http2:
-            return self._respond_to_one(push, "apns", self.apple)
-        if path.startswith("/v1/projects/"):
-            return self._respond_to_one(push, "fcm", self.google)
-        if path.startswith(browsers.PATH):
-            return self._respond_to_one(push, "webpush", self.browsers)
-        if path.startswith("/v1/"):
-            return self._respond_to_many(push, "huawei", self.huawei)
-        if path == expo.SEND_PATH:
-            return self._respond_to_many(push, "expo", self.expo)
-        if path == expo.RECEIPTS_PATH:
-            return self.expo.give_receipts(push)
-        if path == relay.PATH:
-            return self._respond_to_many(push, "webhook", self.relay)
+        for start, respond in self._routes:
+            if path.startswith(start) and (push.is_http2 or start not in _ONLY_HTTP2):
+                return respond(push)
         return apns_error(404, "BadPath")
 
-    def _respond_to_one(
-        self, push: ReceivedPush, name: str, provider: FakeApns | FakeFcm | browsers.FakePushService
-    ) -> Answer | Fault:
+    def _make_routes(self) -> list[tuple[str, Respond]]:
+        """What answers each path, by its start. The first that matches counts."""
+        one, many = self._respond_to_one, self._respond_to_many
+        return [
+            ("/3/device/", partial(one, "apns", self.apple)),
+            (apple_channels.BROADCAST_PATH, partial(one, "apns", self.channels)),
+            (apple_channels.MANAGING_PATH, self.channels.manage),
+            ("/token", lambda push: self.google.grant(push.body)),
+            ("/v1/projects/", partial(one, "fcm", self.google)),
+            (browsers.PATH, partial(one, "webpush", self.browsers)),
+            ("/oauth2/v3/token", lambda push: self.huawei.grant(push.body)),
+            ("/v1/", partial(many, "huawei", self.huawei)),
+            (expo.SEND_PATH, partial(many, "expo", self.expo)),
+            (expo.RECEIPTS_PATH, self.expo.give_receipts),
+            (relay.PATH, partial(many, "webhook", self.relay)),
+        ]
+
+    def _respond_to_one(self, name: str, provider: Service, push: ReceivedPush) -> Answer | Fault:
         push.provider = name
         outcome = (
             provider.validate(push) or (self.script and self.script(push)) or provider.answer(push)
@@ -182,7 +187,7 @@ class Sandbox:
         return self._count(outcome, [push] if is_accepted or outcome in _ACCEPTING else [])
 
     def _respond_to_many(
-        self, push: ReceivedPush, name: str, provider: BatchService
+        self, name: str, provider: BatchService, push: ReceivedPush
     ) -> Answer | Fault:
         """Answer a request for several devices. A script's answer for one applies to them all."""
         push.provider = name

@@ -55,6 +55,15 @@ class Fault(Enum):
 Respond = Callable[[ReceivedPush], Answer | Fault]
 
 
+class Service(Protocol):
+    """A stand-in that takes one device in a request."""
+
+    def validate(self, push: ReceivedPush) -> Answer | None:
+        """Return the answer that refuses a malformed or unauthorised request."""
+
+    def answer(self, push: ReceivedPush, /) -> Answer: ...
+
+
 class BatchService(Protocol):
     """A stand-in that takes several devices in one request."""
 

@@ -71,6 +71,9 @@ class Connection:
         self._bursts: deque[_Burst] = deque()
         self._reply_headers: dict[int, Headers] = {}
         self._error_bodies: dict[int, bytes] = {}
+        self._ignored_status: bytes | None = b"200"
+        """A reply with this status is not kept, since it only says that a push was accepted."""
+        self._max_reply_bytes = MAX_REPLY_BYTES
         self._first_unwritten_stream = 1
         self._unwritten_bytes = 0
         self._unwritten_since = math.inf
@@ -119,6 +122,17 @@ class Connection:
                 send_data(send_request(headers), body, end_stream=True)
         except ngh2.NGH2Error:  # out of stream ids, say; closing hands the whole burst back
             self.close()
+
+    def ask(self, headers: Headers, body: bytes, max_reply_bytes: int) -> Reply:
+        """Send one request on a connection of its own, and return any reply. Raises OSError."""
+        self._ignored_status, self._max_reply_bytes = None, max_reply_bytes
+        exchange = Exchange([0], lambda _: [(headers, body)], len(body), lambda: True)
+        if self.is_usable:
+            self.send(exchange, exchange.take(1))
+            exchange.changed.wait(self._timeout + 1)
+        if isinstance(reply := exchange.problems.get(0), Reply):
+            return reply
+        raise self.refusal or ConnectionError("no reply came")
 
     def retire(self) -> None:
         """Take no new requests, and close when the last reply has come."""
@@ -222,14 +236,14 @@ class Connection:
     def _handle_events(self) -> None:
         streams = self._streams
         reply_headers, error_bodies = self._reply_headers, self._error_bodies
-        answered, timed = 0, None
+        answered, timed, ignored_status = 0, None, self._ignored_status
         for event in self._h2.events():
             if type(event) is ngh2.ResponseReceived:
                 stream = event.stream_id
                 answered += 1
                 timed = timed or streams.get(stream)
                 headers = reply_headers[stream] = event.headers
-                if headers[0][1] != b"200":
+                if headers[0][1] != ignored_status:
                     error_bodies[stream] = b""
             elif type(event) is ngh2.StreamClosed:
                 stream = event.stream_id
@@ -247,7 +261,8 @@ class Connection:
                     self._stream_closed(event)
             elif type(event) is ngh2.DataReceived:
                 if error_bodies and (stream := event.stream_id) in error_bodies:
-                    error_bodies[stream] = (error_bodies[stream] + event.data)[:MAX_REPLY_BYTES]
+                    whole = error_bodies[stream] + event.data
+                    error_bodies[stream] = whole[: self._max_reply_bytes]
             else:
                 self._connection_event(event)
         if answered:

@@ -17,7 +17,7 @@ def post(sandbox, headers, body):
     pool = ConnectionPool(tls.Endpoint.parse(sandbox.url), tls.Dialer(sandbox.keys.ca_file))
     fields = {":method": "POST", ":scheme": "https", ":authority": "localhost", **headers}
     request = (
-        [(name.encode(), value.encode()) for name, value in fields.items() if value],
+        [(name.encode(), value.encode()) for name, value in sorted(fields.items()) if value],
         json.dumps(body).encode(),
     )
     pool.send(exchange := Exchange([0], lambda _: [request], len(request[1]), lambda: True))
@@ -89,6 +89,42 @@ def test_the_token_service_verifies_the_assertion(sandbox):
         form = {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": "a.b.c"}
         reply = session.post(f"{sandbox.url}/token", form, verify=sandbox.keys.ca_file, timeout=10)
     assert (reply.status_code, reply.json()["error"]) == (400, "invalid_grant")
+
+
+def test_apple_checks_live_activities_broadcasts_and_new_channels(sandbox):
+    sandbox.channels.policies["YQ=="] = 0
+    update = {"event": "update", "timestamp": 1_800_000_000, "content-state": {}}
+    start = update | {"event": "start", "attributes-type": "A", "attributes": {}, "alert": {}}
+    signed = {"authorization": bearer(sandbox.keys.apns_key), "apns-push-type": "liveactivity"}
+    device = {**signed, ":path": "/3/device/aa", "apns-topic": f"{TOPIC}.push-type.liveactivity"}
+    channel = {**signed, ":path": f"/4/broadcasts/apps/{TOPIC}", "apns-channel-id": "YQ=="}
+    channel |= {"apns-priority": "10", "apns-expiration": "0"}
+    for reason, headers, aps in [
+        (None, device, start),
+        ("TopicDisallowed", device | {"apns-topic": TOPIC}, update),
+        ("BadActivity", device, update | {"event": "start"}),
+        ("BadActivity", device, update | {"timestamp": 1_800_000_000_000}),
+        ("BadActivity", device, update | {"stale-date": "10m"}),
+        ("BadActivity", device, update | {"sound": "default"}),
+        (None, channel, update),
+        ("BadActivity", channel, start),
+        ("MissingProviderToken", channel | {"authorization": ""}, update),
+        (
+            "TopicMismatch",
+            channel | {":path": f"/4/broadcasts/apps/{device['apns-topic']}"},
+            update,
+        ),
+        ("MissingChannelId", channel | {"apns-channel-id": ""}, update),
+        ("ChannelNotRegistered", channel | {"apns-channel-id": "Yg=="}, update),
+        ("BadExpirationDate", channel | {"apns-expiration": ""}, update),
+        ("BadExpirationDate", channel | {"apns-expiration": "1800000000"}, update),
+        ("BadPriority", channel | {"apns-priority": ""}, update),
+        ("PayloadTooLarge", channel, update | {"a": "x" * 5120}),
+    ]:
+        assert post(sandbox, headers, {"aps": aps})[1].get("reason") == reason
+    create = {**signed, ":path": f"/1/apps/{TOPIC}/channels"}
+    assert post(sandbox, create, {"push-type": "LiveActivity"})[0] == 400
+    assert post(sandbox, create, {"message-storage-policy": 0})[0] == 400
 
 
 def post_http1(sandbox, path, headers, **body):

@@ -29,6 +29,7 @@ def test_schemathesis_finds_no_500_and_no_answer_outside_the_document(site):
 
     audience = api.get("/v1/openapi.json")["components"]["schemas"]["Audience"]
     assert set(audience["properties"]) == {
+        "channel",
         "segment",
         "params",
         "devices",

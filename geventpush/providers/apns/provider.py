@@ -9,12 +9,23 @@ import msgspec
 
 from geventpush.documents import Table, suggest
 from geventpush.errors import InputError
-from geventpush.model.message import Message, is_collapse_id, is_header_value, merged, pruned
+from geventpush.model.message import Message, is_collapse_id, is_header_value
 from geventpush.model.outcome import Action, Verdict, Verdicts
 from geventpush.model.personal import has_mark, template_in_header
+from geventpush.model.push_types import CALLS, PushType
 from geventpush.providers.apns import replies
 from geventpush.providers.apns.auth import ProviderToken, load_certificate
-from geventpush.providers.apns.headers import NAMES, TOPIC_SUFFIXES, delivery_headers, topic_for
+from geventpush.providers.apns.headers import (
+    MAX_CALL_TTL_S,
+    NAMES,
+    TOPIC_SUFFIXES,
+    broadcast_headers,
+    delivery_headers,
+    request_headers,
+    topic_for,
+    type_headers,
+)
+from geventpush.providers.apns.payloads import payload_table
 from geventpush.providers.apns.tokens import are_clean, clean_token
 from geventpush.providers.base import (
     CERTIFICATE_EXPIRED,
@@ -24,13 +35,16 @@ from geventpush.providers.base import (
     ProviderContext,
     require_one,
 )
+from geventpush.providers.channels import channel_token
 from geventpush.providers.credential import VerdictError
 from geventpush.providers.http2_provider import Http2Provider, RequestBuilder
 from geventpush.settings import Settings
-from geventpush.transport.exchange import MaySend, Reply
+from geventpush.transport.exchange import Headers, MaySend, Reply
+from geventpush.transport.tls import Endpoint
 from geventpush.units import Choice
 
-MAX_VOIP_PAYLOAD_BYTES = 5120
+LARGER_PAYLOAD_BYTES = 5120
+"""The limit for VoIP and for broadcasts."""
 APS_TABLES: Table = {"alert": {}, "content-state": {}, "attributes": {}}
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,255}")
 
@@ -49,6 +63,7 @@ HOSTS = {
 class ApnsOptions(HostedOptions, frozen=True, kw_only=True):
     topic: str
     environment: Environment = Environment.PRODUCTION
+    channels_endpoint: str | None = None
     key_file: str | None = None
     key: str | None = None
     key_id: str = ""
@@ -59,33 +74,14 @@ class ApnsOptions(HostedOptions, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.channels_endpoint is not None:
+            Endpoint.parse(self.channels_endpoint, "channels_endpoint")
         require_one(self, "key_file", "key", "cert_file", "cert")
         for key in ("key_id", "team_id") if self.key_file or self.key else ():
             if not re.fullmatch(r"[A-Za-z0-9]{10}", getattr(self, key)):
                 raise ValueError(f"`{key}` must be the 10 characters from Apple's developer site")
         if not _TOPIC.fullmatch(self.topic):
             raise ValueError('`topic` must be the app\'s bundle id, like "com.example.shop"')
-
-
-def aps_options(message: Message) -> Table:
-    """The `aps` table without `alert`. FCM uses it too, and adds the text for iPhones by itself."""
-    return pruned(
-        {
-            "sound": message.sound,
-            "badge": message.badge,
-            "mutable-content": 1 if message.image else None,
-            "content-available": 1 if message.silent else None,
-        }
-    )
-
-
-def _payload_table(message: Message) -> Table:
-    alert = pruned({"title": message.title, "body": message.body})
-    body = {"aps": pruned({"alert": alert}) | aps_options(message), **message.data}
-    if message.image:
-        body["image"] = message.image
-    extra = {key: value for key, value in message.section("apns").items() if key != "headers"}
-    return merged(body, extra) if extra else body
 
 
 def _section_headers(message: Message) -> dict[str, str]:
@@ -97,8 +93,10 @@ def _section_headers(message: Message) -> dict[str, str]:
 
 def _headers(envelope: Envelope, topic: str) -> dict[str, str]:
     message = envelope.message
+    given = _section_headers(message)
+    given = type_headers(message) | given if message.type else given
     headers = delivery_headers(
-        message, envelope.collapse_id, message.section("apns").get("aps"), _section_headers(message)
+        message, envelope.collapse_id, message.section("apns").get("aps"), given
     )
     return {"apns-topic": topic_for(topic, headers["apns-push-type"]), **headers}
 
@@ -110,7 +108,8 @@ class Apns(Http2Provider):
     advice = replies.ADVICE
     skip_tokens_after = ("BadDeviceToken",)
     """Apple asks not to get such a token again, and slows down a sender who draws many 4xx."""
-    content_keys = ("title", "body", "sound", "badge", "silent")
+    content_keys = ("title", "body", "sound", "badge", "silent", "type")
+    has_channels = True
     section_tables: ClassVar = {"headers": {}, "aps": APS_TABLES}
     goaway_wait_s = 0.1
     clean_token = staticmethod(clean_token)
@@ -119,6 +118,7 @@ class Apns(Http2Provider):
     def __init__(self, options: ApnsOptions, context: ProviderContext) -> None:
         super().__init__(options, context, HOSTS[options.environment])
         self.topic, self.environment = options.topic, options.environment
+        self.bundle_id = options.topic.removesuffix(TOPIC_SUFFIXES["liveactivity"])
         setting = "key" if options.key_file or options.key else "cert"
         material = self._read_key(setting, context)
         if setting == "key":
@@ -148,6 +148,10 @@ class Apns(Http2Provider):
             is_valid = is_collapse_id if name == "apns-collapse-id" else is_header_value
             if not is_valid(value):
                 raise InputError(f"`{key}` must be one short line of text.")
+            if name == "apns-push-type" and message.type and value != message.type:
+                raise InputError(f"`{key}` differs from the type `{message.type}`. Remove it.")
+        if message.type is PushType.MDM and "mdm" not in payload_table(message):
+            raise InputError("An `mdm` push needs `message.data.mdm`, the device's push magic.")
 
     @classmethod
     def message_warnings(cls, message: Message) -> list[str]:
@@ -155,6 +159,8 @@ class Apns(Http2Provider):
         push_type = headers.get("apns-push-type", "alert")
         if push_type == "background" and headers.get("apns-priority") == "10":
             return ["Apple refuses a background push at `apns-priority` 10. Remove that header."]
+        if message.type in CALLS and (message.ttl or 0) > MAX_CALL_TTL_S:
+            return [f"A call's `ttl` is cut to {MAX_CALL_TTL_S} s, since a late one must not ring."]
         if push_type in TOPIC_SUFFIXES:
             return []
         return [
@@ -168,17 +174,23 @@ class Apns(Http2Provider):
         with suppress(InputError):  # it may come from a variable that this shell lacks
             if "topic" in settings.raw("apps", app, cls.name):
                 topic = cls.option(settings, app, "topic")
-        return _headers(envelope, topic if _TOPIC.fullmatch(topic) else "<topic>")
+        headers = _headers(envelope, topic if _TOPIC.fullmatch(topic) else "<topic>")
+        channel = envelope.message.channel
+        return broadcast_headers(headers, channel) if channel else headers
 
     @classmethod
     def payload_table(cls, envelope: Envelope) -> Table:
-        return _payload_table(envelope.message)
+        return payload_table(envelope.message)
 
     @classmethod
     def measure(cls, message: Message) -> tuple[bytes, int]:
-        is_voip = _section_headers(message).get("apns-push-type") == "voip"
-        limit = MAX_VOIP_PAYLOAD_BYTES if is_voip else cls.max_message_bytes
-        return msgspec.json.encode(_payload_table(message)), limit
+        push_type = message.type or _section_headers(message).get("apns-push-type")
+        limit = (
+            LARGER_PAYLOAD_BYTES
+            if message.channel or push_type == "voip"
+            else cls.max_message_bytes
+        )
+        return msgspec.json.encode(payload_table(message)), limit
 
     def send(self, batch: Batch, may_send: MaySend) -> Verdicts:
         if self.has_expired:
@@ -191,15 +203,19 @@ class Apns(Http2Provider):
         return f"{Path(self.credential_file).name} is readable; {super()._check_connection()}"
 
     def request_builder(self, envelope: Envelope, bearer: str | None) -> RequestBuilder:
-        fields = {
-            ":method": "POST",
-            ":scheme": "https",
-            ":authority": self.endpoint.authority,
-            **_headers(envelope, self.topic),
-            **({"authorization": f"bearer {bearer}"} if bearer else {}),
-        }
-        fixed = tuple((name.encode(), value.encode()) for name, value in fields.items())
-        return lambda token, body: (((b":path", b"/3/device/" + token.encode()),) + fixed, body)  # noqa: RUF005 (faster)
+        headers = _headers(envelope, self.topic)
+        fixed = request_headers("POST", self.endpoint, headers, bearer)
+
+        def to_device(token: str, body: bytes) -> tuple[Headers, bytes]:
+            return ((b":path", b"/3/device/" + token.encode()),) + fixed, body  # noqa: RUF005 (faster)
+
+        if not (channel := envelope.message.channel):
+            return to_device
+        own = request_headers("POST", self.endpoint, broadcast_headers(headers, channel), bearer)
+        broadcast = ((b":path", f"/4/broadcasts/apps/{self.bundle_id}".encode()), *own)
+        return lambda token, body: (
+            (broadcast, body) if token == channel_token(channel) else to_device(token, body)
+        )
 
     def judge(self, reply: Reply) -> Verdict:
         verdict = replies.judge(reply)

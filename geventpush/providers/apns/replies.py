@@ -11,10 +11,11 @@ _REASONS = {
     Action.SUSPECT: "BadDeviceToken DeviceTokenNotForTopic",
     Action.FAIL: """BadCollapseId BadExpirationDate BadMessageId BadPriority InvalidPushType
         DuplicateHeaders MissingDeviceToken PayloadEmpty BadPath MethodNotAllowed
-        PayloadTooLarge""",
+        PayloadTooLarge ChannelNotRegistered BadChannelId MissingChannelId""",
     Action.HOLD: """BadTopic MissingTopic TopicDisallowed InvalidProviderToken MissingProviderToken
         BadCertificate BadCertificateEnvironment BadEnvironmentKeyIdInToken
-        BadEnvironmentKeyInToken Forbidden""",
+        BadEnvironmentKeyInToken Forbidden FeatureNotEnabled CannotCreateChannelConfig
+        TopicMismatch""",
     Action.RESEND: "IdleTimeout",
     Action.RESEND_THEN_HOLD: "UnrelatedKeyIdInToken",
     Action.REAUTH: "ExpiredProviderToken",
@@ -35,7 +36,17 @@ ADVICE = {
         "The likely cause is the wrong `environment`: builds from Xcode have"
         ' "sandbox" tokens, and TestFlight and App Store builds have "production" ones.'
     ),
-    **dict.fromkeys(["DeviceTokenNotForTopic", "BadTopic", "MissingTopic"], _WRONG_TOPIC),
+    **dict.fromkeys(["BadTopic", "MissingTopic", "TopicMismatch"], _WRONG_TOPIC),
+    "DeviceTokenNotForTopic": f"{_WRONG_TOPIC} Calls and Live Activities have tokens of their own.",
+    "FeatureNotEnabled": (
+        "Turn on Broadcast Capability under Push Notifications, for the app's identifier on"
+        " Apple's developer site."
+    ),
+    "CannotCreateChannelConfig": "The app has 10,000 channels. Delete those that are over.",
+    **dict.fromkeys(
+        ["ChannelNotRegistered", "BadChannelId"],
+        "The channel was deleted, or is of the other `environment`. See `channels list`.",
+    ),
     "TopicDisallowed": f"The key or certificate may not send to this topic. {_WRONG_TOPIC}",
     **dict.fromkeys(["InvalidProviderToken", "UnrelatedKeyIdInToken", "Forbidden"], _WRONG_KEY),
     "MissingProviderToken": "Apple saw no credential. Set `key_file`, or a valid `cert_file`.",

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from geventpush.documents import Table
 from geventpush.model.message import Message, merged, pruned
 from geventpush.providers.apns.headers import delivery_headers
-from geventpush.providers.apns.provider import aps_options
+from geventpush.providers.apns.payloads import aps_options
 from geventpush.providers.base import Envelope
 
 _DATA_MAPS = (("data",), ("android", "data"), ("webpush", "data"))
