@@ -30,7 +30,7 @@ def wait_for_rows(warehouse, count):
 
 
 def measure(sandbox, source, warehouse, devices):
-    """Rows a second from a backlog and beside a campaign, that campaign's slowdown, and memory."""
+    """Rows a second from a backlog, the lag at a campaign's end, memory, send rates and CPU."""
     warehouse.execute(*(f"DROP TABLE IF EXISTS push_{name}" for name in COLUMNS))
     warehouse.execute(schema(warehouse.dialect, "push_"))
     with installed(sandbox, source) as site:
@@ -53,14 +53,20 @@ def measure(sandbox, source, warehouse, devices):
         wait_for_rows(warehouse, devices)
         backlog_s, cpu_s = time.monotonic() - began, sum(daemon.cpu_times()[:2]) - cpu_before
 
-        began = time.monotonic()
-        sent_s = send("exported")
+        sent_s, ended = send("exported"), time.monotonic()
         wait_for_rows(warehouse, 2 * devices)
-        beside_s, peak = time.monotonic() - began, peak_mb(daemon.pid)
+        lag_s, peak = time.monotonic() - ended, peak_mb(daemon.pid)
     found = warehouse.execute("SELECT count(*), count(DISTINCT (run, id)) FROM push_results")[0]
     if tuple(found) != (2 * devices,) * 2:
         sys.exit(f"Not once each: {found[0]} rows, of which {found[1]} are distinct")
-    return devices / backlog_s, devices / beside_s, peak, plain_s / sent_s, cpu_s / devices * 1e6
+    return (
+        devices / backlog_s,
+        lag_s,
+        peak,
+        devices / plain_s,
+        devices / sent_s,
+        cpu_s / devices * 1e6,
+    )
 
 
 def main():
@@ -74,13 +80,13 @@ def main():
         for number in range(1, args.runs + 1):
             runs.append(measure(sandbox, source, warehouse, args.devices))
             print(f"Run {number}: {[round(each, 2) for each in runs[-1]]}", file=sys.stderr)
-    backlog, beside, peak, slowdown, cpu_us = map(statistics.median, zip(*runs, strict=True))
+    backlog, lag_s, peak, plain, sent, cpu_us = map(statistics.median, zip(*runs, strict=True))
     print(f"The daemon spent {cpu_us:.1f} us of CPU on each row.")
-    print(f"The exported campaign was sent at {slowdown:.2f} of the plain rate.")
+    print(f"It sent {sent:,.0f} devices a second with the export, and {plain:,.0f} without.")
     return show_targets(
         [
             Target("rows exported a second from a backlog", backlog, 30_000),
-            Target("rows exported a second, from `send` to the last row", beside, 30_000),
+            Target("seconds from a full-speed campaign's end to its last row", lag_s, at_most=2),
             Target("the daemon's peak MB", peak, at_most=200),
         ]
     )

@@ -40,8 +40,6 @@ class Batch:
     rows: dict[str, list[Any]] = field(default_factory=dict)
     cursors: dict[str, Cursor] = field(default_factory=dict)
     """Where each source stands after these rows."""
-    is_full: bool = False
-    """Whether more rows may be ready at once."""
     dead: list[DeadToken] = field(default_factory=list)
     """The tokens for which `on_dead` runs."""
 
@@ -57,7 +55,7 @@ class Batch:
 
 def label(cell: Cell) -> Cell:
     """Make an id or a word fit its column: trimmed, without NUL, and cut to the column's length."""
-    return text(cell.strip()[:LABEL_LENGTH]) if isinstance(cell, str) else cell
+    return (text(cell.strip()[:LABEL_LENGTH]) or None) if isinstance(cell, str) else cell
 
 
 def labels(cells: list[Cell]) -> list[Cell]:

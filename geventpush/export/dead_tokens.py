@@ -6,6 +6,7 @@ from geventpush.documents import suggest
 from geventpush.errors import InputError
 from geventpush.export.batch import Batch, Cursor, instant, label, text
 from geventpush.model.devices import Cell, DeadToken
+from geventpush.model.urgent import URGENT_RUN
 from geventpush.sql.text import bind_parameters
 from geventpush.store import dead_tokens
 from geventpush.store.shard import Shard
@@ -17,13 +18,15 @@ _SAMPLE = DeadToken("apns", "0", 0, 0, "Unregistered", "check", 0)
 
 
 def add_dead_tokens(batch: Batch, dialect: str, shard: Shard, cursor: Cursor) -> Cursor:
-    """Add the tokens retired after the cursor, which has the last one's time and digest."""
+    """Add the tokens retired after the cursor, and return the next.
+
+    While more are ready, a cursor has the last token's time, and its digest as the mark.
+    """
     # More tokens may be retired in this very millisecond, with lower digests.
     now_ms = shard.now_ms()
     found = dead_tokens.oldest_after(shard, cursor.next_item, bytes.fromhex(cursor.mark), _AT_ONCE)
     found = [each for each in found if each[0] < now_ms]
     batch.dead = [dead for *_, dead in found if dead]
-    batch.is_full = len(found) == _AT_ONCE
     for dead in batch.dead:
         batch.add(
             1,
@@ -37,7 +40,7 @@ def add_dead_tokens(batch: Batch, dialect: str, shard: Shard, cursor: Cursor) ->
             run=dead.run,
             stored_token=text(dead.spelling or dead.token),
         )
-    if batch.is_full:
+    if len(found) == _AT_ONCE:
         return Cursor(found[-1][0], mark=found[-1][1].hex())
     return Cursor(now_ms) if now_ms > cursor.next_item else cursor
 
@@ -60,6 +63,14 @@ class OnDead:
                 "`export.on_dead` must use `:token` or `:id`, or it would change every device."
                 ' Write it like "DELETE FROM devices WHERE id = :id AND token = :token".'
             )
+
+    @property
+    def uses_token(self) -> bool:
+        return "token" in self._names
+
+    def applies_to(self, dead: DeadToken) -> bool:
+        """An urgent push's id may be the push's own, which could match some other device's row."""
+        return self.uses_token or dead.run != URGENT_RUN
 
     @property
     def can_be_explained(self) -> bool:

@@ -27,14 +27,13 @@ def add_events(batch: Batch, dialect: str, shard: Shard, run: Backlog, cursor: C
         for event in takewhile(lambda each: each.at_ms <= cursor.latest_ms, read_from(0)):
             first = _after(first, event)
         log.warning("export.rewound", app=shard.app, run=run.name, table=batch.table)
-        batch.is_full = True
         return first
     found = list(islice(following, BATCH_ROWS - len(batch)))
     owners = events.owners(shard, run.name, [event.device for event in found])
     owners[BLANK_DIGEST] = _NOBODY
     long_ago = shard.now_ms() - _PENDING_WAIT_MS
     for number, event in enumerate(found, 1):
-        if event.device not in owners and run.has_pending and event.at_ms > long_ago:
+        if event.device not in owners and run.pending and event.at_ms > long_ago:
             break
         owner = owners.get(event.device, _NOBODY)
         batch.add(
@@ -52,7 +51,6 @@ def add_events(batch: Batch, dialect: str, shard: Shard, run: Backlog, cursor: C
         cursor = _after(cursor, event)
         if number % _EVENTS_A_TURN == 0:
             give_way()
-    batch.is_full = len(batch) >= BATCH_ROWS
     return cursor
 
 

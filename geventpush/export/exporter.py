@@ -3,16 +3,16 @@
 One daemon at a time has an app's lease. That only saves work: tables.py keeps two daemons apart.
 """
 
-import re
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from geventpush.engine.app_loop import AppLoop
 from geventpush.engine.runtime import App, Runtime
 from geventpush.errors import ConflictError, GeventpushError, UnreachableError
-from geventpush.export.batch import Batch, Cursor, Cursors
+from geventpush.export.batch import BATCH_ROWS, Batch, Cursor, Cursors
 from geventpush.export.dead_tokens import add_dead_tokens
 from geventpush.export.events import add_events
 from geventpush.export.results import add_results
@@ -20,8 +20,9 @@ from geventpush.export.schema import DEAD_TOKENS, EVENTS, RESULTS
 from geventpush.export.tables import STEP, Tables, words_of
 from geventpush.logs import Outage, alert, log
 from geventpush.model.features import EXPORT
-from geventpush.store import exports, gate
+from geventpush.store import exports, gate, runs
 from geventpush.store.exports import Backlog
+from geventpush.store.link import RedisFullError
 from geventpush.store.shard import Shard
 
 POLL_S = 0.5
@@ -29,9 +30,12 @@ _APPS_A_ROUND = 10
 _RUNS_A_BATCH = 200
 _RETRY_S = 1
 _COMPARE_EVERY_S = 30
-_REST_FACTOR = 10
-"""A task that has caught up rests this many times as long as it took, which bounds its cost."""
+_RUNS_A_SECOND = 2000
+_DEVICES_A_SECOND = 200_000
+"""Finding new rows looks at every run, and finding an event's device reads its run's whole ledger.
+A task that has caught up rests long enough to stay below these rates, or for `_LONGEST_REST_S`."""
 _LONGEST_REST_S = 30
+_AT_ONCE = -1.0
 
 
 class Exporter:
@@ -69,13 +73,14 @@ class _AppExport:
     def __init__(self, shard: Shard, tables: Tables, outage: Outage) -> None:
         self._shard, self._tables, self._outage = shard, tables, outage
         self._due_at: dict[str, float] = defaultdict(float)
-        self._tasks: dict[str, Callable[[], bool]] = {
+        self._tasks: dict[str, Callable[[], float]] = {
             "cursors": self._compare_cursors,
             "erasures": self._apply_erasures,
             RESULTS: partial(self._export_runs, RESULTS, add_results),
             EVENTS: partial(self._export_runs, EVENTS, add_events),
             DEAD_TOKENS: self._export_dead_tokens,
         }
+        """Each returns how many seconds it should rest, or `_AT_ONCE` if it has more to do."""
 
     def take_turn(self) -> bool:
         """Run the tasks that are due, if this daemon has the lease. Return whether one has more."""
@@ -85,92 +90,93 @@ class _AppExport:
             return False
         has_more, outcomes = False, dict[str, str | None]()
         for name, task in self._tasks.items():
-            if (began := time.monotonic()) < self._due_at[name]:
+            if time.monotonic() < self._due_at[name]:
                 continue
             try:
-                is_full = task()
+                rest_s, outcomes[name] = task(), None
             except GeventpushError as error:
                 outcomes[name], self._due_at[name] = str(error), time.monotonic() + _RETRY_S
                 if isinstance(error, UnreachableError):
                     break
-                continue
-            outcomes[name], has_more = None, has_more or is_full
-            rest_s = min(_REST_FACTOR * (time.monotonic() - began), _LONGEST_REST_S)
-            rest_s = _COMPARE_EVERY_S if name == "cursors" else 0 if is_full else rest_s
-            self._due_at[name] = began + rest_s
-        if troubles := exports.note_troubles(self._shard, outcomes):
-            self._outage.begin(troubles[0])
-        else:
+            else:
+                has_more |= rest_s == _AT_ONCE
+                self._due_at[name] = time.monotonic() + rest_s
+        troubles = exports.note_troubles(self._shard, outcomes)
+        for name, why in troubles.items():  # Another daemon may have met it.
+            self._due_at[name] = min(self._due_at[name], time.monotonic() + _RETRY_S)
+            self._outage.begin(why)
+        if not troubles:
             self._outage.end()
         return has_more
 
-    def _compare_cursors(self) -> bool:
+    def _compare_cursors(self) -> float:
         """Even while idle, notice missing or restored tables, and daemons that would not wait."""
         try:
-            gate.require(self._shard, [EXPORT])
+            with suppress(RedisFullError):  # The export must go on, so that retention makes room.
+                gate.require(self._shard, [EXPORT])
         except ConflictError as lack:
             reason = f"An older daemon may sweep rows before they are exported. {lack}"
             alert("export.at_risk", app=self._shard.app, reason=reason)
         self._read_cursors([])
-        return False
+        return _COMPARE_EVERY_S
 
-    def _read_cursors(self, sources: list[str]) -> Cursors:
+    def _read_cursors(self, wanted: list[str]) -> Cursors:
         """Read them from the database, and correct Redis's copies if another has written there."""
         shard, tables = self._shard, self._tables
-        cursors = tables.cursors(shard.app, sources)
+        cursors = tables.cursors(shard.app, wanted)
         step = cursors.get(STEP, Cursor()).mark
         if step != exports.step(shard):
             # The database may have been restored or replaced, so that it lacks exported rows.
-            runs = exports.backlogs(shard, is_all=True)
-            names = [_source(table, run) for run in runs for table in (RESULTS, EVENTS)]
-            stored = defaultdict(Cursor, tables.cursors(shard.app, [DEAD_TOKENS, *names]))
-            progress = [
-                _progress(table, run, stored[_source(table, run)])
-                for run in runs
-                for table in (RESULTS, EVENTS)
-            ]
+            every = exports.backlogs(shard, runs.all_ids(shard), is_all=True)
+            sources = {_source(t, run): (t, run) for run in every for t in (RESULTS, EVENTS)}
+            stored = defaultdict(Cursor, tables.cursors(shard.app, [DEAD_TOKENS, *sources]))
+            progress = [_progress(*source, stored[name]) for name, source in sources.items()]
             exports.note(shard, step, progress, stored[DEAD_TOKENS].next_item, only_lowers=True)
         return cursors
 
-    def _apply_erasures(self) -> bool:
+    def _apply_erasures(self) -> float:
         waiting = exports.erasures(self._shard)
         for name, erasure in waiting.items():
             rows = self._tables.erase(self._shard.app, erasure)
             exports.drop_erasures(self._shard, [name])
             log.info("export.erased", app=self._shard.app, rows=rows)
-        return bool(waiting)
+        return _AT_ONCE if waiting else 0
 
     def _export_runs(
         self, table: str, add: Callable[[Batch, str, Shard, Backlog, Cursor], Cursor]
-    ) -> bool:
-        behind = [
-            run
-            for run in exports.backlogs(self._shard)
-            if (run.has_results if table == RESULTS else run.events)
-        ]
-        if not (runs := {_source(table, run): run for run in behind[:_RUNS_A_BATCH]}):
-            return False
-        old, batch = self._read_cursors(list(runs)), Batch(table)
-        for name, run in runs.items():
+    ) -> float:
+        names = runs.all_ids(self._shard)
+        found = exports.backlogs(self._shard, names)
+        behind = [run for run in found if (run.has_results if table == RESULTS else run.events)]
+        chosen = {_source(table, run): run for run in behind[:_RUNS_A_BATCH]}
+        rest_s = len(names) / _RUNS_A_SECOND
+        if not chosen:
+            return rest_s
+        old, batch = self._read_cursors(list(chosen)), Batch(table)
+        for name, run in chosen.items():
             cursor = old.get(name, Cursor())
             batch.cursors[name] = add(batch, self._tables.dialect, self._shard, run, cursor)
-            if batch.is_full:
+            if len(batch) >= BATCH_ROWS:
                 break
         if step := self._commit(old, batch):
-            progress = [_progress(table, runs[name], at) for name, at in batch.cursors.items()]
+            progress = [_progress(table, chosen[name], at) for name, at in batch.cursors.items()]
             exports.note(self._shard, step, progress)
-        return batch.is_full or (len(behind) > len(runs) and len(batch) > 0)
+        if len(batch) >= BATCH_ROWS or (len(batch) and len(behind) > len(chosen)):
+            return _AT_ONCE
+        if table == EVENTS:
+            rest_s += sum(run.ended for run in chosen.values()) / _DEVICES_A_SECOND
+        return min(rest_s, _LONGEST_REST_S)
 
-    def _export_dead_tokens(self) -> bool:
+    def _export_dead_tokens(self) -> float:
         if not exports.dead_tokens_behind(self._shard)[0]:
-            return False
+            return 0
         old, batch = self._read_cursors([DEAD_TOKENS]), Batch(DEAD_TOKENS)
         cursor = old.get(DEAD_TOKENS, Cursor())
         cursor = add_dead_tokens(batch, self._tables.dialect, self._shard, cursor)
         batch.cursors[DEAD_TOKENS] = cursor
         if step := self._commit(old, batch):
             exports.note(self._shard, step, [], cursor.next_item)
-        return batch.is_full
+        return _AT_ONCE if cursor.mark else 0
 
     def _commit(self, old: Cursors, batch: Batch) -> str | None:
         """Return the app's step after the batch, or None if another write came first."""
@@ -184,7 +190,7 @@ class _AppExport:
             (done.passed_over, "`export.on_dead` has passed over these tokens."),
         ):
             if refusals:
-                reason = f"{effect} {_without_values(words_of(refusals[0]))}"
+                reason = f"{effect} {words_of(refusals[0])}"
                 log.error("export.refused", app=app, rows=len(refusals), reason=reason)
         return done.step
 
@@ -198,8 +204,3 @@ def _progress(table: str, run: Backlog, cursor: Cursor) -> exports.Progress:
     if table == RESULTS:
         return exports.Progress(run.name, run.created_ms, cursor.next_item, cursor.row_count)
     return exports.Progress(run.name, run.created_ms, events=cursor.next_item)
-
-
-def _without_values(words: str) -> str:
-    """Shorten each long word, since a database may quote the token that it refuses."""
-    return re.sub(r"([^\s'\"]{8})[^\s'\"]{40,}", r"\1...", words)

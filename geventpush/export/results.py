@@ -33,13 +33,11 @@ def add_results(batch: Batch, dialect: str, shard: Shard, run: Backlog, cursor: 
         for entry in takewhile(lambda e: e.at_ms <= cursor.latest_ms, read_from(first.next_item)):
             first = _after(first, entry)
         log.warning("export.rewound", app=shard.app, run=run.name, table=batch.table)
-        batch.is_full = True
         return first
     for number, entry in enumerate(entries, 1):
         _add_entry(batch, dialect, shard.app, run.name, entry)
         cursor = _after(cursor, entry)
         if len(batch) >= BATCH_ROWS:
-            batch.is_full = True
             break
         if number % _ENTRIES_A_TURN == 0:
             give_way()

@@ -51,7 +51,11 @@ COLUMNS = {
         Column("mark", "label"),
     ),
 }
-_INDEXED = {RESULTS: ("user_id", "campaign"), EVENTS: ("user_id", "campaign")}
+_INDEXED = {
+    RESULTS: ("user_id", "campaign"),
+    EVENTS: ("user_id", "campaign"),
+    DEAD_TOKENS: ("user_id",),
+}
 _MYSQL_OPTIONS = "ENGINE = InnoDB DEFAULT CHARSET = utf8mb4 COLLATE = utf8mb4_bin"
 """InnoDB has transactions. A binary collation tells `Ab` from `ab`, and joins with any other."""
 

@@ -5,6 +5,7 @@ replaces. A batch commits only if the step is still the one that was read before
 of two daemons with the same rows one fails, and so does one that read rows before their erasure.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from geventpush.errors import InputError
 from geventpush.export.batch import Batch, Cursor, Cursors, label
 from geventpush.export.dead_tokens import OnDead
 from geventpush.export.schema import COLUMNS, CURSORS, DEAD_TOKENS, EVENTS, RESULTS
+from geventpush.model.devices import Cell
 from geventpush.settings import Settings
 from geventpush.settings.sections import ExportSettings
 from geventpush.sql.connecting import open_database
@@ -24,7 +26,10 @@ from geventpush.store.shard import new_token
 
 STEP = "step"
 """The source of the row that has the app's step."""
+_ADVICE = " Mend the SQL."
+"""How `Database.refusal` ends its message."""
 _LIST_LENGTH = 500
+_CURSOR_COLUMNS = [column.name for column in COLUMNS[CURSORS]]
 _OUTSIDE_TEXT = ("id", "user_id", "platform", "reason", "variant", "token", "stored_token")
 """The columns whose text comes from an audience, a campaign or a provider."""
 
@@ -67,50 +72,39 @@ class Tables:
         """Write the rows and their cursors together. None if the step is no longer `old`'s."""
         step = new_token()
         with self._using(batch.table), self.database.transaction() as transaction:
-            old_step = old[STEP].mark if STEP in old else None
-            if not self._take_step(transaction, app, old_step, step):
+            if STEP in old:
+                is_first = self._replace_step(transaction, app, step, old[STEP].mark)
+            else:
+                is_first = self._create_step(transaction, app, step)
+            if not is_first:
                 return None
             blanked = self._insert(transaction, batch)
             passed_over = self._run_on_dead(transaction, app, batch)
-            with self._using(CURSORS) as table:
-                fields = ", ".join(f"{name} = {self._slot}" for name in Cursor._fields)
-                where = f"app = {self._slot} AND source = {self._slot}"
-                transaction.execute_many(
-                    f"UPDATE {table} SET {fields} WHERE {where}",
-                    [(*each, app, name) for name, each in batch.cursors.items() if name in old],
-                )
-                new = [
-                    (app, name, *each) for name, each in batch.cursors.items() if name not in old
-                ]
-                names = (column.name for column in COLUMNS[CURSORS])
-                columns = map(list, zip(*new, strict=True))
-                transaction.insert(self.prefix + CURSORS, dict(zip(names, columns, strict=False)))
+            self._write_cursors(transaction, app, old, batch.cursors)
         return Committed(step, blanked, passed_over)
 
     def erase(self, app: str, erasure: Erasure) -> int:
         """Blank the user's results and events, and delete their dead tokens. Return how many."""
-        slot, count = self._slot, 0
-        users = [str(label(each)) for each in erasure.user_ids]
-        conditions = [(f"user_id IN {self._list(users)}", users)] if users else []
-        nameless = f"COALESCE(user_id, '') = '' AND run = {slot} AND id = {slot}"
-        conditions += [(nameless, [run, str(label(row))]) for run, row in erasure.rows]
-        tokens = [(f"COALESCE(user_id, '') = '' AND token = {slot}", [t]) for t in erasure.tokens]
+        slot, step, count = self._slot, new_token(), 0
+        theirs = [(f"user_id = {slot}", [label(each)]) for each in erasure.user_ids]
+        by_id = f"user_id IS NULL AND run = {slot} AND id = {slot}"
+        theirs += [(by_id, [run, label(row)]) for run, row in erasure.rows]
+        by_token: list[tuple[str, list[Cell]]] = [
+            (f"user_id IS NULL AND token = {slot}", [each]) for each in erasure.tokens
+        ]
         blank = "UPDATE {} SET id = NULL, user_id = NULL"
         with self._using(RESULTS), self.database.transaction() as transaction:
             # This waits for a batch that is being written, and fails any that was read earlier.
-            if not self._take_step(transaction, app, None, new_token()):
-                with self._using(CURSORS) as table:
-                    update = (
-                        f"UPDATE {table} SET mark = {slot} WHERE app = {slot} AND source = {slot}"
-                    )
-                    transaction.execute(update, [new_token(), app, STEP])
-            for name, action, more in (
-                (RESULTS, blank, []),
-                (EVENTS, blank, []),
-                (DEAD_TOKENS, "DELETE FROM {}", tokens),
+            if not self._replace_step(transaction, app, step, None):
+                self._create_step(transaction, app, new_token())
+                self._replace_step(transaction, app, step, None)
+            for name, action, conditions in (
+                (RESULTS, blank, theirs),
+                (EVENTS, blank, theirs),
+                (DEAD_TOKENS, "DELETE FROM {}", theirs + by_token),
             ):
                 with self._using(name) as table:
-                    for condition, values in conditions + more:
+                    for condition, values in conditions:
                         statement = f"{action.format(table)} WHERE app = {slot} AND {condition}"
                         count += transaction.execute(statement, [app, *values])
         return count
@@ -128,29 +122,44 @@ class Tables:
             ):
                 self.database.execute(statement, (), may_write=True)
 
-    def check_on_dead(self, app: str) -> bool:
-        """Have the database plan `on_dead` without running it. False if it cannot be planned."""
-        on_dead = OnDead(self.dialect, self.section.on_dead or "")
-        if on_dead.can_be_explained:
+    def check_on_dead(self, app: str) -> OnDead | None:
+        """Have the database plan `on_dead`, where it can, without running it."""
+        if (on_dead := self._on_dead()) and on_dead.can_be_explained:
             # A value of the sample may not suit its column, which is no fault of the statement.
             with _blaming_on_dead(), suppress(ValueRefusedError):
                 self.database.execute(f"EXPLAIN {on_dead.sql}", on_dead.values(app), may_write=True)
-        return on_dead.can_be_explained
+        return on_dead
 
-    def _take_step(self, transaction: Transaction, app: str, old: str | None, new: str) -> bool:
-        """Replace the step if it is `old`, or with None create it. This locks its row."""
+    def _on_dead(self) -> OnDead | None:
+        return OnDead(self.dialect, self.section.on_dead) if self.section.on_dead else None
+
+    def _replace_step(self, transaction: Transaction, app: str, new: str, old: str | None) -> bool:
+        """Replace the step if it is `old`, or with None whatever it is. This locks its row."""
         slot = self._slot
+        where = f"app = {slot} AND source = {slot} AND mark = COALESCE({slot}, mark)"
         with self._using(CURSORS) as table:
-            if old is not None:
-                where = f"app = {slot} AND source = {slot} AND mark = {slot}"
-                update = f"UPDATE {table} SET mark = {slot} WHERE {where}"
-                return bool(transaction.execute(update, [new, app, STEP, old]))
-            names = ", ".join(column.name for column in COLUMNS[CURSORS])
-            row = [app, STEP, *Cursor(mark=new)]
-            target = f"INTO {table} ({names}) VALUES {self._list(row)}"
+            update = f"UPDATE {table} SET mark = {slot} WHERE {where}"
+            return bool(transaction.execute(update, [new, app, STEP, old]))
+
+    def _create_step(self, transaction: Transaction, app: str, step: str) -> bool:
+        row = [app, STEP, *Cursor(mark=step)]
+        with self._using(CURSORS) as table:
+            target = f"INTO {table} ({', '.join(_CURSOR_COLUMNS)}) VALUES {self._list(row)}"
             if self.dialect == "mysql":
                 return bool(transaction.execute(f"INSERT IGNORE {target}", row))
             return bool(transaction.execute(f"INSERT {target} ON CONFLICT DO NOTHING", row))
+
+    def _write_cursors(
+        self, transaction: Transaction, app: str, old: Cursors, new: Cursors
+    ) -> None:
+        fields = ", ".join(f"{name} = {self._slot}" for name in Cursor._fields)
+        where = f"app = {self._slot} AND source = {self._slot}"
+        moved = [(*cursor, app, name) for name, cursor in new.items() if name in old]
+        added = [(app, name, *cursor) for name, cursor in new.items() if name not in old]
+        columns = {name: [row[at] for row in added] for at, name in enumerate(_CURSOR_COLUMNS)}
+        with self._using(CURSORS) as table:
+            transaction.execute_many(f"UPDATE {table} SET {fields} WHERE {where}", moved)
+            transaction.insert(self.prefix + CURSORS, columns)
 
     def _insert(self, transaction: Transaction, batch: Batch) -> list[ValueRefusedError]:
         """Add the rows. If one is refused even without its outside text, the table is at fault."""
@@ -168,10 +177,9 @@ class Tables:
     def _run_on_dead(
         self, transaction: Transaction, app: str, batch: Batch
     ) -> list[ValueRefusedError]:
-        if not (self.section.on_dead and batch.dead):
+        if not (batch.dead and (on_dead := self._on_dead())):
             return []
-        on_dead = OnDead(self.dialect, self.section.on_dead)
-        rows = [on_dead.values(app, dead) for dead in batch.dead]
+        rows = [on_dead.values(app, dead) for dead in batch.dead if on_dead.applies_to(dead)]
         with _blaming_on_dead():
             refused = transaction.write_around_refusals(
                 range(len(rows)), lambda part: transaction.execute_many(on_dead.sql, rows[part])
@@ -198,7 +206,8 @@ def open_tables(settings: Settings) -> Tables | None:
 
 
 def words_of(refusal: InputError) -> str:
-    return str(refusal).removesuffix(" Mend the SQL.")
+    """The database's own words, with each long one shortened, since it may be a token."""
+    return re.sub(r"([^\s'\"]{8})[^\s'\"]{50,}", r"\1...", str(refusal).removesuffix(_ADVICE))
 
 
 def _blaming_on_dead() -> AbstractContextManager[None]:
@@ -211,6 +220,6 @@ def _blaming(fault: str, remedy: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if words_of(error) == str(error):
+        if not str(error).endswith(_ADVICE):
             raise
         raise InputError(f"{fault} {words_of(error)} {remedy}") from None

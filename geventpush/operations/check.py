@@ -213,10 +213,15 @@ def _check_export(settings: Settings) -> Iterator[Finding]:
         tables.database.check()
         for name in COLUMNS:
             yield from catching("export", check_table(tables, name))
-        if tables.section.on_dead and tables.check_on_dead(next(iter(settings.apps))):
+        if not (on_dead := tables.check_on_dead(next(iter(settings.apps)))):
+            return
+        if on_dead.can_be_explained:
             yield Finding("export", "ok", "the database accepts `on_dead`, which was not run")
-        elif tables.section.on_dead:
+        else:
             yield Finding("export", "warning", "`on_dead` is a CALL, which cannot be tried.")
+        if not on_dead.uses_token:
+            detail = "`on_dead` lacks `:token`, so it also hits a row that has a new token by now."
+            yield Finding("export", "warning", detail)
 
 
 def _check_app(settings: Settings, app: str) -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from contextlib import closing
 
-from geventpush.errors import InputError
+from geventpush.errors import GeventpushError, InputError
 from geventpush.export.tables import open_tables
 from geventpush.model.devices import Devices
 from geventpush.model.users import spellings_of_user, user_name
@@ -32,6 +32,7 @@ class ExportedRows:
             elif devices.ids[at] is not None:
                 row = (run, str(devices.ids[at]))
                 self._rows.add(row)
+                # If this erasure is interrupted, a second one could not find the row.
                 self._queued.append(exports.add_erasure(self._shard, Erasure(rows=[row])))
 
     def erase(self) -> int:
@@ -43,10 +44,13 @@ class ExportedRows:
             return 0
         tokens = sorted(each for each in self._person.tokens if each.isprintable())
         erasure = Erasure(sorted(self._user_ids), sorted(self._rows), tokens)
-        self._queued.append(exports.add_erasure(self._shard, erasure))
-        if (tables := open_tables(self._settings)) is None:
-            raise InputError(f"A daemon exports, and {self._settings.path} has no [export].")
-        with closing(tables):
-            count = tables.erase(self._shard.app, erasure)
+        try:
+            if (tables := open_tables(self._settings)) is None:
+                raise InputError(f"A daemon exports, and {self._settings.path} has no [export].")
+            with closing(tables):
+                count = tables.erase(self._shard.app, erasure)
+        except GeventpushError:
+            exports.add_erasure(self._shard, erasure)
+            raise
         exports.drop_erasures(self._shard, self._queued)
         return count

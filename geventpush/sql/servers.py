@@ -23,10 +23,13 @@ _CONNECT_TIMEOUT_S = 10
 _RECYCLE_S = 300
 _MYSQL_BIT = 16
 _SET_SEARCH_PATH = "SELECT set_config('search_path', %s, true)"
-_LIMIT_SILENCE = {
+_BEFORE_WRITES = {
     "mysql": "SET SESSION wait_timeout = {}",
-    "postgresql": "SET LOCAL idle_in_transaction_session_timeout = '{}s'",
+    "postgresql": "SET LOCAL idle_in_transaction_session_timeout = '{}s';"
+    " SET CONSTRAINTS ALL IMMEDIATE",
 }
+"""The server hangs up on a daemon that freezes, which frees its locks. And a constraint refuses the
+statement that breaks it, instead of the whole commit."""
 
 # Errors that may pass: too many connections, shutdown, network, lock wait, deadlock, killed, and
 # the client's own.
@@ -123,8 +126,7 @@ class ServerDatabase(Database):
             driver = connection.connection.driver_connection
             writes = ServerTransaction(self.dialect, driver, self._statement)
             try:
-                # The server then hangs up on a daemon that freezes, which frees its locks.
-                writes.execute(_LIMIT_SILENCE[self.dialect].format(math.ceil(self.timeout)))
+                writes.execute(_BEFORE_WRITES[self.dialect].format(math.ceil(self.timeout)))
                 yield writes
                 deadline.start()
                 connection.commit()

@@ -31,7 +31,8 @@ class Backlog(NamedTuple):
     has_results: int
     results: int
     events: int
-    has_pending: int
+    pending: int
+    ended: int
     next_entry: int
     next_event: int
     trimmed_entries: int
@@ -107,7 +108,7 @@ def note(
         shard.script("export_note", args | {"step": step if is_last else None}, more_keys=keys)
 
 
-def note_troubles(shard: Shard, by_task: Mapping[str, str | None]) -> list[str]:
+def note_troubles(shard: Shard, by_task: Mapping[str, str | None]) -> dict[str, str]:
     """Store why each task failed, or with None that it did not. Return all that are stored.
 
     A failure gives up the lease, since another daemon may do better.
@@ -117,20 +118,17 @@ def note_troubles(shard: Shard, by_task: Mapping[str, str | None]) -> list[str]:
     commands: list[tuple[object, ...]] = [("hdel", key, "", *by_task.keys() - failed.keys())]
     if failed:
         commands += [("hset", key, None, None, failed), ("unlink", shard.keys.export_lease)]
-    return _distinct(shard.pipeline([*commands, ("expire", key, 86400), ("hvals", key)])[-1])
+    stored = shard.pipeline([*commands, ("expire", key, 86400), ("hgetall", key)])[-1]
+    return {task.decode(): why.decode() for task, why in stored.items()}
 
 
 def troubles(shard: Shard) -> list[str]:
-    return _distinct(shard.command("hvals", shard.keys.export_troubles))
+    return sorted({why.decode() for why in shard.command("hvals", shard.keys.export_troubles)})
 
 
-def _distinct(texts: list[bytes]) -> list[str]:
-    return [each.decode() for each in dict.fromkeys(texts)]
-
-
-def backlogs(shard: Shard, *, is_all: bool = False) -> list[Backlog]:
-    """List the runs that have rows to export, or all, in the order in which retention ends them."""
-    names, found = runs.all_ids(shard), []
+def backlogs(shard: Shard, names: Sequence[str], *, is_all: bool = False) -> list[Backlog]:
+    """List those of the runs that have rows to export, or all that exist."""
+    found = []
     for start in range(0, len(names), _RUNS_AT_ONCE):
         some = names[start : start + _RUNS_AT_ONCE]
         args = {"runs": some, "is_all": is_all}
@@ -153,7 +151,7 @@ def dead_tokens_behind(shard: Shard) -> tuple[int, list[int]]:
 
 
 def lag(shard: Shard) -> Lag:
-    behind = backlogs(shard)
+    behind = backlogs(shard, runs.all_ids(shard))
     rows, times = dead_tokens_behind(shard)
     rows += sum(run.results + run.events for run in behind)
     for run in {*behind[:_RUNS_DATED], *(run for run in behind if run.name == URGENT_RUN)}:
@@ -186,4 +184,5 @@ def erasures(shard: Shard) -> dict[str, Erasure]:
 
 
 def drop_erasures(shard: Shard, names: Sequence[str]) -> None:
-    shard.command("hdel", shard.keys.export_erasures, *names)
+    if names:
+        shard.command("hdel", shard.keys.export_erasures, *names)

@@ -71,7 +71,7 @@ def test_a_batch_that_was_read_before_another_write_does_not_commit(site, databa
 
     def read():
         old, batch = tables.cursors("shop", ["sale"]), Batch("results")
-        (run,) = exports.backlogs(shard)
+        (run,) = exports.backlogs(shard, ["sale"])
         batch.cursors["sale"] = add_results(batch, tables.dialect, shard, run, Cursor())
         return old, batch
 

@@ -161,3 +161,29 @@ def test_check_explains_bad_settings(site, databases, section, words):
     Warehouse(site, databases("sqlite")).configure(section)
     checked = site.cli("check")
     assert (checked.code, words in checked.out) == (2, True), checked.out
+
+
+def test_on_dead_passes_over_what_it_cannot_or_must_not_delete(site, sandbox, databases):
+    database = databases("postgresql")
+    rows = [
+        row | {"token": sandbox.token(row["id"], "apns", "dead")} for row in devices(450, ["apns"])
+    ]
+    fill_table(database, [*rows, *devices(1, start=451)])
+    warehouse = Warehouse(site, database, 'on_dead = "DELETE FROM devices WHERE id = :id"')
+    assert "lacks `:token`" in site.cli("check").out
+    reference = "REFERENCES devices DEFERRABLE INITIALLY DEFERRED"  # As Django writes it.
+    database.execute(
+        f"CREATE TABLE visits (device INT {reference})", "INSERT INTO visits VALUES (7)"
+    )
+    try:
+        daemon = site.start()
+        site.send({"sql": f"{SELECT_ALL} WHERE id <= 450"})
+        gone = {"platform": "apns", "token": sandbox.token(999, "apns", "dead")}
+        rpush(site, to_device(1, id=451) | {"devices": [gone]})
+        site.finish(), site.wait_until(lambda status: status["dead"], "@urgent")
+        warehouse.catch_up()
+    finally:
+        database.execute("DROP TABLE visits")
+    assert warehouse.select("id", "dead_tokens") == ids_of(devices(451))
+    assert database.execute("SELECT id FROM devices ORDER BY id") == [(7,), (451,)]
+    assert daemon.wait_for("export.refused")["rows"] == 1

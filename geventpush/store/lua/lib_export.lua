@@ -12,6 +12,6 @@ local function export_backlog(name, run_hash, ledger)
   local has_results = entries ~= trimmed + redis.call('LLEN', ledger)
   local results = has_results and math.max(total - pending - devices, 0) or 0
   local more_events = math.max(number(redis.call('ZSCORE', key.runs_with_events, name)) - events, 0)
-  return {name, created_at, has_results and 1 or 0, results, more_events, pending, entries, events, trimmed, trimmed_devices},
-    has_results or more_events > 0, results + more_events
+  return {name, created_at, has_results and 1 or 0, results, more_events, pending, total - pending,
+    entries, events, trimmed, trimmed_devices}, has_results or more_events > 0, results + more_events
 end
