@@ -28,6 +28,8 @@ setup(
             "webpush = geventpush.providers.webpush.provider:Webpush",
             "huawei = geventpush.providers.huawei.provider:Huawei",
             "expo = geventpush.providers.expo.provider:Expo",
+            "xiaomi = geventpush.providers.xiaomi.provider:Xiaomi",
+            "harmony = geventpush.providers.harmony.provider:Harmony",
             "webhook = geventpush.providers.webhook:Webhook",
         ],
     },

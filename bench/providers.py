@@ -1,4 +1,4 @@
-"""Web Push, Huawei and the webhook, against the sandbox. See docs/performance.md."""
+"""Every provider but APNs and FCM, against the sandbox. See docs/performance.md."""
 
 from gevent import monkey
 
@@ -11,13 +11,22 @@ import signal
 import statistics
 import subprocess
 import sys
+import time
 from collections import Counter
 from contextlib import contextmanager
 
 import gevent
 
 from bench.campaigns import PLAIN, urgent_delays_ms
-from bench.rig import SOURCES, Target, installed, python_of_peers, sandbox_for_oauth, show_targets
+from bench.rig import (
+    SOURCES,
+    Target,
+    installed,
+    node_modules_of_peers,
+    python_of_peers,
+    sandbox_for_oauth,
+    show_targets,
+)
 from tests.support import audiences
 from tests.support.servers import SqliteFile
 
@@ -27,9 +36,16 @@ PEER_DEVICES = 2000
 
 @contextmanager
 def expecting(sandbox, count):
-    accepted = Counter()
-    sandbox.on_accept = lambda push: accepted.update([push.token])
-    yield
+    """Yields the times at which the pushes arrive."""
+    tokens, times = [], []
+
+    def note(push):
+        tokens.append(push.token)
+        times.append(time.monotonic())
+
+    sandbox.on_accept = note
+    yield times
+    accepted = Counter(tokens)
     if not len(accepted) == accepted.total() == count:
         sys.exit(f"Not exactly once: {len(accepted)} tokens, {accepted.total()} times, of {count}")
 
@@ -83,11 +99,58 @@ def pywebpush_per_s():
         return json.loads(said.stdout)["per_s"]
 
 
+def expo_per_s(count, *, by_sdk):
+    """From the first arrival to the last, since both senders spend nearly all of it waiting."""
+    with sandbox_for_oauth() as sandbox, expecting(sandbox, count) as times:
+        sandbox.latency_s = 0.05
+        if by_sdk:
+            send_by_expos_sdk(sandbox, count)
+        else:
+            with sending_to(sandbox, "expo", count) as site:
+                site.send("bench", audiences.SELECT_ALL, PLAIN)
+    return count / (times[-1] - times[0])
+
+
+def send_by_expos_sdk(sandbox, count):
+    keys, peer = sandbox.keys, ["node", SOURCES / "peers/expo_peer.mjs", node_modules_of_peers()]
+    subprocess.run(
+        [*peer, keys.expo_access_token, json.dumps(PLAIN)],
+        input="\n".join(row["token"] for row in audiences.devices(count, ["expo"])),
+        env=os.environ | {"EXPO_BASE_URL": sandbox.url, "NODE_EXTRA_CA_CERTS": str(keys.ca_file)},
+        text=True,
+        check=True,
+    )
+
+
+def measure_newer(devices, runs):
+    """Expo beside its own SDK, with six requests at once for both; Xiaomi; and HarmonyOS NEXT."""
+    figures = [
+        (
+            expo_per_s(devices // 5, by_sdk=True),
+            expo_per_s(devices // 5, by_sdk=False),
+            per_s("xiaomi", devices),
+            per_s("harmony", devices),
+        )
+        for _ in range(runs)
+    ]
+    sdk, expo, xiaomi, harmony = map(statistics.median, zip(*figures, strict=True))
+    print(f"\nA second: Expo's SDK {sdk:,.0f}, Expo {expo:,.0f}")
+    return [
+        Target("Expo, over its own SDK", expo / sdk, at_least=1),
+        Target("Xiaomi, devices a second", xiaomi, at_least=20_000),
+        Target("HarmonyOS NEXT, devices a second", harmony, at_least=20_000),
+    ]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--devices", type=int, default=1_000_000)
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--newer", action="store_true", help="only Expo, Xiaomi and HarmonyOS")
     args = parser.parse_args()
+    newer = measure_newer(args.devices, args.runs)
+    if args.newer:
+        return show_targets(newer)
     runs, delays, browsers = [], [], args.devices // 50
     for number in range(1, args.runs + 1):
         print(f"Run {number}", file=sys.stderr)
@@ -112,6 +175,7 @@ def main():
             Target("Web Push on HTTP/1.1, over pywebpush", http1 / peer, at_least=4),
             Target("urgent push beside Web Push, 99th percentile, ms", p99, at_most=250),
             Target("a million Huawei devices, s", huawei_s, at_most=150),
+            *newer,
         ]
     )
 

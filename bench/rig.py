@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -49,6 +50,17 @@ def python_of_peers():
         return [f"{target}/bin/pip", "install", "-q", "-r", wanted]
 
     return f"{build('peers', wanted, install)}/bin/python"
+
+
+def node_modules_of_peers():
+    wanted = SOURCES / "peers/package.json"
+
+    def install(target):
+        Path(target).mkdir(exist_ok=True)
+        shutil.copy(wanted, target)
+        return ["npm", "install", "--silent", "--ignore-scripts", "--no-audit", "--prefix", target]
+
+    return f"{build('node', wanted, install)}/node_modules"
 
 
 @contextmanager

@@ -14,8 +14,8 @@ from geventpush.engine.verdicts import REFUSED, TROUBLE, SliceVerdicts
 from geventpush.model.campaign import OnDoubt
 from geventpush.model.devices import DeadToken, Ending, Job
 from geventpush.model.outcome import Action, Outcome, Verdict, Verdicts
-from geventpush.model.slices import Lease, Requeue, Settlement
-from geventpush.model.timestamps import registered_after
+from geventpush.model.slices import Lease, QuotaWait, Requeue, Settlement
+from geventpush.model.timestamps import registered_after, utc
 from geventpush.providers.base import Provider
 from geventpush.settings import SenderSettings
 
@@ -52,12 +52,13 @@ class Judge:
 
         result.requested = verdicts.size - verdicts.count_unsent()
         result.backoff = outages.backoff_for(verdicts, self._provider.devices_per_request)
-        answers = verdicts.count(Action.DEAD, Action.DELAY, Action.UNCLEAR, *REFUSED)
+        answers = verdicts.count(Action.DEAD, Action.DELAY, Action.UNCLEAR, Action.QUOTA, *REFUSED)
         result.provider_answered = bool(verdicts.accepted or answers)
         result.lane_counts = counts = proving.counts_after(verdicts)
         result.opens_lane = counts is not None and proving.is_proof(counts)
         cause, evidence = proving.cause_of_hold(verdicts, counts)
         result.hold = self._explain(cause, evidence) if cause else None
+        result.quota_wait = self._wait_for_quota()
         self._add_alerts()
 
         if verdicts.accepted:
@@ -98,6 +99,13 @@ class Judge:
         if (cause := verdicts.commonest(Action.WAIT)) and cause.reason:
             result.waits_for = f"{cause.reason}: {cause.detail}"
 
+    def _wait_for_quota(self) -> QuotaWait | None:
+        if not (cause := self._verdicts.commonest(Action.QUOTA)):
+            return None
+        until_ms = self._lease.claimed_at + round((cause.retry_after_s or 0) * 1000)
+        words = f"The daily quota is used up, so campaigns wait until {utc(until_ms)}"
+        return QuotaWait(until_ms, self._explain(cause, words))
+
     def _explain(self, verdict: Verdict, evidence: str = "") -> str:
         facts = [f"{fact}." for fact in (evidence, verdict.detail) if fact]
         advice = self._provider.advice.get(verdict.code, _USUAL_ADVICE)
@@ -110,7 +118,7 @@ class Judge:
         is_near_hold = not is_proven and proving.is_near_hold(self._verdicts)
         if action is Action.UNCLEAR or (action is Action.DOUBT and self._on_doubt is OnDoubt.SKIP):
             self._end(Outcome.UNKNOWN, verdict, positions)
-        elif action is Action.WAIT:
+        elif action is Action.WAIT or (action is Action.QUOTA and self._lease.is_urgent):
             self._requeue(verdict, positions, verdict.retry_after_s or 0)
         elif action is Action.DEAD and not (result.hold or is_near_hold):
             self._retire(verdict, positions)
@@ -128,6 +136,8 @@ class Judge:
             self._spend_attempt(verdict, positions)
         elif action is Action.HOLD and self._lease.is_urgent:
             self._place_urgent_instead_of_holding(verdict, positions)
+        elif action is Action.QUOTA:
+            self._requeue(verdict, positions)  # The whole lane waits, which a person may cut short.
         else:
             self._requeue(verdict, positions, self._wait_beyond_backoff(verdict))
 

@@ -71,7 +71,7 @@ class PushChecker:
         return [
             f"Any `{kind.name}` devices will get nothing: {reason.removesuffix('.')}."
             for kind in (self._kinds if push.needs_look_up else ())
-            if (reason := kind.skip_reason(push.message) or _lacks_text(push.message, kind))
+            if (reason := kind.skip_reason(push.message) or _refuses_text(push.message, kind))
         ]
 
     def needs_of(self, push: UrgentPush) -> set[str]:
@@ -96,9 +96,9 @@ class PushChecker:
             return [broadcaster(self._kinds)]
         if not push.devices:
             kinds = [kind for kind in self._kinds if not kind.skip_reason(push.message)]
-            # One provider's need of both a title and a body must not refuse a push whose users
+            # One provider's rules for the title and the body must not refuse a push whose users
             # may have no such device. Any that they have fail alone.
-            return [kind for kind in kinds if not _lacks_text(push.message, kind)] or kinds
+            return [kind for kind in kinds if not _refuses_text(push.message, kind)] or kinds
         names = {platform_name(device.platform, cleaners) for device in push.devices}
         return [provider_type(name) for name in names if name in installed()]
 
@@ -148,10 +148,10 @@ def check_fit(message: Message, kind: type[Provider], *, with_size: bool = True)
             kind.check_size(len(measured), limit)
 
 
-def _lacks_text(message: Message, kind: type[Provider]) -> str | None:
-    """Return the provider's complaint, if it needs a title or a body that the message lacks."""
+def _refuses_text(message: Message, kind: type[Provider]) -> str | None:
+    """Return the provider's complaint, if the title or the body is missing or too long for it."""
     try:
-        if not (message.title and message.body):
+        if kind.check_texts or not (message.title and message.body):
             check_fit(message, kind, with_size=False)
     except InputError as error:
         return str(error) if error.field in ("message.title", "message.body") else None

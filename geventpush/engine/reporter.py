@@ -31,6 +31,8 @@ def log_notice(app: App, notice: Notice) -> None:
         log.info(event, **provider, down_s=round(notice.down_ms / 1000, 1))
     elif event == "lane.held":
         log.error(event, **about, provider=notice.provider, reason=notice.reason)
+    elif event == "quota.used_up":
+        log.warning(event, **about, provider=notice.provider, reason=notice.reason)
     elif event == "receipts.dropped":
         log.warning(event, **about, provider=notice.provider)
     elif event == "run.paused":

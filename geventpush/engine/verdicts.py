@@ -11,7 +11,7 @@ TROUBLE = (Action.RETRY, Action.RETRY_THEN_HOLD, Action.DOUBT)
 """Faults that may be one device's bad luck, or the provider's outage."""
 REFUSED = (Action.SUSPECT, Action.FAIL)
 """Refusals that may be one device's fault, or that of the settings."""
-NOT_SENT = (Action.UNSENT, Action.UNREACHABLE, Action.WAIT)
+NOT_SENT = (Action.UNSENT, Action.UNREACHABLE, Action.WAIT, Action.QUOTA)
 
 
 class SliceVerdicts:

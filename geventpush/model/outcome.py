@@ -31,6 +31,8 @@ class Action(Enum):
     """Too many messages for this one device."""
     THROTTLE = auto()
     """Too many messages for the whole project."""
+    QUOTA = auto()
+    """Not sent, because the app's quota for the day is used up. `retry_after_s` is until when."""
     DOUBT = auto()
     """The request left, and no reply came."""
     UNCLEAR = auto()

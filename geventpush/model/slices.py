@@ -90,6 +90,13 @@ class Backoff(Struct, frozen=True):
     restart_ramp: bool
 
 
+class QuotaWait(Struct, frozen=True):
+    """A wait for all of an app's campaigns, until its quota at one provider is renewed."""
+
+    until_ms: int
+    reason: str
+
+
 class Rest(Struct, frozen=True):
     """The whole run waits for something that the stages need, such as the audience's database."""
 
@@ -125,6 +132,7 @@ class Settlement:
     suspects: set[str] = field(default_factory=set)
     """The failed tokens for which the provider blamed the token, and not the message."""
     backoff: Backoff | None = None
+    quota_wait: QuotaWait | None = None
     provider_answered: bool = False
     """Whether any reply shows that the provider is up, which ends a back-off."""
     deferred_until: int | None = None

@@ -13,7 +13,7 @@ from geventpush.model.run import Approval, Plan, campaign_of
 from geventpush.model.status import RunStatus, State
 from geventpush.operations import planning
 from geventpush.operations.workspace import Workspace
-from geventpush.store import drafts, runs, uploads
+from geventpush.store import drafts, lanes, runs, uploads
 
 _EDIT_TRIES = 5
 
@@ -51,6 +51,8 @@ def _change(
     entry = workspace.entry(action, "With force." if details.get("force") else None)
     for status in live:
         runs.control(shard, status.id, action, history=entry, **details)
+        for provider in status.lanes if details.get("force") else ():
+            lanes.end_quota_wait(shard, provider)
     if live[0].is_cron:  # A cron campaign may have started a run meanwhile.
         for status in workspace.find(wanted, shard.app):
             if status.is_live and all(status.id != known.id for known in live):

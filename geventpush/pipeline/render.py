@@ -69,8 +69,10 @@ class Renderer:
             fills = personal.least_fills(language) + self._stand_in
             try:
                 provider.check_size(self.size(fills), self.limit)
+                if provider.check_texts:
+                    provider.check_texts(self._measured.fill(fills))
             except InputError as error:
-                words = f"{error} {_SIZE_OF_TRACK}" if track else str(error)
+                words = f"{error} {_SIZE_OF_TRACK}" if track and not error.field else str(error)
                 raise InputError(f"In {language}: {words}" if language else words) from None
 
     @property
@@ -110,7 +112,7 @@ class Renderer:
             else repeat(())
         )
         spoken = map(personal.language_of, cells["language"]) if "language" in cells else repeat("")
-        fills, languages = [], []
+        fills, languages, check_texts = [], [], self._provider.check_texts
         faults: dict[str, list[int]] = defaultdict(list)
         turn_ends = time.monotonic() + _TURN_S
         for at, language, row in zip(range(len(devices)), spoken, rows, strict=False):
@@ -119,8 +121,12 @@ class Renderer:
                 texts += references[at : at + 1]
                 if self.size(texts) > self.limit:
                     raise UnfitError("PayloadTooLarge")
+                if check_texts:
+                    check_texts(self._measured.fill(texts))
             except UnfitError as error:
                 faults[str(error)].append(at)
+            except InputError:
+                faults["TextTooLong"].append(at)
             else:
                 fills.append(texts)
                 languages.append(language)

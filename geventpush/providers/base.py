@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 import msgspec
 from msgspec import NODEFAULT, Meta, Struct
 from msgspec.structs import fields, replace
+from xxhash import xxh32_intdigest
 
 from geventpush.documents import Table, check_keys, convert, suggest
 from geventpush.errors import InputError, UnreachableError
@@ -108,6 +109,11 @@ class Envelope:
     """The collapse id to use if the message has none."""
     target: Target = "token"
 
+    @property
+    def collapse_number(self) -> int:
+        """The collapse id as a number below 2**31, for providers that take no text."""
+        return xxh32_intdigest((self.message.collapse_id or self.collapse_id).encode()) >> 1
+
 
 @dataclass(frozen=True, slots=True)
 class Batch:
@@ -163,6 +169,9 @@ class Provider(ABC):
     max_message_bytes: ClassVar[int] = 4096
     max_topic_bytes: ClassVar[int | None] = None
     """The limit on a message to a topic or a condition, where that is lower than a device's."""
+    check_texts: ClassVar["staticmethod[[bytes], None] | None"] = None
+    """Given a device's payload, it raises InputError if one of the texts has a length over its own
+    limit. None if the provider has no such limits."""
     has_channels: ClassVar[bool] = False
     devices_per_request = 1
     probe_size = 1

@@ -31,6 +31,7 @@ from geventpush.providers.base import (
 )
 from geventpush.providers.credential import Credential, VerdictError, usable_for
 from geventpush.providers.replies import (
+    DAY_S,
     MAX_RETRY_AFTER_S,
     reason_or_status,
     retry_after,
@@ -46,8 +47,9 @@ _CUT_SHORT = Verdict(
     Action.UNCLEAR, CUT_SHORT, "A 2xx reply ended early or is over 8 MB, so its verdicts are lost"
 )
 _NOT_FOR_PLUGINS = (Action.UNSENT, Action.WAIT)
-_STOPS_THE_BATCH = (Action.UNREACHABLE, Action.THROTTLE, Action.HOLD)
+_STOPS_THE_BATCH = (Action.UNREACHABLE, Action.THROTTLE, Action.QUOTA, Action.HOLD)
 _FINAL = (Action.DEAD, Action.FAIL, Action.SUSPECT, Action.UNCLEAR)
+_ABOUT_NO_SETTING = (Action.FAIL, Action.SUSPECT, Action.QUOTA)
 _MAX_FINAL_REASONS = 20
 _MAX_RETRY_REASONS = 3
 
@@ -64,6 +66,7 @@ class Push:
     """An idempotency key: unique to this push to this device, and the same on every retry."""
     payload: bytes
     target: Target = "token"
+    envelope: Envelope | None = None
 
     @property
     def message(self) -> Table:
@@ -182,6 +185,14 @@ class BatchProvider(Provider):
             return f"{self.title} grants a token"
         return "its settings are well-formed; send a push to try them"
 
+    def _try_without_devices(self, request: Request) -> None:
+        """For `check`: raise VerdictError if the reply blames more than the lack of devices."""
+        reply = self.post(request)
+        said = self.judge(reply, [])
+        if isinstance(said, Verdict) and said.action not in _ABOUT_NO_SETTING:
+            action = Action.HOLD if said.action is Action.REAUTH else said.action
+            raise VerdictError(Verdict(action, said.reason, f"{self.title} answers {said.reason}"))
+
     def _pushes(self, batch: Batch) -> list[Push]:
         nulls = [None] * len(batch.tokens)
         columns = (batch.tokens, batch.ids or nulls, batch.user_ids or nulls)
@@ -190,7 +201,9 @@ class BatchProvider(Provider):
         for token, row, user, envelope, payload in rows:
             # Each run and urgent push has its own collapse id, which a retry keeps.
             key = digest(self.app, envelope.collapse_id, token)
-            pushes.append(Push(token, row, user, batch.run, key, payload, envelope.target))
+            pushes.append(
+                Push(token, row, user, batch.run, key, payload, envelope.target, envelope)
+            )
         return pushes
 
     def _group_into_requests(self, pushes: list[Push], attempts: int) -> list[list[int]]:
@@ -286,11 +299,14 @@ def _checked(verdict: Verdict, reply: Reply) -> Verdict:
     wait = retry_after(reply) if verdict.retry_after_s is None else verdict.retry_after_s
     if verdict.action in _NOT_FOR_PLUGINS:
         raise ValueError
+    longest = MAX_RETRY_AFTER_S
+    if verdict.action is Action.QUOTA:
+        longest, wait = DAY_S, max(wait or MAX_RETRY_AFTER_S, 1)
     return replace(
         verdict,
         action=Action(verdict.action),
         reason=reason_or_status(verdict.reason, reply),
-        retry_after_s=None if wait is None else max(0, min(MAX_RETRY_AFTER_S, wait)),
+        retry_after_s=None if wait is None else max(0, min(longest, wait)),
     )
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from geventpush.documents import read_bytes
+from geventpush.documents import Table, read_bytes
 from geventpush.errors import InputError
 
 if TYPE_CHECKING:
@@ -61,13 +61,28 @@ class KeyMaterial:
         from cryptography.exceptions import UnsupportedAlgorithm  # noqa: PLC0415
         from cryptography.hazmat.primitives import serialization as s  # noqa: PLC0415
 
-        # Checking an RSA key is slow, and google-auth, the only user of one, does it anyway.
+        # Checking an RSA key is slow, and the libraries that sign with one do it anyway.
         for layer in self.layers():
             with suppress(ValueError, TypeError, UnsupportedAlgorithm):
                 pem = clean_pem(layer)
                 load = s.load_pem_private_key if pem else s.load_der_private_key
                 return load(pem or layer, None, unsafe_skip_rsa_key_validation=True)
         return None
+
+
+def read_account(material: KeyMaterial) -> Table:
+    """A service account's JSON, with its private key as clean PEM. Empty if there is no object."""
+    for layer in material.layers():
+        with suppress(ValueError, RecursionError):
+            # Not strict, since the key's line breaks are real ones by now.
+            account = json.loads(plain_text(layer), strict=False)
+            if not isinstance(account, dict):
+                continue
+            written = str(account.get("private_key")).encode(errors="replace")
+            if key := KeyMaterial(material.name, written).private_key():
+                account["private_key"] = private_pem(key).decode()
+            return account
+    return {}
 
 
 def private_pem(key: "PrivateKeyTypes", password: bytes | None = None) -> bytes:

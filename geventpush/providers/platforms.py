@@ -18,6 +18,8 @@ _USUAL_NAMES = {
     "fcm": "fcm gcm firebase google android androidphone androidtablet androidtv googletv wearos",
     "webpush": "webpush web browser chrome firefox edge safari opera",
     "huawei": "huawei hms",
+    "xiaomi": "mi mipush miui",
+    "harmony": "harmonyos harmonyosnext harmonynext",
 }
 _PROVIDER_OF = {word: name for name, words in _USUAL_NAMES.items() for word in words.split()}
 _SEPARATORS_AND_VERSION = re.compile(r"[\s_-]|\d[\d.,]*$")

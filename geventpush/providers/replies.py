@@ -15,6 +15,8 @@ from geventpush.model.outcome import Action, Verdict
 from geventpush.transport.exchange import NoReply, Reply
 
 MAX_RETRY_AFTER_S = 3600
+DAY_S = 86_400
+_PAST_MIDNIGHT_S = 300
 UNREACHABLE = "Unreachable"
 _REASON = re.compile(r"[A-Za-z0-9][A-Za-z0-9_]{0,63}")
 _CLIENT_CERTIFICATE_REFUSED = re.compile(r"ALERT_(\w*CERTIFICATE|UNKNOWN_CA)")
@@ -53,6 +55,11 @@ def retry_after(reply: Reply) -> float | None:
         wait = date.replace(tzinfo=date.tzinfo or UTC).timestamp() - clock.now()
         return min(max(wait, 0), MAX_RETRY_AFTER_S)
     return None
+
+
+def until_next_day_s(utc_offset_h: int) -> float:
+    """The wait for a daily quota. It ends at 00:05, in case the provider's clock is behind ours."""
+    return DAY_S - (clock.now() + utc_offset_h * 3600 - _PAST_MIDNIGHT_S) % DAY_S
 
 
 def without_reply(problem: NoReply) -> Verdict:

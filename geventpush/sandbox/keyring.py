@@ -19,6 +19,8 @@ KEY_ID = "SANDBOXKEY"
 TEAM_ID = "SANDBOXTEA"
 TOPIC = "com.example.shop"
 HUAWEI_CLIENT_ID = "104512345"
+HARMONY_PROJECT = "388421841221234567"
+HARMONY_ACCOUNT = "110123456"
 PROJECT = "sandbox-project"
 CLIENT_EMAIL = f"push@{PROJECT}.example.com"
 
@@ -32,6 +34,7 @@ class Keyring:
         self.server_file = folder / "server.pem"
         self.apns_key_file = folder / f"AuthKey_{KEY_ID}.p8"
         self.service_account_file = folder / "firebase.json"
+        self.harmony_account_file = folder / "harmony.json"
         self.vapid_key_file = folder / "vapid.pem"
         self.apns_key = ec.generate_private_key(ec.SECP256R1())
         self.google_key = rsa.generate_private_key(65537, 2048)
@@ -39,6 +42,7 @@ class Keyring:
         self.browser_key = ec.generate_private_key(ec.SECP256R1())
         self.huawei_secret = secrets.token_hex(32)
         self.expo_access_token = secrets.token_urlsafe(30)
+        self.xiaomi_secret = base64.b64encode(secrets.token_bytes(16)).decode()
         self.webhook_secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
         self._ca_key = ec.generate_private_key(ec.SECP256R1())
 
@@ -57,6 +61,7 @@ class Keyring:
         return key, self._certificate(name, key, ends_in)
 
     def write_service_account(self, token_uri: str) -> None:
+        """Write Google's file and Huawei's. They share a key, since making one is slow."""
         account = {
             "type": "service_account",
             "project_id": PROJECT,
@@ -66,6 +71,9 @@ class Keyring:
             "token_uri": token_uri,
         }
         self.service_account_file.write_text(json.dumps(account, indent=2))
+        huawei = {"project_id": HARMONY_PROJECT, "key_id": KEY_ID, "sub_account": HARMONY_ACCOUNT}
+        huawei["private_key"] = account["private_key"]
+        self.harmony_account_file.write_text(json.dumps(huawei, indent=2))
 
     def _certificate(
         self, name: str, key: ec.EllipticCurvePrivateKey, ends_in: timedelta

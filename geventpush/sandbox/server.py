@@ -12,7 +12,7 @@ from gevent.pool import Pool
 from gevent.server import StreamServer
 
 from geventpush.errors import InputError
-from geventpush.sandbox import apple_channels, browsers, expo, keyring, relay
+from geventpush.sandbox import apple_channels, browsers, expo, harmony, keyring, relay, xiaomi
 from geventpush.sandbox.apple import FakeApns, apns_error
 from geventpush.sandbox.google import FakeFcm
 from geventpush.sandbox.http1 import serve_http1
@@ -25,7 +25,7 @@ _MAX_CONNECTIONS = 500
 _HANDSHAKE_S = 10
 _ACCEPTING = (Fault.ACCEPT_THEN_CUT, Fault.ACCEPT_THEN_IGNORE)
 _ONLY_HTTP2 = ("/3/device/", apple_channels.BROADCAST_PATH, apple_channels.MANAGING_PATH)
-PROVIDERS = ("apns", "fcm", "webpush", "huawei", "expo", "webhook")
+PROVIDERS = ("apns", "fcm", "webpush", "huawei", "expo", "xiaomi", "harmony", "webhook")
 
 Script = Callable[[ReceivedPush], Answer | Fault | None]
 
@@ -41,6 +41,8 @@ class Sandbox:
         self.browsers = browsers.FakePushService(keys)
         self.huawei = FakeHuawei(keys)
         self.expo = expo.FakeExpo(keys)
+        self.xiaomi = xiaomi.FakeXiaomi(keys)
+        self.harmony = harmony.FakeHarmony(keys)
         self.relay = relay.FakeRelay(keys)
         self._routes = self._make_routes()
         self.script: Script | None = None
@@ -114,6 +116,13 @@ class Sandbox:
                 **endpoint,
             },
             "expo": {"access_token": keys.expo_access_token, **endpoint},
+            "xiaomi": {
+                "app_secret": keys.xiaomi_secret,
+                "package_name": keyring.TOPIC,
+                "channel_id": xiaomi.CHANNEL,
+                **endpoint,
+            },
+            "harmony": {"service_account_file": keys.harmony_account_file, **endpoint},
             "webhook": {"url": f"{self.url}{relay.PATH}", "secret": keys.webhook_secret},
         }
         common = {"ca_file": keys.ca_file} | ({"proxy": DIRECT} if self._is_proxied() else {})
@@ -175,6 +184,8 @@ class Sandbox:
             ("/v1/", partial(many, "huawei", self.huawei)),
             (expo.SEND_PATH, partial(many, "expo", self.expo)),
             (expo.RECEIPTS_PATH, self.expo.give_receipts),
+            (xiaomi.PATH, partial(many, "xiaomi", self.xiaomi)),
+            (harmony.PATH, partial(many, "harmony", self.harmony)),
             (relay.PATH, partial(many, "webhook", self.relay)),
         ]
 

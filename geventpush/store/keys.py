@@ -122,7 +122,7 @@ class RedisKeys:
         """Hash: a random name to an Erasure, as JSON. Until it is applied. Capped, and expires."""
 
         self.provider = f"{prefix}:provider:{provider}"
-        """Hash: the rate, the ramp and any back-off. Expires a day after its last use."""
+        """Hash: the rate, the ramp, a back-off and a quota's wait. Expires a day after use."""
         self.tickets = f"{self.provider}:tickets"
         """Hash: a slice's lease token to its packed Tickets, and `bytes` to their size. Until their
         receipts are fetched, or for a day. Capped by bytes, and expires."""

@@ -123,6 +123,7 @@ def settle(shard: Shard, lease: Lease, settlement: Settlement, took_ms: int) -> 
         "deferred_until": settlement.deferred_until,
         "rest": settlement.rest,
         "backoff": settlement.backoff,
+        "quota_wait": settlement.quota_wait,
         "provider_answered": settlement.provider_answered,
         "report": gorush.pack(gorush.report_on_slice(settlement)),
     }
@@ -142,6 +143,11 @@ def settle(shard: Shard, lease: Lease, settlement: Settlement, took_ms: int) -> 
     for digest, record in settlement.retired.items():
         blobs += [digest, msgspec.msgpack.encode(record)]
     return bool(shard.script("settle", args, blobs=blobs))
+
+
+def end_quota_wait(shard: Shard, provider: str) -> None:
+    """Let campaigns try the provider again, although it said that the daily quota was used up."""
+    shard.command("hdel", shard.keys_of(provider=provider).provider, "quota_until", "quota_reason")
 
 
 def expired_leases(shard: Shard) -> list[Lease]:

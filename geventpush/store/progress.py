@@ -8,6 +8,7 @@ from geventpush.model.events import EventKind
 from geventpush.model.features import TRACKING
 from geventpush.model.outcome import Outcome
 from geventpush.model.status import ChosenWinner, CronStatus, LaneStatus, RunStatus, State
+from geventpush.model.urgent import URGENT_RUN
 from geventpush.store import daemons, gate, waiting
 from geventpush.store.shard import Shard
 
@@ -66,7 +67,7 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
         if number(f"{name}.pending") == number(f"{name}.reserved") > 0:
             lanes[name] = LaneStatus(number(f"{name}.pending"), 0)
         elif number(f"{name}.pending"):
-            trouble, due_ms = _look_at_lane(shard, run, name)
+            trouble, due_ms = _look_at_lane(shard, run, name, now_ms)
             if not trouble and number(f"{name}.waits_until") > now_ms:
                 trouble = fields[f"{name}.waits_for"]
             outages |= {name: trouble} if trouble else {}
@@ -149,12 +150,16 @@ def _describe_unmet_needs(shard: Shard, fields: dict[str, str]) -> str | None:
     return None if can_run else gate.describe_lack(alive, needs)
 
 
-def _look_at_lane(shard: Shard, run: str, provider: str) -> tuple[str | None, int]:
-    """Return why the provider is backed off, and when the lane's first job is due (0 if none is
-    queued).
-    """
+def _look_at_lane(shard: Shard, run: str, provider: str, now_ms: int) -> tuple[str | None, int]:
+    """Return why the lane waits for its provider, and when its first job is due (0 if none is)."""
     keys = shard.keys_of(run, provider)
-    trouble, first = shard.pipeline(
-        [("hget", keys.provider, "trouble"), ("zrange", keys.lane, 0, 0, False, True)]
+    (trouble, quota_until, quota_reason), first = shard.pipeline(
+        [
+            ("hmget", keys.provider, "trouble", "quota_until", "quota_reason"),
+            ("zrange", keys.lane, 0, 0, False, True),
+        ]
     )
-    return trouble and trouble.decode(), int(first[0][1]) if first else 0
+    due_ms = int(first[0][1]) if first else 0
+    if run != URGENT_RUN and int(quota_until or 0) > now_ms:
+        return quota_reason.decode(), max(due_ms, int(quota_until))
+    return trouble and trouble.decode(), due_ms

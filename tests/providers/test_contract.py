@@ -53,7 +53,10 @@ def test_each_device_gets_the_text_once(provider, sandbox, name):
     assert repr(text) in repr(sandbox.pushes[0].payload)
 
 
-def test_a_silent_message_is_taken(provider, sandbox, name, tokens):
+def test_a_silent_message_is_taken_or_skipped(provider, sandbox, name, tokens):
+    if name == "xiaomi":
+        assert "no silent pushes" in provider_type(name).skip_reason(message_of(silent=True))
+        return
     own = {"webpush": {"icon": "/sync.png"}} if name == "webpush" else {}  # or browsers are skipped
     assert send(provider(name), tokens, silent=True, data={"sync": "inbox"}, **own) == {}
     assert b"inbox" in sandbox.pushes[0].body
@@ -133,8 +136,9 @@ def test_a_server_that_is_not_trusted_gets_nothing(provider, sandbox, name, toke
 def test_the_wrong_key_retires_nobody_and_has_advice(provider, sandbox, name, tokens, strangers):
     strangers.write_service_account(f"{sandbox.url}/token")
     settings = sandbox.settings(providers=[name])
-    secrets = ("huawei_secret", "expo_access_token", "webhook_secret")
-    for key in ("apns_key_file", "service_account_file", "vapid_key_file", *secrets):
+    secrets = ("huawei_secret", "expo_access_token", "xiaomi_secret", "webhook_secret")
+    files = ("apns_key_file", "service_account_file", "harmony_account_file", "vapid_key_file")
+    for key in (*files, *secrets):
         settings = settings.replace(str(getattr(sandbox.keys, key)), str(getattr(strangers, key)))
     sender = provider(name, settings)
     verdicts = send(sender, tokens)
@@ -160,10 +164,17 @@ def test_a_clean_token_stays_as_it_is_and_a_broken_one_is_not_quoted(provider, n
 
 def test_the_largest_message_that_passes_the_check_is_taken(provider, sandbox, name, tokens):
     sender, fields = provider(name), {"title": "Hi", "collapse_id": "c" * 64}
-    smallest, limit = sender.measure(message_of(body="x", **fields))
-    body = "x" * (1 + limit - len(smallest))
-    assert len(sender.measure(message_of(body=body, **fields))[0]) == limit
-    assert send(sender, tokens, body=body, **fields) == {}
+
+    def padded(size):
+        text = "x" * size
+        return fields | (
+            {"body": "x", "data": {"a": text}} if sender.check_texts else {"body": text}
+        )
+
+    smallest, limit = sender.measure(message_of(**padded(1)))
+    largest = padded(1 + limit - len(smallest))
+    assert len(sender.measure(message_of(**largest))[0]) == limit
+    assert send(sender, tokens, **largest) == {}
     with pytest.raises(InputError, match=f"the limit is {limit}"):
         sender.check_size(limit + 1, limit)
 

@@ -11,6 +11,8 @@ USUAL = {
     "fcm": ["android_tv", "Android TV", "android-tv", "Android 14", "Firebase", "google", "GCM"],
     "webpush": ["Web", "web_push", "Chrome"],
     "huawei": ["HMS"],
+    "xiaomi": ["Xiaomi", "Mi Push", "MIUI 14"],
+    "harmony": ["HarmonyOS NEXT", "harmonyos"],
     "1": [1, "1.0"],
     "windows": [" Windows "],
     None: [None, " "],

@@ -7,7 +7,16 @@ import jwt
 import pytest
 import requests
 
-from geventpush.sandbox.keyring import KEY_ID, PROJECT, TEAM_ID, TOPIC, Keyring
+from geventpush.sandbox import xiaomi
+from geventpush.sandbox.keyring import (
+    HARMONY_ACCOUNT,
+    HARMONY_PROJECT,
+    KEY_ID,
+    PROJECT,
+    TEAM_ID,
+    TOPIC,
+    Keyring,
+)
 from geventpush.transport import tls
 from geventpush.transport.exchange import Exchange
 from geventpush.transport.pool import ConnectionPool
@@ -156,3 +165,68 @@ def test_expo_checks_the_token_the_count_the_project_and_each_key(sandbox):
         said = post_http1(sandbox, f"/--/api/v2/push/{route}", headers, json=body)
         assert said.get("errors", [{}])[0].get("code") == code, body
     assert sandbox.accepted_count == 1
+
+
+def test_xiaomi_checks_the_secret_the_app_each_field_and_the_template(sandbox):
+    signed = {"Authorization": f"key={sandbox.keys.xiaomi_secret}"}
+    good = {"registration_id": "a,b", "restricted_package_name": TOPIC, "extra.notify_effect": 1}
+    good |= {"title": "t" * 49, "description": "d" * 127}
+    template = {"extra.channel_id": xiaomi.CHANNEL, "extra.template_id": xiaomi.TEMPLATE}
+    for code, change in [
+        (0, {}),
+        (0, template | {"extra.template_param": '{"keywords1": "a"}', "time_to_live": 864_000_000}),
+        (10016, {"registration_id": None}),
+        (22022, {"restricted_package_name": "com.example.other"}),
+        (27001, {"extra.channel_id": "7"}),
+        (10017, {"registration_id": "a," * 1001}),
+        (10017, {"title": "t" * 50}),
+        (10017, {"description": "d" * 128}),
+        (10017, {"extra.notify_effect": None}),
+        (10017, {"extra.notify_effect": 2}),
+        (10017, {"pass_through": 1}),
+        (10017, {"notify_id": 2**31}),
+        (10017, {"time_to_live": 60}),
+        (10017, {"time_to_live": 86_400_001}),
+        (10017, {"body": "a"}),
+        (10017, template | {"extra.template_param": '{"other": "a"}'}),
+        (10017, template | {"extra.template_param": '{"keywords1": 5}'}),
+    ]:
+        assert post_http1(sandbox, xiaomi.PATH, signed, data=good | change)["code"] == code, change
+    assert post_http1(sandbox, xiaomi.PATH, signed, json=good)["code"] == 10016
+    wrong = {"Authorization": f"Key={sandbox.keys.xiaomi_secret}"}
+    assert post_http1(sandbox, xiaomi.PATH, wrong, data=good)["code"] == 21301
+
+
+def test_harmony_verifies_the_jwt_the_push_type_and_the_body(sandbox):
+    def signed(algorithm="PS256", age=0, life=3600, **claims):
+        issued = int(time.time()) - age
+        audience = "https://oauth-login.cloud.huawei.com/oauth2/v3/token"
+        usual = {"iss": HARMONY_ACCOUNT, "aud": audience, "iat": issued, "exp": issued + life}
+        token = jwt.encode(usual | claims, sandbox.keys.google_key, algorithm, {"kid": KEY_ID})
+        return {"Authorization": f"Bearer {token}", "push-type": "0"}
+
+    def showing(**change):
+        shown = {"category": "IM", "title": "a", "body": "b", "clickAction": {"actionType": 0}}
+        return {"payload": {"notification": shown | change}}
+
+    for code, headers, change in [
+        ("80000000", signed(), {}),
+        ("80200001", signed("RS256"), {}),
+        ("80200001", signed(aud="other"), {}),
+        ("80200005", signed(age=4000), {}),
+        ("80300036", signed(life=90_000), {}),
+        ("80100001", signed() | {"push-type": "alert"}, {}),
+        ("80100003", signed() | {"push-type": "6"}, {}),
+        ("80100003", signed() | {"push-type": "6"}, {"payload": {"extraData": {}}}),
+        ("80300007", signed() | {"push-type": "10"}, {"payload": {"extraData": ""}}),
+        ("80300010", signed(), {"target": {"token": ["a"] * 1001}}),
+        ("80100004", signed(), {"pushOptions": {"ttl": "60s"}}),
+        ("80300008", signed(), showing(body="x" * 4096)),
+        ("80100003", signed(), showing(category="im")),
+        ("80100003", signed(), showing(title="")),
+        ("80100003", signed(), showing(clickAction={"type": 3})),
+        ("80100003", signed(), showing(appMessageId="a@b")),
+    ]:
+        body = {"target": {"token": ["a"]}, **showing(), **change}
+        said = post_http1(sandbox, f"/v3/{HARMONY_PROJECT}/messages:send", headers, json=body)
+        assert said["code"] == code, (headers["push-type"], change)

@@ -1,21 +1,18 @@
 """OAuth access tokens for a Google service account."""
 
-import json
 import re
 import time
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC
 from types import SimpleNamespace
 from typing import Any
 
 from geventpush.clock import clock
-from geventpush.documents import Table
 from geventpush.errors import InputError, first_line
 from geventpush.model.message import is_header_value
 from geventpush.model.outcome import Action, Verdict
 from geventpush.providers.credential import Credential, VerdictError, usable_for
-from geventpush.providers.keys import KeyMaterial, plain_text, private_pem
+from geventpush.providers.keys import KeyMaterial, plain_text, read_account
 from geventpush.providers.replies import unreachable
 from geventpush.transport.exchange import Reply
 from geventpush.transport.tls import Dialer
@@ -46,7 +43,7 @@ class AccessToken(Credential):
         self._poster, self._deadline = Poster(replace(dialer, traffic=Traffic())), dialer.deadline
         if LOOKS_LIKE_SERVER_KEY.fullmatch(plain_text(material.content)):
             raise InputError(f"{material.name} holds a legacy server key. {LEGACY_KEY}")
-        account = _read_account(material)
+        account = read_account(material)
         try:
             self._account = Credentials.from_service_account_info(account, scopes=[SCOPE])  # type: ignore[no-untyped-call]
             self.project: str = account["project_id"]
@@ -87,21 +84,6 @@ class AccessToken(Credential):
         if not isinstance(reply := self._poster.post(url, body, headers), Reply):
             raise ConnectionError("no reply came")
         return SimpleNamespace(status=reply.status, headers={}, data=reply.body)
-
-
-def _read_account(material: KeyMaterial) -> Table:
-    """The JSON object, with its private key as clean PEM. Empty if there is no object."""
-    for layer in material.layers():
-        with suppress(ValueError, RecursionError):
-            # Not strict, since the key's line breaks are real ones by now.
-            account = json.loads(plain_text(layer), strict=False)
-            if not isinstance(account, dict):
-                continue
-            written = str(account.get("private_key")).encode(errors="replace")
-            if key := KeyMaterial(material.name, written).private_key():
-                account["private_key"] = private_pem(key).decode()
-            return account
-    return {}
 
 
 def _judge_refusal(error: Exception, is_temporary: bool) -> Verdict:

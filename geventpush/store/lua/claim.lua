@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Uses: gate leases proving canary growth backoff pacing reserves
+-- Uses: gate leases proving canary growth quota backoff pacing reserves
 -- Leases the next slice of a lane, if it is due and the libraries above let it go.
 -- Given:   run, provider, token, lease_ms, features;
 --          most, the largest slice wanted, if there is a limit;
@@ -73,10 +73,10 @@ if not lease.drain then
   if wait then return not_before(wait) end
 end
 
--- Only a slice that may make requests is subject to the canary, the approval, the back-off and the rates.
+-- Only a slice that may make requests is subject to the canary, the approval, the quota, the back-off and the rates.
 if not (lease.drain or lease.is_screening) then
   local shared, next_at = read_hash(key.provider), 0
-  local wait = canary_wait(run, lease) or growth_wait(run, lease) or backoff_wait(shared, lease) or pacing_wait(run, shared)
+  local wait = canary_wait(run, lease) or growth_wait(run, lease) or quota_wait(run, shared) or backoff_wait(shared, lease) or pacing_wait(run, shared)
   if wait then return not_before(wait) end
   if waits_to_run_alone(entry) then return 0 end
 

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Uses: state books review dead tickets leases proving canary growth backoff pacing reports timeline
+-- Uses: state books review dead tickets leases proving canary growth quota backoff pacing reports timeline
 -- Ends a lease. Records its outcomes and queues its retries, in one step.
 -- Given:   run, provider, token;
 --          outcomes and reasons, counted; requeues, each with its count and delay_ms;
@@ -8,7 +8,7 @@
 --          trouble, the commonest reason; ends_unsent, whether every device ended or was deferred without a request;
 --          retired, the number of dead tokens; report, for lib_reports; tickets, for lib_tickets, if there are any;
 --          and moved, lane_counts, opens_lane, hold, waits_for, deferred_until, rest,
---          backoff and provider_answered, as in `Settlement`.
+--          quota_wait, backoff and provider_answered, as in `Settlement`.
 -- Blobs:   the member for `results`, the ledger entry, each requeue's job, any tickets, then a digest and a record for each dead token.
 -- Returns: 1, to a replay too; or 0, having written nothing, if the lease was taken back.
 local MAX_RESULTS, NEXT_TRY_MS = 100000, 2000
@@ -72,6 +72,7 @@ if args.deferred_until then
 end
 if args.rest then run_set('rests_until', now + args.rest.delay_ms, 'rests_for', args.rest.subject, 'rest_reason', args.rest.reason) end
 record_proving(run, lease)
+record_quota()
 record_backoff(lease)
 review(run)
 return 1

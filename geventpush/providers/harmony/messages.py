@@ -1,0 +1,91 @@
+"""Turns a message into the body of a request for HarmonyOS NEXT."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from geventpush.documents import Table
+from geventpush.model.message import Message, merged, pruned
+from geventpush.providers.base import Envelope
+from geventpush.providers.batch_provider import digest
+from geventpush.providers.huawei.provider import MAX_TTL_S
+from geventpush.units import Choice
+
+ALERT, SPOKEN, SILENT, CALL = 0, 2, 6, 10
+SHOWN = (ALERT, SPOKEN)
+_MAX_BADGE = 99
+
+
+class Category(Choice):
+    MARKETING = "marketing"
+    IM = "im"
+    VOIP = "voip"
+    MISS_CALL = "miss_call"
+    SUBSCRIPTION = "subscription"
+    TRAVEL = "travel"
+    HEALTH = "health"
+    WORK = "work"
+    ACCOUNT = "account"
+    EXPRESS = "express"
+    FINANCE = "finance"
+    DEVICE_REMINDER = "device_reminder"
+    MAIL = "mail"
+    PLAY_VOICE = "play_voice"
+
+
+class Section(Struct, rename={"push_options": "pushOptions"}):
+    """The three tables are merged into Huawei's objects of the same names."""
+
+    category: Category = Category.MARKETING
+    push_type: Literal[0, 1, 2, 6, 7, 10] | None = None
+    notification: Table = {}
+    payload: Table = {}
+    push_options: Table = {}
+
+
+def push_type_of(message: Message) -> int:
+    own = message.section("harmony")
+    is_shown = (
+        message.has_text or own.get("notification") or "notification" in own.get("payload", {})
+    )
+    usual = ALERT if is_shown else SILENT
+    return usual if own.get("push_type") is None else int(own["push_type"])
+
+
+def request_body(envelope: Envelope) -> Table:
+    """The body of a request, without its `target`."""
+    message, push_type = envelope.message, push_type_of(envelope.message)
+    own = msgspec.convert(message.section("harmony"), Section)
+    payload: Table = {}
+    if push_type in SHOWN:
+        payload["notification"] = merged(_notification(envelope, own.category), own.notification)
+    if push_type in (SPOKEN, SILENT, CALL):
+        payload["extraData"] = message.data
+    payload = merged(payload, own.payload)
+    if not isinstance(payload.get("extraData", ""), str):
+        payload["extraData"] = msgspec.json.encode(payload["extraData"]).decode()
+    options = {
+        "ttl": None if message.ttl is None else max(1, min(message.ttl, MAX_TTL_S)),
+        # It names the run or the push in Huawei's receipts, and so no two share a request.
+        "biTag": envelope.collapse_id,
+    }
+    return {"payload": payload, "pushOptions": merged(pruned(options), own.push_options)}
+
+
+def _notification(envelope: Envelope, category: Category) -> Table:
+    message = envelope.message
+    return pruned(
+        {
+            "category": category.name,
+            "title": message.title,
+            "body": message.body,
+            "image": message.image,
+            "sound": None if message.sound == "default" else message.sound,
+            "badge": None if message.badge is None else {"setNum": min(message.badge, _MAX_BADGE)},
+            "clickAction": pruned({"actionType": 0, "data": message.data}),
+            "notifyId": envelope.collapse_number if message.collapse_id else None,
+            # The phone shows only the first of a day's pushes with this id, so a repeat is dropped.
+            "appMessageId": digest(envelope.collapse_id),
+        }
+    )

@@ -1,0 +1,1 @@
+"""Xiaomi's Mi Push, for phones in mainland China."""
