@@ -23,6 +23,7 @@ bench: .venv/tools redis
 	$(BIN)/python -m bench.sizing
 	$(BIN)/python -m bench.campaigns
 	$(BIN)/python -m bench.people
+	$(BIN)/python -m bench.experiments
 	$(BIN)/python -m bench.export
 	$(BIN)/python -m bench.waiting
 	$(BIN)/python -m bench.api

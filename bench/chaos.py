@@ -1,7 +1,8 @@
 """Campaigns through three daemons under a seeded storm, judged by the referee's own list.
 
 The large campaign rechecks its rows. Beside it, two rivals compete with it for FCM's rate, a fourth
-has a canary, and three more go to the same users under a cap of two.
+has a canary, three more go to the same users under a cap of two, and the last tests two variants
+beside a control group and then sends the winner.
 """
 
 from gevent import monkey
@@ -28,6 +29,7 @@ from geventpush.store import progress
 from geventpush.store.shard import Shard
 from tests.support import audiences
 from tests.support.daemons import GEVENTPUSH, Daemon
+from tests.support.experiments import TRACKING, with_winner
 from tests.support.proxy import Proxy
 from tests.support.servers import MariaDb, MissingServerError, RedisServer
 from tests.support.waiting import eventually
@@ -36,6 +38,7 @@ DAEMONS, POOL, STREAMS, LEASE_S = 3, 16, 100, 4
 MODES = ("resend", "skip")
 RIVALS = ("rival-a", "rival-b")
 CAPPED, CAP = ("capped-a", "capped-b", "capped-c"), 2
+TESTED = "tested"
 
 
 class Storm:
@@ -66,7 +69,7 @@ class Storm:
             f'[sender]\nlease = "{LEASE_S}s"\nrequest_timeout = "3s"\nretry_delay = "100ms"\n'
             # A short queue keeps the feeder at work, and so in harm's way, to the end.
             f'max_attempts = 10\nbatch_size = {self.batch}\nmax_queued = "{devices // 100}KB"\n'
-            f'[categories.capped]\ncap = "{CAP}/24h"\n'
+            f'[categories.capped]\ncap = "{CAP}/24h"\n{TRACKING}'
             f'{self.database.settings(self.to_database.port)}query_timeout = "3s"\n'
             + self.referee.settings(self.to_provider.port).replace(
                 '"unlimited"', f'"{rate}/s"\nramp = "0s"'
@@ -84,6 +87,8 @@ class Storm:
         for name in CAPPED:
             audience = self.audience_in_csv(name, devices // 50, ["apns", "fcm"], same_users=True)
             self.submit(name, audience, category="capped", rate=f"{rate // 50}/s")
+        audience = self.audience_in_csv(TESTED, devices // 50, ["apns", "fcm"], same_users=True)
+        self.submit(TESTED, audience, **with_winner("2s"), rate=f"{rate // 30}/s")
         self.daemons = [Daemon(self.config, POOL) for _ in range(DAEMONS)]
         self.all_daemons = list(self.daemons)
         stack.callback(lambda: [daemon.kill() for daemon in self.daemons])
@@ -243,6 +248,7 @@ class Storm:
         return {
             "on_doubt": self.on_doubt,
             **self.audit(),
+            **self.audit_arms(),
             "bound": bound,
             "canary": self.canary,
             "canary_reached": canary_reached,
@@ -264,7 +270,7 @@ class Storm:
             counts = Counter(outcome for _, outcome, _ in rows)
             misbooked += len(rows) - len(recorded) + len(recorded.keys() ^ tokens.keys())
             misbooked += counts != Counter(self.status(name).counts)
-            excused = ("unknown", "skipped") if name in CAPPED else ("unknown",)
+            excused = ("unknown", "skipped") if name in (*CAPPED, TESTED) else ("unknown",)
             lost += sum(
                 token not in accepted and recorded.get(row) not in excused
                 for row, token in tokens.items()
@@ -276,6 +282,7 @@ class Storm:
                     reached[self.users[token]].add(name)
             outcomes += counts
             times[name] = sorted(at for *_, at in rows)
+        capped_users = {self.users[token] for token in self.tokens[CAPPED[0]].values()}
         goal = len(times[RIVALS[0]]) * 3 // 4
         leader_at = min(times[name][goal] for name in RIVALS)
         return {
@@ -284,12 +291,25 @@ class Storm:
             "lost": lost,
             "misbooked": misbooked,
             "users_over_cap": sum(len(names) > CAP for names in reached.values()),
-            "users_under_cap": sum(len(tried[user]) < CAP for user in set(self.users.values())),
+            "users_under_cap": sum(len(tried[user]) < CAP for user in capped_users),
             "repeats": accepted.total() - len(accepted),
             # How far the slower rival had come when the faster had done three quarters.
             "share_of_slower_rival": round(
                 min(bisect(times[name], leader_at) for name in RIVALS) / goal, 2
             ),
+        }
+
+    def audit_arms(self):
+        """The referee lists only tokens, so each device's variant is taken from the results."""
+        accepted, arms, misplaced = self.referee.accepted(), defaultdict(set), 0
+        for row in csv.DictReader(self.command("results", TESTED).stdout.splitlines()):
+            arms[row["user_id"]].add(row["variant"])
+            is_control = row["variant"] == "control"
+            misplaced += is_control and self.tokens[TESTED][int(row["id"])] in accepted
+            misplaced += is_control != (row["outcome"] == "skipped") or not row["variant"]
+        return {
+            "devices_in_the_wrong_arm": misplaced,
+            "users_with_two_variants": sum(len(names) > 1 for names in arms.values()),
         }
 
 
@@ -300,6 +320,7 @@ def is_kept(report):
     return (
         report["lost"] == report["misbooked"] == barred == 0
         and report["users_over_cap"] == report["users_under_cap"] == 0
+        and report["devices_in_the_wrong_arm"] == report["users_with_two_variants"] == 0
         and allowed <= report["bound"]
         and report["canary_reached"] <= report["canary"]
         and report["share_of_slower_rival"] >= 0.5

@@ -77,7 +77,7 @@ def show_answers(answers: list[Answer], *, as_json: bool) -> int:
     """Print what became of each of the user's devices. Return the exit code."""
     if as_json:
         names = ["id", "platform", "outcome", "reason", "explanation"]
-        names += ["variant", "language"] if any(answer.language for answer in answers) else []
+        names += ["variant", "language"] if any(a.variant or a.language for a in answers) else []
         print_json([{name: getattr(answer, name) for name in names} for answer in answers])
     else:
         for answer in answers:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from geventpush.model.campaign import OnDoubt, digest_of
-from geventpush.model.experiment import Experiment
+from geventpush.model.experiment import TREATMENT, Experiment
 from geventpush.model.goal import PlannedGoal
 from geventpush.model.message import Message, is_collapse_id
 from geventpush.model.schedule import Timing
@@ -100,6 +100,14 @@ class Plan(Struct, frozen=True, omit_defaults=True):
         if self.experiment is None:
             return {None: self.message}
         return {each.name: each.message for each in self.experiment.variants}
+
+    def unshared(self) -> dict[str | None, "Plan"]:
+        """For each variant, a plan that sends it to everyone. It goes by None if it has no name."""
+        plain = replace(self, experiment=None, canary_share=0)
+        return {
+            None if name == TREATMENT else name: replace(plain, message=message)
+            for name, message in self.variants.items()
+        }
 
     def for_variant(self, name: str | None) -> "Plan":
         """The plan with that variant's message as its own."""

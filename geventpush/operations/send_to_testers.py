@@ -28,8 +28,7 @@ def send_to_testers(workspace: Workspace, planned: Planned) -> list[Answer]:
         )
     tests = []
     for version in versions:
-        # With one collapse id, each version would replace the one before it on the phone.
-        plan = replace(version.plan, message=replace(version.plan.message, collapse_id=None))
+        plan = version.plan
         language = {"language": [version.tag] * len(page)} if plan.message.languages else {}
         tests.append((plan, replace(page, columns=page.columns | language)))
     answers = send_tests(workspace, without_limits(planned), tests)

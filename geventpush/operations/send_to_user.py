@@ -44,7 +44,7 @@ _SKIPPED = {
 
 
 class Answer(Struct, frozen=True):
-    """What became of one test push. A test to the testers names its variant and language."""
+    """What became of one test push. Only a test to the testers names its language."""
 
     id: Cell
     platform: str | None
@@ -74,7 +74,13 @@ def send_to_user(workspace: Workspace, campaign: Campaign, folder: Path, user: s
         )
     if user_name(user) in map(user_name, settings.users.testers):
         planned = without_limits(planned)
-    return send_tests(workspace, planned, [(planned.plan, page)])[0]
+    plans = planned.plan.unshared()
+    answers = send_tests(workspace, planned, [(plan, page) for plan in plans.values()])
+    return [
+        replace(answer, variant=name)
+        for name, own in zip(plans, answers, strict=True)
+        for answer in own
+    ]
 
 
 def without_limits(planned: Planned) -> Planned:
@@ -93,6 +99,8 @@ def send_tests(
     for own, page in tests:
         # The campaign's own collapse id would make the real push replace this one unnoticed.
         plan = replace(own, timing=None, default_collapse_id=secrets.token_hex(8))
+        if len(tests) > 1:  # With one collapse id, each test would replace the one before it.
+            plan = replace(plan, message=replace(plan.message, collapse_id=None))
         fed.append((plan, feed_page(page, plan, planned.cleaners, look_ups, now_ms, PAGE_ROWS)))
     answers: list[list[Answer]] = []
     with ExitStack() as stack:

@@ -7,7 +7,6 @@ import msgspec
 from msgspec.structs import replace
 
 from geventpush.model.devices import Cell, Page
-from geventpush.model.experiment import TREATMENT
 from geventpush.model.message import language_tag
 from geventpush.model.personal import PayloadTemplate, personal_message
 from geventpush.model.references import REFERENCE_LENGTH
@@ -50,13 +49,9 @@ class RenderedVersion(msgspec.Struct, frozen=True):
 
 def versions_of(plan: Plan) -> list[Version]:
     return [
-        Version(
-            None if name == TREATMENT else name,
-            language,
-            replace(plan, message=message, experiment=None, canary_share=0),
-        )
-        for name, message in plan.variants.items()
-        for language in (DEFAULT_LANGUAGE, *message.languages)
+        Version(name, language, own)
+        for name, own in plan.unshared().items()
+        for language in (DEFAULT_LANGUAGE, *own.message.languages)
     ]
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from geventpush.errors import ConflictError
 from geventpush.logs import log
-from geventpush.model.features import FEATURES, needs_of, needs_of_push
+from geventpush.model.features import EXPERIMENTS, FEATURES, needs_of, needs_of_push
 from geventpush.model.run import Plan
 from geventpush.model.status import DaemonFacts
 from geventpush.model.urgent import UrgentPush
@@ -37,6 +37,9 @@ def admit(shard: Shard, plan: Plan) -> Plan:
     """Return the plan with its `needs`, ready to store. Refuses as `require` does."""
     if needs := needs_of(plan):
         _raise_format(shard, needs)
+    # A daemon that knows of no reserves would take their lane for finished, and drop it.
+    if plan.canary_share or (plan.experiment and plan.experiment.winner):
+        require(shard, [EXPERIMENTS])
     return replace(plan, needs=needs)
 
 

@@ -111,6 +111,18 @@ def test_a_control_group_alone_and_a_cancel_during_the_canary(site, sandbox):
     assert not [key for key in site.stored_keys() if "lane:" in key or "jobs" in key]
 
 
+def test_a_test_to_a_user_has_every_variant_whatever_their_arm(site, sandbox):
+    message = {"title": "Sale", "collapse_id": "sale"}
+    keys = {"message": message, "variants": VARIANTS, "control": "99%"}
+    answers = site.try_send(rows_of(3, ["apns"]), "--to-user", 1, "--json", **keys).json
+    assert [(each["variant"], each["outcome"]) for each in answers] == [
+        ("a", "accepted"),
+        ("b", "accepted"),
+    ]
+    assert [push.payload["aps"]["alert"]["body"] for push in sandbox.pushes] == ["a", "b"]
+    assert len({push.headers["apns-collapse-id"] for push in sandbox.pushes}) == 2
+
+
 def test_the_dry_run_warns_of_a_translation_that_hides_a_variant(site):
     message = {"body": "Sale", "languages": {"de": {"body": "Angebot"}}}
     rows = rows_of(20, language="de")

@@ -47,6 +47,7 @@ def test_the_rest_outlive_their_expiry_and_a_kill_and_get_the_edited_winner_once
     shard = Shard(site.link, "shop")
     assert progress.status_of(shard, "sale").moved_ms > shard.now_ms()  # It has not stalled.
     assert winners.due(shard) == []
+    assert site.redis.client.smembers(shard.keys.needs) == {b"experiments"}
     site.cli("users", "opt-out", waiter)
     api.ask("PATCH", "/v1/campaigns/sale", {"variants": {"b": {"message": {"title": "Won"}}}})
     assert "Did you mean `b`?" in site.cli("winner", "sale", "bb").err
