@@ -19,20 +19,7 @@ lint: .venv/tools
 	$(BIN)/lint-imports --no-logo
 
 bench: .venv/tools redis
-	$(BIN)/python -m bench.speed $(ARGS)
-	$(BIN)/python -m bench.sizing
-	$(BIN)/python -m bench.campaigns
-	$(BIN)/python -m bench.people
-	$(BIN)/python -m bench.experiments
-	$(BIN)/python -m bench.export
-	$(BIN)/python -m bench.waiting
-	$(BIN)/python -m bench.api
-	$(BIN)/python -m bench.team
-	$(BIN)/python -m bench.events
-	$(BIN)/python -m bench.providers
-	$(BIN)/python -m bench.timing
-	$(BIN)/python -m bench.sharing
-	$(BIN)/python -m bench.memory
+	$(BIN)/python -m bench $(ARGS)
 
 chaos: .venv/tools redis
 	$(BIN)/python -m bench.chaos $(ARGS)

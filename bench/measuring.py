@@ -6,10 +6,11 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import psutil
 
-from bench.rig import Referee, installed, peak_mb
+from bench.rig import THIS_PYTHON, Referee, installed, peak_mb
 from tests.support.audiences import SELECT_ALL
 from tests.support.waiting import eventually
 
@@ -21,6 +22,17 @@ MESSAGE = {
     "sound": "default",
     "data": {"url": "app://sale"},
 }
+
+
+class Work(NamedTuple):
+    """A campaign's query and its other keys, with the settings that they need."""
+
+    sql: str
+    keys: dict
+    settings: str = ""
+
+
+PLAIN = Work(SELECT_ALL, {"message": MESSAGE})
 
 
 @dataclass
@@ -46,9 +58,12 @@ class Bench:
     def __init__(self, sandbox):
         self.sandbox = sandbox
 
-    def geventpush(self, database, count, options, *, latency_ms=50, pool=16):
+    def geventpush(
+        self, database, count, options, *, latency_ms=50, pool=16, runtime=THIS_PYTHON, work=PLAIN
+    ):
         """One daemon on its private Redis, timed from the start of `send --wait` to its exit."""
-        with installed(self.sandbox, database, ("-d", latency_ms, *options), pool) as site:
+        options = ("-d", latency_ms, *options)
+        with installed(self.sandbox, database, options, pool, work.settings, runtime) as site:
             store = site.store
             pids = site.daemon.process.pid, store.info("server")["process_id"]
 
@@ -58,14 +73,14 @@ class Bench:
                 return *map(cpu_s, pids), store.info("memory")["used_memory"], loopback
 
             before = meters()
-            per_s = site.send("bench", f"{SELECT_ALL} WHERE id <= {count}", MESSAGE)
+            per_s = site.send("bench", f"{work.sql} WHERE id <= {count}", **work.keys)
             longest_ms = max(site.longest_scripts().values(), default=0)
             daemon_s, redis_s, kept, loopback = (
                 (now - then) / count for now, then in zip(meters(), before, strict=True)
             )
-            peak, booked = peak_mb(pids[0]), site.daemon.wait_for("run.done")["accepted"]
-        accepted = site.referee.accepted()
-        if not booked == len(accepted) == accepted.total() == count:
+            peak, done = peak_mb(pids[0]), site.daemon.wait_for("run.done")
+        accepted, booked = site.referee.accepted(), done["accepted"]
+        if not booked == len(accepted) == accepted.total() == count - done["skipped"]:
             sys.exit(
                 f"Not once each: {len(accepted)} tokens, {accepted.total()} sent, {booked} booked"
             )

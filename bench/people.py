@@ -21,13 +21,17 @@ ZONES = range(-5, 7)
 RULES = '[categories.marketing]\ncap = ["2/24h", "5/7d"]\nquiet_hours = "22:00-06:00"\n'
 
 
-def audience():
-    """Each device is a user of its own, in one of twelve time zones."""
+def zone_column():
+    """A SQL expression that puts each row into one of twelve time zones."""
     hour = datetime.now(UTC).hour
     offsets = [(12 - hour + east + 11) % 24 - 11 for east in ZONES]
     cases = " ".join(f"WHEN {n} THEN '{hours:+03}:00'" for n, hours in enumerate(offsets))
-    zone = f"CASE id % {len(offsets)} {cases} END"
-    return f"SELECT id, token, platform, id AS user_id, {zone} AS timezone FROM devices"
+    return f"CASE id % {len(offsets)} {cases} END AS timezone"
+
+
+def audience():
+    """Each device is a user of its own."""
+    return f"SELECT id, token, platform, id AS user_id, {zone_column()} FROM devices"
 
 
 def seconds_for(site, name, source, skipped=0, **more):

@@ -10,8 +10,10 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import contextmanager
+from ctypes.util import find_library
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import redis
 
@@ -19,10 +21,12 @@ from geventpush.sandbox.keyring import Keyring
 from geventpush.sandbox.server import Sandbox
 from geventpush.store.shard import _load_script
 from tests.support.daemons import GEVENTPUSH, Daemon
-from tests.support.servers import find_program
+from tests.support.docs import ROOT
+from tests.support.servers import MissingServerError, find_program
 
 SOURCES = Path(__file__).parent / "referee"
-LUA = Path(__file__).parents[1] / "geventpush/store/lua"
+LUA = ROOT / "geventpush/store/lua"
+DOCKERFILE = ROOT / "deploy/Dockerfile"
 BUILD = Path(__file__).parent / "build"
 
 
@@ -61,6 +65,30 @@ def node_modules_of_peers():
         return ["npm", "install", "--silent", "--ignore-scripts", "--no-audit", "--prefix", target]
 
     return f"{build('node', wanted, install)}/node_modules"
+
+
+class Runtime(NamedTuple):
+    """A way to run geventpush. By default it is this Python."""
+
+    command: list = GEVENTPUSH
+    env: dict | None = None
+
+
+THIS_PYTHON = Runtime()
+
+
+def recommended_runtime():
+    """The Python and the allocator of the Docker image, with this checkout installed."""
+    python = find_program("python" + re.search(r"FROM python:([\d.]+)", DOCKERFILE.read_text())[1])
+    if not (jemalloc := find_library("jemalloc")):
+        raise MissingServerError("libjemalloc is not installed")
+    pins = ROOT / "requirements.txt"
+
+    def install(target):
+        subprocess.run([python, "-m", "venv", "--clear", target], check=True)
+        return [f"{target}/bin/pip", "install", "-q", "-c", pins, "-e", f"{ROOT}[mysql,postgresql]"]
+
+    return Runtime([f"{build('runtime', pins, install)}/bin/geventpush"], {"LD_PRELOAD": jemalloc})
 
 
 @contextmanager
@@ -129,22 +157,26 @@ class Installation:
     daemon: Daemon
     store: redis.Redis
     referee: Referee
+    runtime: Runtime = THIS_PYTHON
 
     def command(self, *arguments):
-        line = [*GEVENTPUSH, *map(str, arguments), "--config", self.config]
+        line = [*self.runtime.command, *map(str, arguments), "--config", self.config]
         return subprocess.run(line, capture_output=True, check=True).stdout
 
     def send(self, name, sql, message, **more):
-        """Devices a second, from the start of `send --wait` to its exit."""
+        """Devices a second, from the start of `send --wait` to its exit.
+
+        A control group does not count.
+        """
         file = self.config.with_name(f"{name}.json")
         file.write_text(
             json.dumps({"id": name, "audience": {"sql": sql}, "message": message, **more})
         )
         began = time.monotonic()
         status = json.loads(self.command("send", file, "--wait", "--json"))
-        if status["accepted"] != status["total"]:
+        if status["accepted"] != status["total"] - status["reasons"].get("control", 0):
             sys.exit(f"Not all were accepted: {status}")
-        return status["total"] / (time.monotonic() - began)
+        return status["accepted"] / (time.monotonic() - began)
 
     def longest_scripts(self):
         """In ms by Redis's slow log, which counts time that the server spent waiting for a core."""
@@ -161,18 +193,18 @@ class Installation:
 
 
 @contextmanager
-def installed(sandbox, database, options=("-d", 50), pool=16, settings=""):
+def installed(sandbox, database, options=("-d", 50), pool=16, settings="", runtime=THIS_PYTHON):
     """One daemon on its private Redis, sending to a referee with those options."""
     with tempfile.TemporaryDirectory() as folder, Referee(sandbox, *options) as referee:
         config = Path(folder, "geventpush.toml")
         config.write_text(settings + database.settings() + referee.settings())
-        daemon = Daemon(config, pool)
+        daemon = Daemon(config, pool, **runtime._asdict())
         try:
             store = redis.Redis(
                 unix_socket_path=daemon.wait_for("daemon.started")["redis"], protocol=2
             )
             store.config_set("slowlog-log-slower-than", 2000, "slowlog-max-len", 100_000)
-            yield Installation(config, daemon, store, referee)
+            yield Installation(config, daemon, store, referee, runtime)
         finally:
             daemon.stop()
 

@@ -10,15 +10,29 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from bench.campaigns import PERSONAL, SELECT
 from bench.chart import draw
-from bench.measuring import APNS, FCM, Bench, medians, show
-from bench.rig import SOURCES, Target, build, python_of_peers, sandbox_for_oauth, show_targets
+from bench.measuring import APNS, FCM, Bench, Work, medians, show
+from bench.people import RULES, zone_column
+from bench.rig import (
+    SOURCES,
+    THIS_PYTHON,
+    Target,
+    build,
+    python_of_peers,
+    recommended_runtime,
+    sandbox_for_oauth,
+    show_targets,
+)
 from tests.support import audiences
+from tests.support.experiments import TRACKING
 from tests.support.servers import MariaDb, MissingServerError, PostgreSql, SqliteFile, find_program
 
 PAYLOAD = SOURCES / "peers/payload.json"
 GO = "Go HTTP/2 client"
 FIREBASE = "firebase-admin (FCM)"
+ON_THIS_PYTHON = "geventpush APNs, Python {}.{}".format(*sys.version_info)
+REAL = "geventpush, a real campaign"
 
 
 def peers(bench, count, *, with_python_peers):
@@ -47,16 +61,27 @@ def peers(bench, count, *, with_python_peers):
     return cases
 
 
+def real_campaign():
+    """Personal text in three languages, a cap, quiet hours, two variants, a control and `track`."""
+    variants = {name: {"message": {"data": {"layout": name}}} for name in "ab"}
+    keys = {"message": PERSONAL, "category": "marketing", "variants": variants, "control": "10%"}
+    sql = SELECT.replace(" FROM ", f", {zone_column()} FROM ")
+    return Work(sql, keys | {"track": True}, RULES + TRACKING)
+
+
 def targets(results):
     apns, fcm, tenth = (results[f"geventpush {name}"] for name in ("APNs", "FCM", "APNs, a tenth"))
     ratios = [
-        ("geventpush APNs", GO, 1.5),
-        ("geventpush APNs, MariaDB", GO, 1.0),
-        ("geventpush APNs, PostgreSQL", GO, 1.0),
+        ("geventpush APNs", GO, 2.0),
+        (ON_THIS_PYTHON, GO, 1.5),
+        ("geventpush FCM", GO, 1.5),
+        ("geventpush APNs, MariaDB", GO, 1.5),
+        ("geventpush APNs, PostgreSQL", GO, 1.5),
+        (REAL, GO, 1.0),
         ("geventpush FCM", FIREBASE, 80),
-        ("geventpush FCM", "geventpush APNs", 0.6),
         ("geventpush APNs, 250 ms", "geventpush APNs", 0.7),
     ]
+    longest_ms = max(each.longest_script_ms or 0 for each in results.values())
     return [
         *(
             Target(f"{ours} over {other}", results[ours].per_s / results[other].per_s, least)
@@ -66,17 +91,18 @@ def targets(results):
         Target("peak memory, MB", max(apns.peak_mb, fcm.peak_mb), at_most=150),
         Target("peak memory over a tenth's", apns.peak_mb / tenth.peak_mb, at_most=1.2),
         Target("bytes a device left in Redis", max(apns.redis_bytes, fcm.redis_bytes), at_most=48),
+        Target("longest script, ms", longest_ms, at_most=20),
     ]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--devices", type=int, default=1_000_000)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--quick", action="store_true", help="no Python peers, no database servers")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the rates in")
     args = parser.parse_args()
-    count = args.devices
+    count, runtime = args.devices, recommended_runtime()
     with ExitStack() as stack:
         bench = Bench(stack.enter_context(sandbox_for_oauth()))
 
@@ -85,16 +111,20 @@ def main():
             database = stack.enter_context(kind())
             audiences.fill_table(database, audiences.devices(count, [platform]))
             options = APNS if platform == "apns" else FCM
-            return partial(bench.geventpush, database, count=count, options=options)
+            return partial(
+                bench.geventpush, database, count=count, options=options, runtime=runtime
+            )
 
         cases = peers(bench, count, with_python_peers=not args.quick)
         cases["geventpush APNs"] = sqlite = from_table(SqliteFile, "apns")
+        cases[ON_THIS_PYTHON] = partial(sqlite, runtime=THIS_PYTHON)
         cases["geventpush APNs, 250 ms"] = partial(sqlite, latency_ms=250)
         cases["geventpush APNs, a tenth"] = partial(sqlite, count=count // 10)
         cases["geventpush FCM"] = from_table(SqliteFile, "fcm")
         if not args.quick:
             cases["geventpush APNs, MariaDB"] = from_table(MariaDb, "apns")
-            cases["geventpush APNs, PostgreSQL"] = from_table(PostgreSql, "apns")
+            cases["geventpush APNs, PostgreSQL"] = postgresql = from_table(PostgreSql, "apns")
+            cases[REAL] = partial(postgresql, work=real_campaign())
         results = medians(cases, args.runs)
     show(results)
     if args.chart:
