@@ -125,13 +125,16 @@ def overload(sandbox, database, pushes):
         return stored, len(answers) - stored
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def read_arguments(description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--devices", type=int, default=1_000_000)
     parser.add_argument("--seconds", type=int, default=10)
     parser.add_argument("--runs", type=int, default=3)
-    args = parser.parse_args()
-    runs = []
+    return parser.parse_args()
+
+
+def main():
+    args, runs = read_arguments(__doc__), []
     with sandbox_for_oauth() as sandbox, SqliteFile() as database:
         audiences.fill_table(database, audiences.devices(args.devices, ["apns"]))
         for number in range(1, args.runs + 1):

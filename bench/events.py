@@ -1,17 +1,16 @@
-"""The phones' port under wrk, alone and beside a campaign. See docs/performance.md."""
+"""The phones' port under wrk, alone and beside a campaign."""
 
 from gevent import monkey
 
 monkey.patch_all()
 
-import argparse
 import json
 import os
 import statistics
 import sys
 import time
 
-from bench.api import wrk_with
+from bench.api import read_arguments, wrk_with
 from bench.campaigns import PLAIN
 from bench.measuring import cpu_s
 from bench.rig import Target, installed, sandbox_for_oauth, show_targets
@@ -63,12 +62,7 @@ def share_under_flood(site, name, secret):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--devices", type=int, default=1_000_000)
-    parser.add_argument("--seconds", type=int, default=10)
-    parser.add_argument("--runs", type=int, default=3)
-    args = parser.parse_args()
-    runs = []
+    args, runs = read_arguments(__doc__), []
     with sandbox_for_oauth() as sandbox, SqliteFile() as database:
         audiences.fill_table(database, audiences.devices(args.devices, ["apns"]))
         for number in range(1, args.runs + 1):

@@ -52,7 +52,7 @@ def show_user(report: UserReport) -> None:
         "Results, latest first",
         (
             line(r.app, utc_of_iso(r.time), r.run, _row(r.id), r.platform, f"{r.outcome}: {r.why}")
-            + "".join(f" It was {kind}." for kind in r.events)
+            + (f" The device reported: {', '.join(r.events)}." if r.events else "")
             for r in report.results
         ),
     )

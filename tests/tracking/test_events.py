@@ -97,7 +97,7 @@ def test_events_are_shown_erased_and_swept(site, sandbox):
     user = next(row["id"] for row in devices(2) if row["token"] == push.token)
     tell(phones, *opens)
     assert site.cli("users", "show", user, "--json").json["results"][0]["events"] == ["opened"]
-    assert "It was opened." in site.cli("users", "show", user).out
+    assert "The device reported: opened." in site.cli("users", "show", user).out
 
     assert site.cli("users", "erase", user, "--json").json["removed"]["events"] == 1
     tell(phones, opens[0] | {"event": "received"})

@@ -24,6 +24,7 @@ from tests.support.docs import ROOT
 from tests.support.released import VersionedSite
 from tests.support.servers import RedisServer
 from tests.support.site import MESSAGE, RecordingSandbox
+from tests.support.tracking import TRACKING
 from tests.support.waiting import PATIENCE_S, eventually
 
 
@@ -206,3 +207,14 @@ def test_pause_all_is_refused_beside_the_release_which_would_not_obey_it(site, t
     old.stop()
     assert site.cli("pause", "--all").code == 0
     assert stored_format(site) == b"2"
+
+
+def test_a_tracked_campaign_is_refused_beside_the_release_which_would_sign_nothing(site, today):
+    site.start()
+    site.version = today
+    site.config.write_text(site.config.read_text() + TRACKING)
+    campaign = {"id": "sale", "track": True, "audience": {"devices": [*devices(1)]}}
+    (file := site.folder / "tracked.json").write_text(json.dumps(campaign | {"message": MESSAGE}))
+    refused = site.cli("send", file)
+    assert (refused.code, "`tracking`, which these daemons lack" in refused.err) == (2, True)
+    assert stored_format(site) == b"1"
