@@ -1,24 +1,26 @@
 """The `demo` command: sends to a made-up audience, through the real daemon, to the sandbox."""
 
-import random
 import re
+import secrets
 import shutil
-import sqlite3
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import click
 import gevent
 
+from geventpush.cli import demo_data
 from geventpush.cli.common import notice, say
 from geventpush.cli.display import show_run
+from geventpush.cli.report import show_report
 from geventpush.cli.sandbox import running_sandbox
 from geventpush.cli.wait import exit_code, wait_for
 from geventpush.errors import UnreachableError
 from geventpush.model.campaign import parse_campaign
+from geventpush.operations.report import build_report
 from geventpush.operations.submit import submit
 from geventpush.operations.workspace import Workspace
 from geventpush.settings import Settings
@@ -29,12 +31,6 @@ _LATENCY_MS = 50
 _DAEMON_WAIT_S = 30
 _SLOW_CAMPAIGN_S = 120
 """How long the campaign of `--serve` takes, so that there is something to watch."""
-_DATABASE = """[databases.main]
-url = "sqlite:///devices.db"
-
-[segments.everyone]
-sql = "SELECT id, token, platform, user_id FROM devices"
-"""
 _CAMPAIGN = {
     "id": "weekend-sale",
     "audience": {"segment": "everyone"},
@@ -44,6 +40,16 @@ _CAMPAIGN = {
         "data": {"url": "app://sale"},
     },
 }
+_EXPERIMENT = {
+    "variants": demo_data.VARIANTS,
+    "control": "10%",
+    "track": True,
+    "goal": {"name": "order", "within": "48h"},
+}
+_MADE_UP = """
+It tried two wordings, and held back a control group. The opens and the orders below are made up.
+`geventpush report weekend-sale` prints:
+"""
 _WHAT_NEXT = """
 That was the real daemon, Redis, TLS and HTTP/2, with stand-ins for Apple and Google.
 All of it has stopped, and its files are gone. Next:
@@ -76,8 +82,15 @@ def demo(devices: int, port: int, *, serve: bool) -> int:
         notice(
             f"Making {devices:,} devices in SQLite, among them some dead, repeated and broken ones."
         )
-        _make_database(folder / "devices.db", devices)
-        sections = [_DATABASE, f"[http]\nlisten = {port}\n" if serve else "", sandbox.settings()]
+        demo_data.make_database(folder / "devices.db", devices)
+        users = demo_data.MadeUpUsers(folder / "devices.db")
+        sandbox.on_accept = users.receive
+        sections = [
+            demo_data.SETTINGS,
+            f'[tracking]\nsecret = "{secrets.token_hex(24)}"\n',
+            f"[http]\nlisten = {port}\n" if serve else "",
+            sandbox.settings(),
+        ]
         (folder / "geventpush.toml").write_text("\n".join(sections), encoding="utf-8")
         settings = Settings(folder / "geventpush.toml")
         notice(
@@ -88,10 +101,16 @@ def demo(devices: int, port: int, *, serve: bool) -> int:
         with open_redis(settings) as (link, _), daemon as check_daemon:
             workspace = Workspace(settings, link)
             _wait_for_daemon(workspace, check_daemon)
-            status = submit(workspace, parse_campaign(_CAMPAIGN, "demo"), folder).status
+            status = submit(
+                workspace, parse_campaign(_CAMPAIGN | _EXPERIMENT, "demo"), folder
+            ).status
             status = wait_for(workspace, status, check_daemon)
+            users.react(workspace, status)
+            report = build_report(workspace, status)
             if serve:
                 show_run(status)
+                say(_MADE_UP)
+                show_report(report)
                 with suppress(click.Abort):
                     _serve(workspace, devices, log_file, check_daemon)
                 return 0
@@ -105,6 +124,8 @@ def demo(devices: int, port: int, *, serve: bool) -> int:
         for line in log_file.read_text().splitlines():
             if '"run.done"' in line:
                 say(f"The daemon's log line for the end of the run:\n  {line}")
+    say(_MADE_UP)
+    show_report(report)
     say(_WHAT_NEXT.format(command=_how_to_run()))
     return exit_code(status)
 
@@ -140,27 +161,6 @@ def _how_to_run() -> str:
     if script.name != "geventpush":
         return f"{sys.executable} -m geventpush"
     return "geventpush" if shutil.which("geventpush") == str(script) else str(script)
-
-
-def _make_database(path: Path, count: int) -> None:
-    with closing(sqlite3.connect(path)) as database, database:
-        database.execute("CREATE TABLE devices (id INTEGER PRIMARY KEY, token, platform, user_id)")
-        database.executemany("INSERT INTO devices VALUES (?, ?, ?, ?)", _devices(count))
-
-
-def _devices(count: int) -> Iterator[tuple[int, str, str, int]]:
-    """Yield the made-up rows. One in 100 is dead, one in 500 a repeat, one in 1,000 empty."""
-    generator = random.Random(0)
-    token, platform = "", ""
-    for row in range(1, count + 1):
-        if row % 10_000 == 0:
-            gevent.sleep(0.001)  # Otherwise Ctrl-C would wait for the last row.
-        if row % 500:  # Every 500th row keeps the token of the row before.
-            digits = f"0{generator.randbytes(32).hex()[1:]}"
-            platform = generator.choice(["ios", "android"])
-            token = digits if platform == "ios" else f"{digits[:22]}:APA91b{digits * 2}"
-            token = f"dead{token[4:]}" if row % 100 == 7 else token
-        yield row, "" if row % 1000 == 333 else token, platform, (row + 1) // 2
 
 
 @contextmanager

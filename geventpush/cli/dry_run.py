@@ -3,12 +3,16 @@
 import json
 from collections import Counter
 from collections.abc import Mapping
+from itertools import groupby
+from operator import attrgetter
 
 from geventpush.cli.common import notice, print_json, say
 from geventpush.cli.display import format_duration, show_breakdown
 from geventpush.cli.wait import NONE_ACCEPTED
 from geventpush.errors import UnreachableError
+from geventpush.model.analysis import percent
 from geventpush.model.outcome import Outcome
+from geventpush.model.sensitivity import Detectable
 from geventpush.model.timestamps import utc
 from geventpush.operations.dry_run import DryRun
 from geventpush.operations.send_to_user import Answer
@@ -19,6 +23,7 @@ def show_dry_run(dry_run: DryRun, *, as_json: bool) -> None:
         print_json(dry_run.public())
     else:
         _show_counts(dry_run)
+        _show_detectable(dry_run.detectable)
         _show_times(dry_run)
         for sample in dry_run.samples.values():
             size = f"{sample.bytes:,} of {sample.limit:,} bytes"
@@ -61,6 +66,15 @@ def _show_counts(dry_run: DryRun) -> None:
             for a in arms
         },
     )
+
+
+def _show_detectable(cases: list[Detectable]) -> None:
+    if cases:
+        say("The smallest differences in rate that a report would probably show:")
+    for (arm, against), alike in groupby(cases, attrgetter("arm", "against")):
+        steps = [f"{c.base:.0%} to {percent(c.base + c.difference)}" for c in alike if c.difference]
+        shown = f"from {', or '.join(steps)}" if steps else "none, with so few users"
+        say(f"  {arm} against {against}: {shown}")
 
 
 def _show_times(dry_run: DryRun) -> None:

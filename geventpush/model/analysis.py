@@ -92,11 +92,9 @@ class Analysis:
         return comparisons
 
     def _beats(self, better: str, worse: str) -> bool:
-        return any(
-            each.clear
-            and (each.arm, each.against)[:: 1 if each.difference > 0 else -1] == (better, worse)
-            for each in self.comparisons
-        )
+        pair = {better, worse}
+        is_clear = any(each.clear and {each.arm, each.against} == pair for each in self.comparisons)
+        return is_clear and self._samples[better].rate > self._samples[worse].rate
 
     def summary(self) -> str:
         """What the numbers show, as a sentence without its full stop."""

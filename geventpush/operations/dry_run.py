@@ -22,6 +22,7 @@ from geventpush.model.outcome import Outcome
 from geventpush.model.pages import FedPage, Queued
 from geventpush.model.personal import PayloadTemplate
 from geventpush.model.run import Plan
+from geventpush.model.sensitivity import Detectable, detectable
 from geventpush.model.timestamps import iso
 from geventpush.model.users import UserCount
 from geventpush.operations import planning
@@ -103,6 +104,10 @@ class DryRun:
     def platforms(self) -> Counter[str]:
         return sum(self.waves.values(), Counter())
 
+    @property
+    def detectable(self) -> list[Detectable]:
+        return detectable({name: arm.users for name, arm in self.arms.items()})
+
     def public(self) -> dict[str, Any]:
         return {
             "id": self.id,
@@ -128,6 +133,7 @@ class DryRun:
             ],
             "next_runs": list(map(iso, self.next_runs)),
             "arms": msgspec.to_builtins(list(self.arms.values())),
+            "detectable": msgspec.to_builtins(self.detectable),
             "awaiting_canary": self.awaiting["canary"],
             "awaiting_winner": self.awaiting["winner"],
             "samples": msgspec.to_builtins(list(self.samples.values())),

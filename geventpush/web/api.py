@@ -172,7 +172,7 @@ def read_report(call: Call[schemas.ReportQuery]) -> Report:
     """Read what a campaign achieved. Each call reads all its results, and runs the goal's SQL."""
     workspace = call.context.workspace()
     status = find_run(workspace, call.id, call.query.app)
-    with call.context.searching():
+    with call.context.reporting():
         return build_report(workspace, workspace.refresh(status), call.query.by)
 
 

@@ -1,7 +1,7 @@
 """What the HTTP routes share: the daemon's parts, their own link to Redis, and their limits."""
 
 from collections.abc import Iterator, Sized
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from copy import copy
 from typing import Self
 
@@ -26,6 +26,7 @@ from geventpush.web.sign_in_limit import FailedSignIns
 
 MAX_SUBMISSIONS = 4
 MAX_SEARCHES = 2
+MAX_REPORTS = 2
 _SUBMISSION_WAIT_S = 10
 _SEARCH_WAIT_S = 30
 _REDIS_CONNECTIONS = 16
@@ -59,6 +60,7 @@ class WebContext:
         self._shards: dict[str, Shard] = {}
         self._submissions = Semaphore(MAX_SUBMISSIONS)
         self._searches = Semaphore(MAX_SEARCHES)
+        self._reports = Semaphore(MAX_REPORTS)
 
     def for_caller(self, caller: Caller) -> Self:
         """Return the context of one request. Its settings and shards are only the caller's apps."""
@@ -106,26 +108,28 @@ class WebContext:
             self._shards[name] = Shard(self.link, name)
         return self._shards[name]
 
-    @contextmanager
-    def submitting(self) -> Iterator[None]:
+    def submitting(self) -> AbstractContextManager[None]:
         """Limit how many campaigns are checked at once: each may hold a database connection."""
-        if not self._submissions.acquire(timeout=_SUBMISSION_WAIT_S):
-            raise UnreachableError("Other campaigns are being checked. Try again shortly.")
-        try:
-            yield
-        finally:
-            self._submissions.release()
+        return _holding(self._submissions, _SUBMISSION_WAIT_S, "Other campaigns are being checked.")
 
-    @contextmanager
-    def searching(self) -> Iterator[None]:
+    def searching(self) -> AbstractContextManager[None]:
         """Limit how many requests read whole ledgers at once: each takes memory and time."""
-        if not self._searches.acquire(timeout=_SEARCH_WAIT_S):
-            raise UnreachableError("Other requests are reading the results. Try again shortly.")
-        try:
-            yield
-        finally:
-            self._searches.release()
+        return _holding(self._searches, _SEARCH_WAIT_S, "Other requests are reading the results.")
+
+    def reporting(self) -> AbstractContextManager[None]:
+        """Limit reports likewise, but apart, since a goal's database may keep them waiting."""
+        return _holding(self._reports, _SEARCH_WAIT_S, "Other reports are being built.")
 
     def _need_redis(self, *apps: str) -> None:
         if not any(map(self.has_redis, apps)):
             raise UnreachableError("Redis does not answer, and nothing is done. Try again shortly.")
+
+
+@contextmanager
+def _holding(places: Semaphore, wait_s: float, if_full: str) -> Iterator[None]:
+    if not places.acquire(timeout=wait_s):
+        raise UnreachableError(f"{if_full} Try again shortly.")
+    try:
+        yield
+    finally:
+        places.release()

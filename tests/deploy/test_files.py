@@ -44,8 +44,10 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
         assert (target / page.relative_to(ROOT)).exists()
     assert "Wrote" in run(target / "bin/geventpush", "init")
     shown = run(target / "bin/geventpush", "demo", "--devices", "3000")
-    assert ["accepted", "2,961"] in [line.split() for line in shown.splitlines()]
-    assert "The stand-ins counted 2,961 accepted" in shown
+    assert ["accepted", "2,651"] in [line.split() for line in shown.splitlines()]
+    assert "The stand-ins counted 2,651 accepted" in shown
+    assert "are made up" in shown
+    assert "b against control" in shown
     assert '"event":"run.done"' in shown
     assert not list(scratch.iterdir())
     assert not [

@@ -20,7 +20,7 @@ def redis_server():
 @pytest.fixture(autouse=True)
 def _noon(site, sandbox):
     """The mock of APNs here takes tokens that are signed at any time."""
-    sandbox.apple._authorize = lambda _push: None
+    sandbox.apple.authorize = lambda _push: None
     site.redis.go_to("2031-06-02T12:00Z")
     site.configure(TRACKING)
 

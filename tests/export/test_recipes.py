@@ -30,7 +30,7 @@ def test_following_up_and_reaching_each_user_once(site, sandbox, database):
         site.finish(f"welcome@203101{day}T0900Z")
         warehouse.catch_up()
 
-    sandbox.apple._authorize = lambda _push: None  # It takes tokens that are signed at any time.
+    sandbox.apple.authorize = lambda _push: None  # It takes tokens that are signed at any time.
     site.redis.go_to("2031-01-10T08:00Z")
     rows = list(devices(40, ["apns"], start=2))  # The users 1 to 20, with two devices each.
     fill_table(database, rows)

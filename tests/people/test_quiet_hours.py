@@ -25,7 +25,7 @@ def redis_server():
 @pytest.fixture
 def relay(site, sandbox):
     """Makes rows for APNs, whose mock here takes tokens that are signed at any time."""
-    sandbox.apple._authorize = lambda _push: None
+    sandbox.apple.authorize = lambda _push: None
     site.configure(NIGHT)
     return lambda *zones: [
         row | {"timezone": zone}

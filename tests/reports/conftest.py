@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.servers import SqliteFile
 
+VARIANTS = {"a": {"message": {"body": "30% off"}}, "b": {"message": {"body": "Save a third"}}}
 GOAL = """
 [goals.order]
 sql = "SELECT user_id, created_at AS time, total AS value FROM orders WHERE created_at >= :since"

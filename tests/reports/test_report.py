@@ -3,21 +3,15 @@
 from datetime import UTC, datetime, timedelta
 
 from geventpush import Client
-from geventpush.model.statistics import Proportion, holm, newcombe, wilson, z_test
+from geventpush.model.statistics import Proportion, detectable_rate, holm, newcombe, wilson, z_test
+from geventpush.sandbox.wire import Answer
+from tests.reports.conftest import VARIANTS, Shop
 from tests.support.audiences import devices
+from tests.support.clocks import TravellingRedis
+from tests.support.site import Site
+from tests.support.tracking import events_of
 
-VARIANTS = {"a": {"message": {"body": "30% off"}}, "b": {"message": {"body": "Save a third"}}}
 GOAL = {"name": "order", "within": "48h"}
-
-
-def report_of(site, *arguments):
-    output = site.cli("report", *(arguments or ["sale"]), "--json")
-    assert output.code == 0, output.err
-    return output.json
-
-
-def by_name(report):
-    return {arm["name"]: arm for arm in report["arms"]}
 
 
 def test_an_experiment_counts_each_assigned_user_once_inside_the_window(site, shop, arms_of):
@@ -28,7 +22,7 @@ def test_an_experiment_counts_each_assigned_user_once_inside_the_window(site, sh
     site.send(rows, variants=VARIANTS, control="20%", goal=GOAL)
     site.finish()
     users = arms_of()
-    assert "too early to tell" in report_of(site)["summary"]
+    assert "too early to tell" in site.report()["summary"]
 
     buyers = {"a": users["a"][:40], "b": users["b"][:160], "control": users["control"][:10]}
     everyone = [user for each in users.values() for user in each]
@@ -36,7 +30,7 @@ def test_an_experiment_counts_each_assigned_user_once_inside_the_window(site, sh
     shop.order(map(str, buyers["a"]), datetime.now(UTC) + timedelta(minutes=5), total=2.5)
     shop.order(everyone, datetime.now(UTC) - timedelta(minutes=5))
     shop.order([10**6, None])
-    report = report_of(site)
+    report = site.report()
     samples = {name: Proportion(len(buyers[name]), len(users[name])) for name in buyers}
     assert report["arms"] == [
         {
@@ -76,7 +70,7 @@ def test_an_experiment_counts_each_assigned_user_once_inside_the_window(site, sh
     shop.order(everyone, datetime.now(UTC) + timedelta(hours=49))
     shop.order([1], "2999-13-45 10:00")
     shop.order(buyers["a"][:1], total="free")
-    later = report_of(site)
+    later = site.report()
     assert later["arms"] == report["arms"]
     for words, warning in zip(["future", "`time`", "`value`"], later["warnings"], strict=True):
         assert words in warning
@@ -94,26 +88,26 @@ def test_users_who_still_wait_count_in_their_arm_and_keep_the_window_open(site, 
     started = datetime.fromisoformat(site.wait_paused()["started_at"])
     site.wait_until(lambda _: datetime.now(UTC) > started + timedelta(seconds=2))
     shop.order(range(1, 1001))
-    paused = report_of(site)
+    paused = site.report()
     assert sum(arm["users"] for arm in paused["arms"]) == 1000
     assert [arm["rate"] for arm in paused["arms"]] == [1, 1]
-    assert by_name(paused)["treatment"]["reached"] <= 10
+    assert paused["arms"][0]["reached"] <= 10
     assert not paused["final"]
 
     site.cli("resume", "sale")
     site.finish()
-    site.wait_until(lambda _: report_of(site)["final"])
+    site.wait_until(lambda _: site.report()["final"])
     shop.order(range(1, 1001))
-    final = report_of(site)
+    final = site.report()
     assert [arm["value"] for arm in final["arms"]] == [arm["value"] for arm in paused["arms"]]
 
 
 def test_a_plain_campaign_has_one_arm_and_may_count_a_goal_afterwards(site, shop):
     site.send(devices(20, start=2))
-    assert report_of(site)["summary"] == "Nothing has been sent."
+    assert site.report()["summary"] == "Nothing has been sent."
     site.start()
     site.finish()
-    report = report_of(site)
+    report = site.report()
     (arm,) = report["arms"]
     assert {key: value for key, value in arm.items() if value is not None} == {
         "name": "all",
@@ -124,9 +118,9 @@ def test_a_plain_campaign_has_one_arm_and_may_count_a_goal_afterwards(site, shop
     assert "It reached 10 of 10 users" in site.cli("report", "sale").out
 
     shop.order([77])
-    assert "None of the goal's" in report_of(site, "sale", "--goal", "order")["warnings"][0]
+    assert "None of the goal's" in site.report("sale", "--goal", "order")["warnings"][0]
     shop.order([1, 2])
-    counted = report_of(site, "sale", "--goal", "order", "--within", "2h")
+    counted = site.report("sale", "--goal", "order", "--within", "2h")
     assert counted["summary"].startswith("So far, 20.00% of 10 users converted, but only a control")
     for flags, cause in [
         (["--by", "goal"], "has no `goal`"),
@@ -159,3 +153,74 @@ def test_bad_goals_are_refused_before_anything_is_sent(site, shop):
     for output in (site.try_send(devices(2), goal="order"), site.cli("check")):
         assert (output.code, "no such table: orders" in output.out + output.err) == (2, True)
     assert site.cli("status", "--json").json == []
+
+
+def test_a_retry_counts_with_its_campaign_and_a_user_opens_once(site, shop):
+    api = site.serve(more=shop.settings(), max_attempts=1)
+    rows = list(devices(40, ["apns"], start=2))
+    failing = {row["token"] for row in rows[:10]}
+    refusal = Answer(400, b'{"reason":"PayloadEmpty"}')
+    site.sandbox.script = lambda push: refusal if push.token in failing else None
+    site.send(rows, track=True)
+    assert site.finish() == {"accepted": 30, "failed": 10}
+    assert site.report()["arms"][0]["reached"] == 15
+
+    site.sandbox.script = None
+    site.cli("retry", "sale")
+    site.finish("sale@retry1")
+    pushes = site.sandbox.pushes
+    api.post("/v1/events", {"events": events_of(pushes[30:]) + events_of(pushes, "received")})
+    report = site.report()
+    (arm,) = report["arms"]
+    assert (arm["users"], arm["reached"], arm["opened"], arm["rate"]) == (20, 20, 5, 0.25)
+    assert (report["id"], report["by"]) == ("sale", "opens")
+    assert site.report("sale@retry1") == report
+
+
+def test_each_run_of_a_cron_campaign_has_its_own_report_and_local_time_has_one_window(
+    tmp_path, sandbox, capsys, monkeypatch
+):
+    with (
+        TravellingRedis() as redis,
+        Site(tmp_path, sandbox, redis, capsys, monkeypatch) as site,
+        Shop() as shop,
+    ):
+        site.configure(shop.settings())
+        sandbox.apple.authorize = lambda _push: None  # Its own clock has not travelled.
+        redis.go_to("2031-01-08T08:00Z")
+        zones = ["UTC", "Etc/GMT+3"]
+        rows = devices(200, ["apns"], start=2)
+        rows = [row | {"timezone": zones[row["user_id"] % 2]} for row in rows]
+        schedule = {"cron": "0 9 * * *", "timezone": "UTC", "local": True}
+        goal = {"name": "order", "within": "1h"}
+        site.send(rows, control="50%", goal=goal, schedule=schedule)
+        assert site.report()["summary"] == "Nothing has been sent."
+        site.start()
+        for day in (8, 9):
+            run = f"sale@2031010{day}T0900Z"
+            redis.go_to(f"2031-01-0{day}T08:30Z")
+            site.wait_until(lambda status: status["total_final"], run)
+            redis.go_to(f"2031-01-0{day}T09:00Z")
+            site.wait_until(lambda status: status["accepted"] and status["waiting_until"], run)
+            redis.go_to(f"2031-01-0{day}T12:00Z")
+            site.finish(run)
+        everyone = range(1, 101)
+        for hour, total in [(8, 1), (9, 10), (12, 100), (13, 1000)]:
+            shop.order(everyone, datetime(2031, 1, 8, hour, 45, tzinfo=UTC), total)
+        first, latest = site.report("sale@20310108T0900Z"), site.report()
+        assert [arm["value"] / arm["users"] for arm in first["arms"]] == [110, 110]
+        assert (first["final"], latest["final"], latest["id"]) == (True, False, run)
+        assert [arm["converted"] for arm in latest["arms"]] == [0, 0]
+
+
+def test_the_dry_run_says_what_difference_the_audience_could_show(site, shop):
+    keys = {"variants": VARIANTS, "control": "10%", "goal": "order"}
+    dry_run = site.try_send(devices(4000), "--dry-run", "--json", **keys).json
+    sizes = {arm["name"]: arm["users"] for arm in dry_run["arms"]}
+    found = {(each["against"], each["base"]): each for each in dry_run["detectable"]}
+    rate = detectable_rate(0.05, sizes["a"], sizes["b"], tests=3)
+    assert found["a", 0.05]["difference"] == round(rate - 0.05, 6)
+    assert found["control", 0.05]["difference"] > found["a", 0.05]["difference"]
+    assert f"5% to {rate:.2%}" in site.try_send(devices(4000), "--dry-run", **keys).out
+    assert "none, with so few users" in site.try_send(devices(6), "--dry-run", **keys).out
+    assert "differences" not in site.try_send(devices(6), "--dry-run").out

@@ -189,6 +189,11 @@ class Site:
     def results(self, *arguments):
         return self.cli("results", "--format", "jsonl", *arguments).rows
 
+    def report(self, run="sale", *flags):
+        output = self.cli("report", run, *flags, "--json")
+        assert output.code == 0, output.err
+        return output.json
+
     def stored_keys(self):
         return sorted(
             key.decode().removeprefix("geventpush:{shop}:") for key in self.redis.client.keys("*")

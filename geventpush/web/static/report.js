@@ -34,11 +34,13 @@ function intervals(all) {
       h("p.quiet", `${words(low)} to ${words(high)}`));
 }
 
+const WINNER_BADGES = { proven: ["good", "winner"], unproven: ["warn", "winner, unproven"], person: ["info", "chosen by a person"] };
+
 function arms(report) {
   const draw = intervals(report.arms);
   const has = (name) => report.arms.some((arm) => arm[name] != null);
   const number = (title, name, words) => has(name) && [title, (arm) => (arm[name] == null ? "–" : words(arm[name])), "number"];
-  const name = (arm) => h("span.row", h("strong", arm.name), arm.name === report.winner && badge(report.winner_proven ? "good" : "warn", report.winner_proven ? "winner" : "winner, unproven"));
+  const name = (arm) => h("span.row", h("strong", arm.name), arm.name === report.winner && badge(...WINNER_BADGES[report.winner_basis]));
   return table("Arms", [
     ["Arm", name],
     number("Users", "users", count),
