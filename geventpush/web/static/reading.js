@@ -40,10 +40,10 @@ async function takePulse() {
   const hadTrouble = state.trouble;
   const ask = (path) => call("GET", path, {}, undefined, PULSE_PATIENCE_MS);
   try {
-    if (state.session === undefined) {
-      state.session = await ask("session");
-      refresh();
-    }
+    // The session is read each time, since a reload of the settings may change the caller's role.
+    const isFirst = !state.session;
+    state.session = await ask("session");
+    if (isFirst) refresh();
     const [daemons, { paused }] = await Promise.all([ask("daemons"), ask("pause-all")]);
     Object.assign(state, { daemons: daemons.items, pausedApps: paused });
   } catch (error) {

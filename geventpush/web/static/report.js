@@ -82,7 +82,7 @@ export function reportView(page) {
   if (error) return note("bad", h("div.spread", h("p", prose(error.message)), tools(page)));
   if (!report) return h("p.loading", { role: "status" }, "Counting…");
   const { window, after_test: rest } = report;
-  const measure = { goal: `The rate is the share of users who reached the goal ${report.goal}.`, opens: "The rate is the share of users who opened it." }[report.by];
+  const measure = { goal: `The rate is the share of users who reached the goal “${report.goal}”.`, opens: "The rate is the share of users who opened it." }[report.by];
   return [
     card(null,
       h("div.spread", h("div.row", badge(report.final ? "good" : "info", report.final ? "final" : "so far"), h("p.quiet", `Counted at ${moment(at)}`)), tools(page)),

@@ -1,6 +1,6 @@
 // A run's page: its heading, buttons and notes, above one of three tabs.
 
-import { onRun } from "./api.js";
+import { isOutage, onRun } from "./api.js";
 import { h } from "./dom.js";
 import { historyView } from "./history.js";
 import { heading, tabs } from "./parts.js";
@@ -65,6 +65,8 @@ export const runScreen = {
       isUrgent(run) ? { runs: [] } : readRuns(page, { app: run.app, campaign: run.campaign, kind: isSchedule(run) ? "occurrence" : null }),
       readDetails(page, run),
     ]);
+    // Once the state has changed, an action that an outage defeated says nothing of the present.
+    if (page.refusal && isOutage(page.refusal) && run.state !== page.run?.state) page.refusal = null;
     return { ...family, ...details, run, timeline, samples: sampled(page.samples, [run, ...family.runs]) };
   },
   view(page) {

@@ -34,4 +34,4 @@ export function stateOf(run) {
 // The badge of a state or of an outcome.
 export const badgeOf = (word) => badge(KINDS[word], word);
 
-export const progressBar = (run) => h("progress", { max: run.total || 1, value: handled(run), "aria-label": `Progress of ${nameOf(run)}` });
+export const progressBar = (run) => h("progress", { class: hasAllFailed(run) && "bad", max: run.total || 1, value: handled(run), "aria-label": `Progress of ${nameOf(run)}` });

@@ -45,7 +45,7 @@ function results(page) {
     h("div.spread",
       h("p.quiet", `${amount}. Accepted means that the provider took it, which is no proof of delivery.`),
       isCut && h("button.small", { onclick: showAll }, "Show all")),
-    table("Results", [runColumn, appColumn(), ["Outcome", (row) => badgeOf(row.outcome)], deviceColumn, whyColumn, ["Time", (row) => moment(row.time), "number quiet"]], rows));
+    table("Results", [runColumn, appColumn(), ["Outcome", (row) => h("span.row", [row.outcome, ...(row.events ?? [])].map(badgeOf))], deviceColumn, whyColumn, ["Time", (row) => moment(row.time), "number quiet"]], rows));
 }
 
 function reportView(page) {
@@ -53,11 +53,12 @@ function reportView(page) {
   const unseen = report.unseen.filter((line) => !(page.allResults && line.includes("results --user")));
   return [
     h("div.split",
-      card("In short", h("ul.lines", { id: "summary" }, report.summary.map((line) => h("li", prose(line))))),
+      h("div.stack",
+        card("In short", h("ul.lines", { id: "summary" }, report.summary.map((line) => h("li", prose(line))))),
+        listed("Waiting to be sent", [runColumn, deviceColumn, whyColumn], report.waiting),
+        listed("Devices", [deviceColumn, tokenColumn, ["Token is", (row) => (row.is_valid ? badge("good", "valid") : badge("bad", "not valid"))]], report.devices)),
       optOutCard(page)),
-    listed("Waiting to be sent", [runColumn, deviceColumn, whyColumn, ["Until", (row) => row.until && moment(row.until), "number quiet"]], report.waiting),
     results(page),
-    listed("Devices", [deviceColumn, tokenColumn, ["Token is", (row) => (row.is_valid ? badge("good", "valid") : badge("bad", "not valid"))]], report.devices),
     listed("Dead tokens", [["Platform", (row) => row.platform], tokenColumn, whyColumn, ["Skipped", (row) => (row.until ? `until ${moment(row.until)}` : "for good")]], report.dead_tokens),
     listed("Caps", [["Category", (row) => row.category], ["Cap", (row) => row.cap], ["Used", (row) => `${row.used} of ${row.most}`], ["Has room", (row) => (row.room_at ? `from ${moment(row.room_at)}` : "now")]], report.caps),
     listed("Rejected pushes", [["Time", (row) => moment(row.time)], whyColumn], report.rejected),
