@@ -25,14 +25,18 @@ _QUANTITIES: dict[type, Table] = {
     Rate: {"type": "string", "examples": ["500/s", "600000/min", "unlimited"]},
     Share: {"type": "string", "examples": ["10%", "0.5%"]},
 }
-_RUN_ID = {"description": "A campaign, or the `address` of one run.", "example": "sale"}
-_KEY = {"description": "The `key` of a push.", "example": "cart-42"}
-_USER_ID = {"description": "A `user_id`, or the token of a row that has none.", "example": "42"}
+_IN_PATH = {
+    "campaigns": {"description": "A campaign, or the `address` of one run.", "example": "sale"},
+    "drafts": {"description": "The id that the draft's campaign will have.", "example": "spring"},
+    "pushes": {"description": "The `key` of a push.", "example": "cart-42"},
+    "users": {"description": "A `user_id`, or the token of a row that has none.", "example": "42"},
+}
+"""The parameter in a route's path, by the path's first part."""
 _REFUSALS = {
     400: "Something must change; `field` says what.",
     401: "No key, or a wrong one.",
     403: "The caller's role or apps, the calling page's site or the host name is not allowed.",
-    404: "There is no such campaign, or no push waits under the key.",
+    404: "There is no such campaign or draft, or no push waits under the key.",
     408: "The request came too slowly.",
     409: "The id has other content, the run is in no state for this, or a daemon is too old.",
     413: "The body is over a limit.",
@@ -54,6 +58,8 @@ def document(routes: Sequence[Route]) -> Table:
         if schema.get("type") == "object":
             schema["additionalProperties"] = False
 
+    enums = {name: schema for name, schema in parameters.items() if "enum" in schema}
+
     paths: dict[str, Table] = {}
     for route, body, reply, query in zip(routes, bodies, replies, queries, strict=True):
         fields = parameters[query["$ref"].rpartition("/")[2]]["properties"]
@@ -65,7 +71,7 @@ def document(routes: Sequence[Route]) -> Table:
         "security": [{"bearer": []}, {"basic": []}, {"session": []}],
         "paths": paths,
         "components": {
-            "schemas": outputs | inputs | _schemas([problems.Problem])[1],
+            "schemas": enums | outputs | inputs | _schemas([problems.Problem])[1],
             "responses": {_name(status): _refusal(status) for status in _REFUSALS},
             "securitySchemes": {
                 **{name: {"type": "http", "scheme": name} for name in ("bearer", "basic")},
@@ -104,7 +110,7 @@ def _operation(route: Route, body: Table, reply: Table, query: Table) -> Table:
     summary, _, rest = (inspect.getdoc(route.handler) or "").partition(". ")
     parameters = [
         {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-        | (_KEY if name == "key" else _USER_ID if "/users/" in route.path else _RUN_ID)
+        | _IN_PATH[route.path.split("/")[2]]
         for name in re.findall(r"{(\w+)}", route.path)
     ]
     # A query string has no null, so only the first type of `X | None` is shown.

@@ -1,9 +1,12 @@
 """The OpenAPI document against the daemon that serves it."""
 
+import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+from geventpush.web import openapi, service
 from tests.support.api import KEY
 from tests.support.audiences import devices
 
@@ -36,3 +39,10 @@ def test_schemathesis_finds_no_500_and_no_answer_outside_the_document(site):
         "platform",
         "recheck_after",
     }
+
+
+def test_every_reference_of_the_document_resolves():
+    document = openapi.document(service.ROUTES)
+    references = re.findall(r'"#/components/(\w+)/([^"]+)"', json.dumps(document))
+    assert references
+    assert not [name for part, name in references if name not in document["components"][part]]
