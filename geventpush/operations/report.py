@@ -41,7 +41,9 @@ class _Counts(NamedTuple):
 
 def find_run(workspace: Workspace, wanted: str, app: str | None) -> RunStatus:
     """Return the run to report on: a cron campaign's latest, and for a retry, what it retries."""
-    found = workspace.find(wanted.partition(RETRY_MARK)[0], app)
+    found = workspace.find(wanted, app)
+    if RETRY_MARK in wanted:
+        found = workspace.find(wanted.partition(RETRY_MARK)[0], found[0].app)
     if found[0].is_urgent:
         raise NotFoundError("Urgent pushes have no report. See their `results`.")
     if firsts := [status for status in found if RETRY_MARK not in status.id]:

@@ -175,6 +175,7 @@ def test_a_retry_counts_with_its_campaign_and_a_user_opens_once(site, shop):
     assert (arm["users"], arm["reached"], arm["opened"], arm["rate"]) == (20, 20, 5, 0.25)
     assert (report["id"], report["by"]) == ("sale", "opens")
     assert site.report("sale@retry1") == report
+    assert site.cli("report", "sale@retry2").code == 2
 
 
 def test_each_run_of_a_cron_campaign_has_its_own_report_and_local_time_has_one_window(
