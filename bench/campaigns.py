@@ -58,7 +58,14 @@ def personal_and_lookup(sandbox, database, devices):
 
 
 def urgent_delays_ms(site):
-    """From RPUSH to the referee, for as long as a campaign runs flat out."""
+    """For as long as a campaign runs flat out."""
+    campaign = gevent.spawn(site.send, "busy", audiences.SELECT_ALL, PLAIN)
+    site.daemon.wait_for("slice.settled", run="busy")
+    return urgent_delays_during(site, campaign)
+
+
+def urgent_delays_during(site, work):
+    """In ms from RPUSH to the referee, until the greenlet `work` has ended."""
     pushed, arrived = {}, {}
     with site.referee.follow() as read_new:
 
@@ -68,16 +75,14 @@ def urgent_delays_ms(site):
                 arrived.update((b"ffff" + rest[:60], now) for rest in lines.split(b"\nffff")[1:])
                 gevent.sleep(0.002)
 
-        campaign = gevent.spawn(site.send, "busy", audiences.SELECT_ALL, PLAIN)
-        site.daemon.wait_for("slice.settled", run="busy")
         watcher = gevent.spawn(watch)
         for number in count():
-            if campaign.ready():
+            if work.ready():
                 break
             pushed[urgent_token(number).encode()] = time.monotonic()
             site.store.rpush(PUSH_LIST, urgent_push(number))
             gevent.sleep(URGENT_EVERY_S)
-        campaign.get()
+        work.get()
         eventually(lambda: arrived.keys() >= pushed.keys())
         watcher.kill()
     return [(arrived[token] - at) * 1000 for token, at in pushed.items()]
