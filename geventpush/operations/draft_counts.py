@@ -23,7 +23,7 @@ MAX_COUNTS = 4
 _PROGRESS_S = 0.5
 _POLL_S = 0.05
 _MOST_EXCLUSIONS = 50
-_give_way = TimeSlicer(turn_s=0.02, rest_s=0.008).give_way
+_give_way = TimeSlicer(turn_s=0.015, rest_s=0.008).give_way
 """The rest is long enough for an urgent push to make several calls to Redis."""
 
 

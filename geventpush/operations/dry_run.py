@@ -188,6 +188,7 @@ class DryRunner:
             plan = replace(plan, timing=upcoming[0])
         survey, cleaners = Survey(plan, self._planned.quiet_zone), self._planned.cleaners
         for page in self._pages():
+            self._on_step(result.total)
             fed_page = feed_page(page, plan, cleaners, self._look_ups, self._now_ms, _JOB_SIZE)
             result.total += len(page)
             self._on_step(result.total)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from geventpush.clock import clock
 from geventpush.documents import Table, convert
-from geventpush.errors import InputError
+from geventpush.errors import ForbiddenError, InputError
 from geventpush.model.campaign import check_named_audience
 from geventpush.model.drafts import Count, CountState, Draft
 from geventpush.model.status import Status
@@ -140,6 +140,10 @@ def test_draft(call: Call[AppQuery]) -> Listing[Answer]:
     draft, workspace = _find(call), call.context.workspace()
     with call.context.submitting():
         checked = plan_draft(workspace, draft.app, draft.id, draft.campaign, is_edit=draft.is_edit)
+        # Whoever lists devices can call any of them a tester's, and so send without approval.
+        is_listed = not (checked.planned.plan.query or workspace.settings.users.sql)
+        if is_listed and call.caller.role is not Role.ADMIN:
+            raise ForbiddenError("To test a list of devices, the settings need `users.sql`.")
         answers = send_to_testers(workspace, checked.planned)
     history.record(
         workspace.shard(draft.app), draft.id, drafts.entry_about(workspace, draft, "test")

@@ -12,6 +12,7 @@ from geventpush.model.message import Message
 from geventpush.model.run import Plan
 from geventpush.store import drafts, runs, uploads
 from geventpush.store.shard import Shard
+from tests.support.audiences import devices
 from tests.support.team import GERMANS, add_customers, put
 from tests.support.waiting import eventually
 
@@ -92,7 +93,9 @@ def test_a_run_pauses_when_its_audience_outgrows_the_count_that_was_seen(team, s
     team.second.post("/v1/campaigns/sale/resume", status=403)
     team.second.post("/v1/campaigns/sale/pause")
     team.second.post("/v1/campaigns/sale/resume", status=403)
-    assert len(sandbox.pushes) == 60
+    team.second.post("/v1/pause-all")
+    team.second.post("/v1/resume-all")
+    assert (site.status()["state"], len(sandbox.pushes)) == ("paused", 60)
     team.approver.post("/v1/campaigns/sale/resume")
     assert site.finish() == {"accepted": 61}
 
@@ -156,3 +159,15 @@ def test_a_change_to_a_live_campaign_needs_approval_again(team, site, sandbox):
     team.approver.post("/v1/campaigns/sale/resume")
     assert site.finish() == {"accepted": 50}
     assert Counter("New" in repr(push) for push in sandbox.pushes) == {False: 10, True: 40}
+
+
+def test_an_edit_of_a_file_campaign_is_counted_from_its_stored_rows(team, site):
+    rows = [row | {"name": f"Row{row['id']}"} for row in devices(5)]
+    site.send(rows, schedule={"at": "2099-01-08 09:00", "timezone": "Asia/Tokyo"}, control="20%")
+    content = team.author.get("/v1/campaigns/sale/content")
+    assert ("audience" in content, content["schedule"]["at"]) == (False, "2099-01-08T09:00")
+    put(team.author, {"message": {"body": "Hi {{ name }}"}})
+    preview = team.approver.post(PREVIEW)
+    assert (preview["samples"][0]["message"], preview["count"]["rows"]) == ({"body": "Hi Row1"}, 5)
+    team.approver.post(APPROVE, {"revision": 1})
+    assert team.author.get("/v1/campaigns/sale/content")["message"] == {"body": "Hi {{ name }}"}

@@ -1,6 +1,7 @@
 """Saving, previewing, counting and testing drafts, through a real daemon."""
 
 import json
+import re
 import signal
 from collections import Counter
 
@@ -118,6 +119,15 @@ def test_testers_get_every_version_whether_or_not_they_are_in_the_audience(team,
     assert (len(sandbox.pushes), site.cli("status", "--json").json) == (16, [])
     site.config.write_text(site.config.read_text().replace("testers = [1, 900]", ""))
     assert "no testers" in site.try_send(GERMANS["audience"], "--to-testers").err
+
+
+def test_listing_a_device_as_a_testers_does_not_send_to_it(team, site, sandbox):
+    stranger = {"id": 7, "token": token_of(7, "apns"), "platform": "apns", "user_id": 900}
+    put(team.author, GERMANS | {"audience": {"devices": [stranger]}})
+    team.author.post("/v1/drafts/sale/test")
+    site.config.write_text(re.sub("sql = .*:user_ids.*", "", site.config.read_text()))
+    Api(site.start(), key_of("author")).post("/v1/drafts/sale/test", status=403)
+    assert sandbox.accepted.keys() == {token_of(1, "apns"), token_of(900, "fcm")}
 
 
 def test_erasing_a_user_takes_them_out_of_drafts(team, site):
