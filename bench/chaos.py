@@ -29,9 +29,10 @@ from geventpush.store import progress
 from geventpush.store.shard import Shard
 from tests.support import audiences
 from tests.support.daemons import GEVENTPUSH, Daemon
-from tests.support.experiments import TRACKING, with_winner
+from tests.support.experiments import with_winner
 from tests.support.proxy import Proxy
 from tests.support.servers import MariaDb, MissingServerError, RedisServer
+from tests.support.tracking import TRACKING
 from tests.support.waiting import eventually
 
 DAEMONS, POOL, STREAMS, LEASE_S = 3, 16, 100, 4

@@ -15,8 +15,8 @@ import psutil
 from bench.measuring import MESSAGE
 from bench.rig import Target, installed, sandbox_for_oauth, show_targets
 from tests.support import audiences
-from tests.support.experiments import TRACKING
 from tests.support.servers import MissingServerError, SqliteFile
+from tests.support.tracking import TRACKING
 
 AUDIENCE = {"sql": "SELECT id, token, platform, id AS user_id FROM devices"}
 """Each device is a user of its own."""

@@ -25,7 +25,7 @@ def show_dry_run(dry_run: DryRun, *, as_json: bool) -> None:
         _show_counts(dry_run)
         _show_detectable(dry_run.detectable)
         _show_times(dry_run)
-        for sample in dry_run.samples.values():
+        for sample in dry_run.samples:
             size = f"{sample.bytes:,} of {sample.limit:,} bytes"
             of = f" of variant {sample.variant}" if sample.variant else ""
             text = f"{sample.language} text"

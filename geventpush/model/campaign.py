@@ -34,6 +34,7 @@ from geventpush.model.variants import (
     edited_experiment,
     laid_over,
     make_variant,
+    read_canary,
     with_normal_variants,
 )
 from geventpush.settings.checks import NAME, NAME_RULE
@@ -290,7 +291,7 @@ def _prepared(raw: Table, source: object) -> Table:
                 raise _misplaced((section, key), source)
     raw = dict(with_normal_variants(with_normal_message(raw, source), source))
     if isinstance(raw.get("canary"), str | float):
-        raw["canary"] = _read_canary(raw["canary"], source)
+        raw["canary"] = read_canary(raw["canary"], source)
     if isinstance(audience := raw.get("audience"), dict):
         raw = with_channel(raw, audience.get("channel"))
     if type(raw.get("id")) is int:
@@ -312,20 +313,6 @@ def _prepared(raw: Table, source: object) -> Table:
                 dotted(path),
             )
     return raw
-
-
-def _read_canary(given: str | float, source: object) -> int | str | None:
-    """A count as a number, even if it came in quotes, and a percentage as text."""
-    try:
-        if isinstance(given, str) and "%" in given and (share := Share.parse(given)):
-            return share.text
-        return msgspec.convert(given, int | None, strict=False)
-    except ValueError:
-        raise InputError(
-            f"{source}: `canary` cannot be {given!r:.100}. Write a whole number of devices, or a"
-            ' percentage of users between 0 and 100, like "1%".',
-            "canary",
-        ) from None
 
 
 def _misplaced(path: KeyPath, source: object, hint: str = "") -> InputError:

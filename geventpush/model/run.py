@@ -104,10 +104,9 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     def unshared(self) -> dict[str | None, "Plan"]:
         """For each variant, a plan that sends it to everyone. It goes by None if it has no name."""
         plain = replace(self, experiment=None, canary_share=0)
-        return {
-            None if name == TREATMENT else name: replace(plain, message=message)
-            for name, message in self.variants.items()
-        }
+        if list(self.variants) == [TREATMENT]:
+            return {None: plain}
+        return {name: replace(plain, message=each) for name, each in self.variants.items()}
 
     def for_variant(self, name: str | None) -> "Plan":
         """The plan with that variant's message as its own."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -90,6 +91,20 @@ def check_shares(control: float, winner: Winner | None, canary: float) -> None:
     if canary >= (room := Share(round(winner.test if winner else 1 - control, 9))):
         part = "the test" if winner else "those who get the message"
         raise ValueError(f"`canary` must be below {room.text}, since it is a part of {part}")
+
+
+def read_canary(given: str | float, source: object) -> int | str | None:
+    """A count as a number, even if it came in quotes, and a percentage as text."""
+    try:
+        if isinstance(given, str) and "%" in given and (share := Share.parse(given)):
+            return share.text
+        return msgspec.convert(given, int | None, strict=False)
+    except ValueError:
+        raise InputError(
+            f"{source}: `canary` cannot be {given!r:.100}. Write a whole number of devices, or a"
+            ' percentage of users between 0 and 100, like "1%".',
+            "canary",
+        ) from None
 
 
 def with_normal_variants(raw: Table, source: object) -> Table:

@@ -20,7 +20,6 @@ from geventpush.model.campaign import Campaign
 from geventpush.model.devices import Cell, Devices, Page
 from geventpush.model.outcome import Outcome
 from geventpush.model.pages import FedPage, Queued
-from geventpush.model.personal import PayloadTemplate
 from geventpush.model.run import Plan
 from geventpush.model.sensitivity import Detectable, detectable
 from geventpush.model.timestamps import iso
@@ -29,37 +28,22 @@ from geventpush.operations import planning
 from geventpush.operations.forecast import Forecast, Wave, forecast
 from geventpush.operations.goals import try_goal
 from geventpush.operations.planning import Planned
+from geventpush.operations.samples import Sample, Samples, languages_of
 from geventpush.operations.warnings import Survey, message_warnings, warnings_about
 from geventpush.operations.workspace import Workspace
 from geventpush.pipeline.feed import feed_page
 from geventpush.pipeline.look_ups import ReadOnlyLookUps
-from geventpush.pipeline.render import Renderer, renderer_for
 from geventpush.pipeline.send import Prepared, prepare
-from geventpush.providers import provider_type
 from geventpush.sql.connecting import open_database
 from geventpush.store import runs
 
-DEFAULT_LANGUAGE = "default"
 _RUN = "@dry-run"
 _PAST_GRACE = "their local time is past its grace"
 _JOB_SIZE = 1000
 _NEXT_RUNS = 5
-_MOST_SAMPLES = 20
-_LEAST_SAMPLES_A_VARIANT = 4
 _EXAMPLE_IDS = 5
 _SLOW_PAGE_S = 0.5
 _SLOW_FIRST_ROW_S = 0.05
-
-
-class Sample(msgspec.Struct, frozen=True):
-    platform: str
-    language: str
-    id: Cell
-    bytes: int
-    limit: int
-    payload: Any
-    headers: dict[str, str]
-    variant: str | None = None
 
 
 class ArmCount(msgspec.Struct):
@@ -92,8 +76,7 @@ class DryRun:
     waves: dict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """How many devices of each provider would go at each instant."""
     next_runs: list[int] = field(default_factory=list)
-    samples: dict[tuple[str, str, str], Sample] = field(default_factory=dict)
-    """By variant, provider and language."""
+    samples: list[Sample] = field(default_factory=list)
     arms: dict[str, ArmCount] = field(default_factory=dict)
     awaiting: Counter[str] = field(default_factory=Counter)
     """How many devices would wait for the `canary`, and for the `winner`."""
@@ -136,7 +119,7 @@ class DryRun:
             "detectable": msgspec.to_builtins(self.detectable),
             "awaiting_canary": self.awaiting["canary"],
             "awaiting_winner": self.awaiting["winner"],
-            "samples": msgspec.to_builtins(list(self.samples.values())),
+            "samples": msgspec.to_builtins(self.samples),
             "expected_s": round(self.forecast.seconds, 1),
             "warnings": self.warnings,
         }
@@ -173,8 +156,8 @@ class DryRunner:
         self._groups = {name: n for n, name in enumerate([None, *self._result.arms], 1)}
         """Each arm's group in `_users`. None stands for the users who are in no arm."""
         self._look_ups = ReadOnlyLookUps(self._shard, _RUN)
-        self._largest: Counter[str] = Counter()
-        """The size of each provider's largest personal payload."""
+        self._samples = Samples(self._settings, planned)
+        self._last_sent: tuple[Queued, Plan, int] | None = None
         self._waves: dict[tuple[int, int], Wave] = {}
         self._reading_s = 0.0
 
@@ -197,7 +180,9 @@ class DryRunner:
         result.users, result.sendable_users = int(self._users), int(self._sendable_users)
         for name, arm in result.arms.items():
             arm.users = self._users.in_group(self._groups[name])
-        result.samples = dict(sorted(result.samples.items(), key=lambda item: item[0][0]))
+        if self._last_sent:
+            self._sample_other_variants(*self._last_sent)
+        result.samples = list(self._samples)
         result.unknown_platforms = survey.unknown_platforms
         result.unknown_zones = survey.unknown_zones
         result.forecast = forecast(
@@ -238,14 +223,12 @@ class DryRunner:
 
     def _count_job(self, queued: Queued, plan: Plan, at_ms: int) -> None:
         """Run the send's stages as of `at_ms`, and again for deferred devices as of their time."""
-        # Named like a cron campaign's occurrence, so that its caps get the same slack.
-        run = f"{self._result.id}{_RUN}"
-        as_of_ms = max(at_ms, self._now_ms)  # A wave that is late goes now.
-        prepared = prepare(self._planned.send_context(run, plan, queued, self._look_ups, as_of_ms))
+        prepared = self._prepare(queued, plan, at_ms)
         for each in prepared.ended:
             self._count_unsent(*each)
         if prepared.devices:
             self._count_sent(queued, at_ms, prepared)
+            self._last_sent = queued, plan, at_ms
             times = at_ms, queued.due_ms or at_ms
             wave = self._waves.setdefault(times, Wave(*times))
             wave.devices[queued.provider] += len(prepared.devices)
@@ -259,10 +242,15 @@ class DryRunner:
             else:
                 self._result.expired[f"{reason} would outlast `expires_after`"] += len(devices)
 
+    def _prepare(self, queued: Queued, plan: Plan, at_ms: int) -> Prepared:
+        # Named like a cron campaign's occurrence, so that its caps get the same slack.
+        run = f"{self._result.id}{_RUN}"
+        as_of_ms = max(at_ms, self._now_ms)  # A wave that is late goes now.
+        return prepare(self._planned.send_context(run, plan, queued, self._look_ups, as_of_ms))
+
     def _message_warnings(self) -> list[str]:
         warnings = message_warnings(self._planned.plan, self._result.platforms)
-        of_sizes = [provider_type(name).size_warning(n) for name, n in self._largest.items()]
-        return list(dict.fromkeys([*warnings, *filter(None, of_sizes)]))
+        return list(dict.fromkeys([*warnings, *self._samples.size_warnings()]))
 
     def _pages(self) -> Iterator[Page]:
         plan = self._planned.plan
@@ -297,52 +285,20 @@ class DryRunner:
             )
 
     def _count_sent(self, queued: Queued, at_ms: int, prepared: Prepared) -> None:
-        result, count, batch = self._result, len(prepared.devices), prepared.batch
-        provider, variant = queued.provider, queued.job.variant
-        if variant:
+        result, count = self._result, len(prepared.devices)
+        if variant := queued.job.variant:
             result.arms[variant].sendable += count
-        result.waves[at_ms][provider] += count
+        result.waves[at_ms][queued.provider] += count
+        result.languages.update(languages_of(prepared))
         self._sendable_users.add(prepared.devices)
-        if batch.fills:
-            longest = max(batch.fills, key=lambda fills: sum(map(len, fills)))
-            size = self._renderer(queued).size(longest)
-            self._largest[provider] = max(self._largest[provider], size)
-        languages = [tag or DEFAULT_LANGUAGE for tag in prepared.languages or [""] * count]
-        result.languages.update(languages)
-        most = max(_MOST_SAMPLES // len(self._planned.plan.variants), _LEAST_SAMPLES_A_VARIANT)
-        for language in () if queued.job.after_test else dict.fromkeys(languages):
-            key = variant or "", provider, language
-            if (
-                key not in result.samples
-                and sum(each[0] == key[0] for each in result.samples) < most
-            ):
-                at = languages.index(language)
-                result.samples[key] = self._sample(queued, language, prepared, at)
+        self._samples.add(queued, prepared)
 
-    def _sample(self, queued: Queued, language: str, prepared: Prepared, at: int) -> Sample:
-        kind, batch, renderer = (
-            provider_type(queued.provider),
-            prepared.batch,
-            self._renderer(queued),
-        )
-        fills, envelope = (
-            batch.fills[at] if batch.fills else [],
-            batch.for_each(lambda each: each)[at],
-        )
-        return Sample(
-            queued.provider,
-            language,
-            prepared.devices.ids[at],
-            renderer.size(fills),
-            renderer.limit,
-            msgspec.json.decode(PayloadTemplate(kind.payload(envelope)).fill(fills)),
-            kind.sample_headers(self._settings, self._result.app, envelope),
-            queued.job.variant,
-        )
-
-    def _renderer(self, queued: Queued) -> Renderer:
-        plan = self._planned.plan.for_variant(queued.job.variant)
-        return renderer_for(plan.message, provider_type(queued.provider), plan.track)
+    def _sample_other_variants(self, queued: Queued, plan: Plan, at_ms: int) -> None:
+        """Render this job for the variants that have no sample, as in a very small audience."""
+        for name in self._samples.variants_without_any():
+            other = queued._replace(job=replace(queued.job, variant=name))
+            if (prepared := self._prepare(other, plan, at_ms)).devices:
+                self._samples.add(other, prepared)
 
     def _count_unsent(self, outcome: Outcome, reason: str | None, devices: Devices) -> None:
         counts = self._result.failed if outcome is Outcome.FAILED else self._result.skipped

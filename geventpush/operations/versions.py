@@ -13,8 +13,8 @@ from geventpush.model.references import REFERENCE_LENGTH
 from geventpush.model.run import Plan
 from geventpush.model.sections import to_written
 from geventpush.model.template_values import UnfitError
-from geventpush.operations.dry_run import DEFAULT_LANGUAGE
 from geventpush.operations.planning import Planned
+from geventpush.operations.samples import DEFAULT_LANGUAGE
 from geventpush.pipeline.feed import platform_name
 from geventpush.pipeline.render import renderer_for
 from geventpush.providers import provider_type

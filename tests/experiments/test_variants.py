@@ -5,9 +5,10 @@ from collections import Counter
 
 from geventpush.store import runs
 from geventpush.store.shard import Shard
-from tests.support.experiments import TRACKING, VARIANTS, rows_of, texts, variants_sent, with_winner
+from tests.support.experiments import VARIANTS, rows_of, texts, variants_sent, with_winner
 from tests.support.office import Office
 from tests.support.site import once_each
+from tests.support.tracking import TRACKING
 from tests.support.waiting import eventually
 
 CAP = '[categories.marketing]\ndefault = true\ncap = "1/24h"\n'
@@ -121,6 +122,23 @@ def test_a_test_to_a_user_has_every_variant_whatever_their_arm(site, sandbox):
     ]
     assert [push.payload["aps"]["alert"]["body"] for push in sandbox.pushes] == ["a", "b"]
     assert len({push.headers["apns-collapse-id"] for push in sandbox.pushes}) == 2
+
+
+def test_the_dry_run_has_a_sample_of_a_variant_that_nobody_would_get(site):
+    dry_run = site.try_send(rows_of(1, ["apns"]), "--dry-run", "--json", variants=VARIANTS).json
+    assert [each["payload"]["aps"]["alert"]["body"] for each in dry_run["samples"]] == ["a", "b"]
+    assert sorted(arm["users"] for arm in dry_run["arms"]) == [0, 1]
+
+
+def test_a_held_lane_pauses_a_percentage_canary_and_resuming_it_releases_nobody(site):
+    rows = rows_of(1500, ["apns"])
+    site.start()
+    site.send([row | {"token": "bad" + row["token"][3:]} for row in rows], canary="10%")
+    assert site.wait_paused()["holds"].keys() == {"apns"}
+    site.cli("resume", "sale", "--force")
+    status = site.wait_until(lambda status: "canary of 10%" in (status["reason"] or ""))
+    assert "0 devices are accepted (BadDeviceToken)" in status["reason"]
+    assert status["failed"] < 200 < status["pending"]
 
 
 def test_the_dry_run_warns_of_a_translation_that_hides_a_variant(site):

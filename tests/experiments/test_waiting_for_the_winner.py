@@ -8,7 +8,8 @@ from geventpush.store import progress, winners
 from geventpush.store.shard import Shard
 from tests.support.api import KEY
 from tests.support.clocks import TravellingRedis
-from tests.support.experiments import TRACKING, rows_of, texts, variants_sent, with_winner
+from tests.support.experiments import rows_of, texts, variants_sent, with_winner
+from tests.support.tracking import TRACKING
 
 
 @pytest.fixture

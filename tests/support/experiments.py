@@ -2,7 +2,6 @@
 
 from tests.support.audiences import token_of
 
-TRACKING = '[tracking]\nsecret = "a-secret-of-the-tests-that-is-long-enough"\n'
 VARIANTS = {"a": {"message": {"body": "a"}}, "b": {"message": {"body": "b"}}}
 """Each variant's body is its name."""
 

@@ -198,6 +198,15 @@ def test_the_release_never_sends_a_push_without_its_category_or_its_time(site, t
     assert (stored_format(site), list(site.sandbox.accepted)) == (b"1", ["0b1b2c3d"])
 
 
+def test_experiments_are_refused_beside_the_release_which_would_send_to_all(site, today):
+    site.start()
+    site.version = today
+    for keys in ({"control": "10%"}, {"canary": "1%"}, {"variants": {"a": {}, "b": {}}}):
+        refused = site.try_send(devices(5), **keys)
+        assert (refused.code, "`experiments`, which these daemons lack" in refused.err) == (2, True)
+    assert stored_format(site) == b"1"
+
+
 def test_pause_all_is_refused_beside_the_release_which_would_not_obey_it(site, today):
     old = site.start()
     site.version = today
