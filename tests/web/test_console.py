@@ -57,6 +57,11 @@ def test_a_campaign_is_watched_and_controlled_by_keyboard(site, browser):
     browser.press(Keys.ENTER, Keys.TAB, Keys.ENTER)
     browser.wait_for("[aria-label=Outcomes]", "cancelled")
 
+    api.post("/v1/pushes", push_to("0a"), 202)
+    browser.click("Campaigns")
+    browser.click("Urgent pushes")
+    browser.wait_for("main", "Waiting pushes.*Outcomes")
+    assert not browser.has("Pause")
     browser.click("Daemons")
     browser.wait_for("tbody", api.daemon.wait_for("daemon.started")["daemon"])
     loaded = browser.run("return performance.getEntriesByType('resource').map(e => e.name)")
@@ -87,6 +92,30 @@ def test_people_sign_in_and_out_and_buttons_follow_their_roles(site, browser):
         browser.wait_for("h1", "Sign in")
     browser.type("Your key", "the-key-of-the-pusher", Keys.ENTER)
     browser.wait_for("#key-error", "has the role pusher")
+
+
+def test_it_works_under_the_path_of_a_proxy_that_signs_people_in(site, browser):
+    people = 'people = { "author@example.com" = { role = "author" } }'
+    api = site.serve(f'[http.proxy_auth]\nheader = "X-Email"\ntrusted = ["127.0.0.1"]\n{people}')
+    api.session.headers["X-Email"] = "stranger@example.com"
+
+    def forward(request, start_response):
+        path = f"{request['PATH_INFO'].removeprefix('/push')}?{request['QUERY_STRING']}"
+        reply = api.ask("GET", path if request["PATH_INFO"].startswith("/push/") else "/none")
+        start_response(f"{reply.status_code} {reply.reason}", list(reply.headers.items()))
+        return [reply.content]
+
+    proxy = pywsgi.WSGIServer(("127.0.0.1", 0), forward, log=None)
+    proxy.start()
+    browser.open(f"http://127.0.0.1:{proxy.server_port}/push/")
+    browser.wait_for("main", "stranger@example.com' has no role here")
+    api.session.headers["X-Email"] = "author@example.com"
+    browser.wait_for("body", "author@example.com.*No campaigns yet")
+    assert not browser.has("Sign out")
+    api.post("/v1/pause-all")
+    browser.wait_for("#paused-all", "by author@example.com.*An approver can resume them")
+    browser.open("about:blank")
+    proxy.stop(0)
 
 
 def test_an_expired_sign_in_returns_to_the_screen_with_what_was_typed(site, browser):

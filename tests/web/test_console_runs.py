@@ -93,6 +93,7 @@ def test_a_schedule_and_its_runs_are_told_apart(site, browser):
     browser.open(f"{api.url}/#app=shop&id=daily")
     browser.wait_for("[aria-label=Runs]", "daily@.*done")
     browser.wait_for(".heading", "daily.repeats.*next run")
+    browser.wait_for("#content", "Every day at 09:00, UTC time")
     browser.click("Pause the schedule")
     browser.wait_for("#run-state", "paused")
     browser.check_access()

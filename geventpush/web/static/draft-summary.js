@@ -13,7 +13,7 @@ import { capitalised, counted } from "./words.js";
 const raw = (value) => (typeof value === "object" ? JSON.stringify(value) : String(value));
 const others = (rest) => Object.fromEntries(Object.entries(rest).map(([key, value]) => [capitalised(key.replaceAll("_", " ")), raw(value)]));
 
-function audienceWords({ segment: name, params, devices, ...rest }, segments) {
+export function audienceWords({ segment: name, params, devices, ...rest }, segments) {
   const segment = segments.find((each) => each.name === name);
   const values = Object.keys({ ...segment?.params, ...params }).map((key) => `${paramLabel(key, segment?.params[key])}: ${raw(params?.[key] ?? segment?.params[key]?.default ?? "none")}`);
   const lines = [...values, ...Object.entries(others(rest)).map((pair) => pair.join(": "))];
@@ -21,7 +21,7 @@ function audienceWords({ segment: name, params, devices, ...rest }, segments) {
   return [h("strong", label), lines.map((line) => h("p", line))];
 }
 
-function scheduleWords(schedule) {
+export function scheduleWords(schedule) {
   if (!isTable(schedule)) return "As soon as it is approved";
   const cron = readCron(textAt(schedule, ["cron"]));
   const when = schedule.cron ? (cron ? `${cron.words} at ${cron.time}` : `By the cron ${raw(schedule.cron)}`) : textAt(schedule, ["at"]).replace(/(\d)T(\d)/, "$1 $2");

@@ -2,6 +2,7 @@
 
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
+import { audienceWords, scheduleWords } from "./draft-summary.js";
 import { messageView } from "./message.js";
 import { badge, card, empty, facts, figures } from "./parts.js";
 import { staleness } from "./reading.js";
@@ -57,13 +58,11 @@ function variant({ name, share, message }, page) {
   return card(title, messageView(message), winnerButton(page, name));
 }
 
-function settings({ audience, schedule, category, rate, canary, goal, winner, track, expires_after: expiresAfter }) {
-  const params = Object.entries(audience?.params ?? {}).map(([name, value]) => `${name}: ${value}`);
+function settings({ content, segments }) {
+  const { audience, schedule, category, rate, canary, goal, winner, track, expires_after: expiresAfter } = content;
   return card("Settings", facts({
-    Audience: audience ? joined(audience.segment, ...params) : "A list or a query of its own",
-    Repeats: schedule?.cron && h("code", schedule.cron),
-    At: schedule?.at?.replace("T", " "),
-    "Time zone": schedule && (schedule.local ? `Each user's own, or else ${schedule.timezone}` : schedule.timezone),
+    Audience: audience ? audienceWords(audience, segments) : "A list or a query of its own",
+    When: schedule && scheduleWords(schedule),
     Category: category,
     Rate: rate ?? "As fast as it can",
     Canary: canary,
@@ -80,7 +79,7 @@ function family(page) {
 }
 
 export function overview(page) {
-  const { run, variants, content } = page;
+  const { run, variants } = page;
   const main = h("div.stack", !isSchedule(run) && [progress(page), breakdowns(page)], family(page));
-  return isUrgent(run) ? main : h("div.split", main, h("div.stack", { id: "content" }, variants.items.map((each) => variant(each, page)), settings(content)));
+  return isUrgent(run) ? main : h("div.split", main, h("div.stack", { id: "content" }, variants.items.map((each) => variant(each, page)), settings(page)));
 }

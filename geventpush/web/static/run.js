@@ -1,6 +1,6 @@
 // A run's page: its heading, buttons and notes, above one of three tabs.
 
-import { isOutage, onRun } from "./api.js";
+import { call, isOutage, onRun } from "./api.js";
 import { h } from "./dom.js";
 import { historyView } from "./history.js";
 import { heading, tabs } from "./parts.js";
@@ -21,13 +21,14 @@ async function readStatus({ run, params, query }) {
   return found.cron_state && !params.id.includes("@") ? onRun("GET", { app: found.app, address: `${found.campaign}@schedule` }) : found;
 }
 
-// Reads what changes only along with the run's state, revision or reasons.
+// Reads what changes only along with the run's state, revision, winner or reasons.
 async function readDetails(page, run) {
-  const stamp = JSON.stringify([run.state, run.revision, Object.keys(run.reasons), Object.keys(run.holds)]);
+  const stamp = JSON.stringify([run.state, run.revision, run.winner, Object.keys(run.reasons).sort()]);
   if (stamp === page.stamp || isUrgent(run)) return {};
-  const names = { history: ["history"], report: [] }[page.params.tab] ?? ["variants", "content"];
+  const names = page.params.tab === "history" ? ["advice", "history"] : ["advice", "variants", "content"];
   const read = async (name) => [name, await onRun("GET", run, `/${name}`)];
-  return { stamp, ...Object.fromEntries(await Promise.all([...names, "advice"].map(read))) };
+  const [segments, ...found] = await Promise.all([call("GET", "segments"), ...names.map(read)]);
+  return { stamp, segments: segments.items, ...Object.fromEntries(found) };
 }
 
 function lead(run) {
