@@ -8,6 +8,8 @@ from tests.support.audiences import SELECT_ALL, devices, fill_table
 from tests.support.clocks import TravellingRedis
 from tests.support.exporting import Warehouse
 from tests.support.site import once_each
+from tests.support.tracking import reference_in
+from tests.support.waiting import eventually
 from tests.test_recipes import examples
 
 
@@ -35,12 +37,14 @@ def test_following_up_and_reaching_each_user_once(site, sandbox, database):
     rows = list(devices(40, ["apns"], start=2))  # The users 1 to 20, with two devices each.
     fill_table(database, rows)
     warehouse = Warehouse(site, database, f'[tracking]\nsecret = "{"s3" * 20}"')
-    site.start()
+    api = site.serve(more=warehouse.settings)
 
     site.send({"sql": SELECT_ALL}, track=True, control="20%")
     site.finish()
     reached = [row for row in rows if row["token"] in sandbox.accepted]
-    warehouse.open(reached[:1])
+    (push,) = (each for each in sandbox.pushes if each.token == reached[0]["token"])
+    api.ask("POST", "/e", {"ref": reference_in(push), "event": "opened"})
+    eventually(lambda: warehouse.select("user_id", "events"))
     warehouse.catch_up()
     assert warehouse.select("variant")["control"] == len(rows) - len(reached) > 0
     send_recipe("Follow up those who did not open")

@@ -21,6 +21,7 @@ from tests.support.api import push_to
 from tests.support.audiences import devices
 from tests.support.daemons import Daemon
 from tests.support.docs import ROOT
+from tests.support.exporting import Warehouse
 from tests.support.released import VersionedSite
 from tests.support.servers import RedisServer
 from tests.support.site import MESSAGE, RecordingSandbox
@@ -227,3 +228,16 @@ def test_a_tracked_campaign_is_refused_beside_the_release_which_would_sign_nothi
     refused = site.cli("send", file)
     assert (refused.code, "`tracking`, which these daemons lack" in refused.err) == (2, True)
     assert stored_format(site) == b"1"
+
+
+def test_the_export_warns_of_a_release_whose_sweep_would_not_wait(site, today, databases):
+    old, site.version = site.start(), today
+    warehouse = Warehouse(site, databases("sqlite"))
+    daemon = site.start()
+    assert f":{old.process.pid} (version 0.2.0)" in daemon.wait_for("export.at_risk")["reason"]
+    site.send(devices(5))
+    site.finish(), warehouse.catch_up()
+    assert (warehouse.select("run"), stored_format(site)) == ({"sale": 5}, b"1")
+    old.stop()
+    daemon.signal(signal.SIGHUP)
+    eventually(lambda: site.redis.client.sismember("geventpush:{shop}:needs", "export"))
