@@ -35,8 +35,11 @@ def is_near_hold(verdicts: SliceVerdicts) -> bool:
 
 def are_settings_blamed(verdicts: SliceVerdicts) -> bool:
     """Whether nearly all devices got a reply that, if it is common, blames the settings."""
-    refused = len(verdicts.positions_that_may(Action.HOLD))
-    return refused >= HOLD_AFTER_REFUSALS and refused > verdicts.accepted * REFUSALS_PER_ACCEPTANCE
+    return is_nearly_all(len(verdicts.positions_that_may(Action.HOLD)), verdicts.accepted)
+
+
+def is_nearly_all(refused: int, accepted: int) -> bool:
+    return refused >= HOLD_AFTER_REFUSALS and refused > accepted * REFUSALS_PER_ACCEPTANCE
 
 
 def cause_of_hold(verdicts: SliceVerdicts, counts: LaneCounts | None) -> tuple[Verdict | None, str]:

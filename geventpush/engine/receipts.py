@@ -8,13 +8,14 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+from geventpush.engine.proving import is_nearly_all
 from geventpush.engine.runtime import App
 from geventpush.logs import alert, log
 from geventpush.model.outcome import Action, Verdict
 from geventpush.model.tickets import KEPT_MS
 from geventpush.providers.base import Provider
 from geventpush.providers.credential import VerdictError
-from geventpush.store import tickets
+from geventpush.store import runs, tickets
 
 POLL_S = 1
 _TURN_S = 5
@@ -58,11 +59,12 @@ def _fetch_some(app: App, provider: Provider) -> bool:
         reason = _explain(provider, error.verdict)
         alert("receipts.waiting", app=app.name, provider=provider.name, reason=reason)
         return False
-    by_run: dict[str, Counter[Verdict | None]] = defaultdict(Counter)
+    counted: dict[tuple[str, int], Counter[Verdict | None]] = defaultdict(Counter)
     for stored in claimed:
-        by_run[stored.tickets.run] += _settle(app, stored, receipts, now_ms)
-    for run, verdicts in by_run.items():
+        counted[stored.tickets.run, stored.tickets.round] += _settle(app, stored, receipts, now_ms)
+    for (run, round), verdicts in counted.items():
         _log(app, provider, run, verdicts)
+        _hold_if_blamed(app, provider, run, round, verdicts)
     return bool(claimed)
 
 
@@ -98,6 +100,16 @@ def _log(app: App, provider: Provider, run: str, verdicts: Counter[Verdict | Non
                 alert("provider.refuses", **about, reason=_explain(provider, verdict))
     if verdicts:
         log.info("receipts.read", **about, ok=verdicts[None], reasons=dict(reasons))
+
+
+def _hold_if_blamed(
+    app: App, provider: Provider, run: str, round: int, verdicts: Counter[Verdict | None]
+) -> None:
+    """Hold what is left of the run's lane, if nearly all of these receipts blame the settings."""
+    blaming = Counter({v: n for v, n in verdicts.items() if v and v.if_common is Action.HOLD})
+    if is_nearly_all(blaming.total(), verdicts[None]):
+        reason = _explain(provider, blaming.most_common(1)[0][0])
+        runs.control(app.shard, run, "hold", provider=provider.name, round=round, reason=reason)
 
 
 def _explain(provider: Provider, verdict: Verdict) -> str:

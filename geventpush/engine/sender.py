@@ -121,8 +121,7 @@ def _send(
         )
     settlement = _judge(judge(prepared.devices), verdicts)
     _add_unsent(settlement, prepared, lease, job)
-    if (ids := prepared.batch.tickets) and (wait_ms := provider.receipts_after_ms) is not None:
-        settlement.tickets = Tickets.of(lease.run, lease.claimed_at, wait_ms, ids, prepared.devices)
+    settlement.tickets = _tickets_of(prepared, lease, provider.receipts_after_ms)
     return settlement
 
 
@@ -172,6 +171,13 @@ def _add_unsent(settlement: Settlement, prepared: Prepared, lease: Lease, job: J
     settlement.moved |= bool(prepared.ended or prepared.deferred)
     settlement.deferred_until = max((each.until_ms for each in prepared.deferred), default=None)
     settlement.is_all_screened = not prepared.devices
+
+
+def _tickets_of(prepared: Prepared, lease: Lease, wait_ms: int | None) -> Tickets | None:
+    if wait_ms is None or not (ids := prepared.batch.tickets):
+        return None
+    devices = replace(prepared.devices, others={}, registered_at=[]).pick(list(ids))
+    return Tickets(lease.run, lease.claimed_at, wait_ms, list(ids.values()), devices, lease.round)
 
 
 def _park(app: App, lease: Lease, job: Job, reason: str) -> Settlement:

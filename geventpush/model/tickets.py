@@ -1,6 +1,6 @@
 """Accepted pushes whose receipts are still to be fetched."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Self
 
 from msgspec import Struct
@@ -25,14 +25,8 @@ class Tickets(Struct, omit_defaults=True):
     ids: list[str]
     devices: Devices
     """The device of each id, with what it takes to retire its token."""
-
-    @classmethod
-    def of(
-        cls, run: str, sent_ms: int, wait_ms: int, ids: Mapping[int, str], devices: Devices
-    ) -> Self:
-        """`ids` are by position in `devices`."""
-        theirs = replace(devices, others={}, registered_at=[]).pick(list(ids))
-        return cls(run, sent_ms, wait_ms, list(ids.values()), theirs)
+    round: int = 0
+    """The run's round at the time. Receipts from before a hold was lifted cannot hold it again."""
 
     def without(self, positions: Iterable[int]) -> Self:
         dropped = set(positions)

@@ -100,6 +100,25 @@ def test_receipts_wait_out_a_refusal_and_a_late_one_is_asked_for_again(site, san
     eventually(lambda: retired(site).keys() == {push["devices"][0]["token"]})
 
 
+def test_receipts_that_blame_the_keys_hold_the_rest_of_the_run_once(site, sandbox, configure):
+    configure("1h")
+    daemon = site.start()
+    site.send(rows_with(sandbox, 300, {}), canary=200)
+    site.wait_paused()
+    early, late = list(sandbox.expo.receipts)[:100], list(sandbox.expo.receipts)[100:]
+    sandbox.expo.receipts = dict.fromkeys(early, "InvalidCredentials")
+    make_due(site)
+    assert "`eas credentials`" in daemon.wait_for("lane.held")["reason"]
+    assert (list(site.status()["holds"]), site.status()["pending"]) == (["expo"], 100)
+
+    # The other receipts come after the keys are mended, and while the run is not over.
+    assert site.edit(rate="1/min").code == site.cli("resume", "sale").code == 0
+    sandbox.expo.receipts |= dict.fromkeys(late, "InvalidCredentials")
+    eventually(lambda: len(daemon.events("receipts.read")) == 2)
+    assert daemon.stop() == 0
+    assert (site.status()["state"], site.status()["holds"]) == ("sending", {})
+
+
 def test_tickets_are_bounded_by_age_and_by_size(site, sandbox, configure):
     configure("1h")
     daemon, shard, redis = site.start(), Shard(site.link, "shop"), site.redis.client

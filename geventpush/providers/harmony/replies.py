@@ -3,12 +3,12 @@
 from msgspec import Struct
 
 from geventpush.model.outcome import Action, Verdict, Verdicts
-from geventpush.providers.replies import action_by_status, is_code, parse_json, reason_or_status
+from geventpush.providers.huawei.replies import PARTIAL, judge_whole, read_result
+from geventpush.providers.replies import is_code, parse_json
 from geventpush.transport.exchange import Reply
 
-_SUCCESS, _PARTIAL, _ALL_REFUSED = "80000000", "80100000", "80300007"
+_ALL_REFUSED = "80300007"
 _CODES = {
-    Action.SUSPECT: _ALL_REFUSED,
     Action.REAUTH: "80200001 80200005 HTTP_401",
     Action.HOLD: "80300002 80300036 80300037 HTTP_404",
     Action.RETRY: "80300029 81000001",
@@ -50,28 +50,15 @@ ADVICE = {
 }
 
 
-class _Body(Struct):
-    code: str | int = ""
-    msg: str = ""
-
-
 class _Refused(Struct, rename="camel"):
     illegal_tokens: dict[str, list[str]] = {}
 
 
 def judge(reply: Reply, tokens: list[str]) -> Verdict | Verdicts | None:
-    body = parse_json(reply.body, _Body, strict=True)
-    code = reason_or_status(str(body.code), reply)
-    if reply.status in (429, 503):  # 503 is its flow control
-        return Verdict(Action.THROTTLE, code)
-    if reply.status == 200 and code == _SUCCESS:
-        return None
-    if code in (_PARTIAL, _ALL_REFUSED):
-        return _judge_by_cause(code, body.msg, tokens)
-    if code == "HTTP_200":
-        return Verdict(Action.DOUBT, code, "the reply has no result")
-    usual = Action.REAUTH if reply.status == 401 else action_by_status(reply.status)
-    return Verdict(_ACTIONS.get(code, usual), code)
+    code, said = read_result(reply)
+    if code in (PARTIAL, _ALL_REFUSED):
+        return _judge_by_cause(code, said, tokens)
+    return judge_whole(reply, code, _ACTIONS)
 
 
 def _judge_by_cause(code: str, said: str, tokens: list[str]) -> Verdict | Verdicts:

@@ -1,5 +1,6 @@
 """Huawei's replies, whose result is in the body: their verdicts, and the advice for each reason."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 import msgspec
@@ -9,7 +10,7 @@ from geventpush.model.outcome import Action, Verdict, Verdicts
 from geventpush.providers.replies import action_by_status, parse_json, reason_or_status
 from geventpush.transport.exchange import Reply
 
-_SUCCESS, _PARTIAL = "80000000", "80100000"
+_SUCCESS, PARTIAL = "80000000", "80100000"
 _CODES = {
     Action.SUSPECT: "80300007",
     Action.REAUTH: "80200001 80200003 80200005 HTTP_401",
@@ -42,18 +43,28 @@ class _Partial(Struct):
 
 
 def judge(reply: Reply, tokens: list[str]) -> Verdict | Verdicts | None:
+    code, said = read_result(reply)
+    if reply.status == 200 and code == PARTIAL:
+        return _judge_partial(said, tokens)
+    return judge_whole(reply, code, _ACTIONS)
+
+
+def read_result(reply: Reply) -> tuple[str, str]:
+    """The `code` of a reply in any version of Huawei's API, and its `msg`."""
     body = parse_json(reply.body, _Body, strict=True)
-    code = reason_or_status(str(body.code), reply)
+    return reason_or_status(str(body.code), reply), body.msg
+
+
+def judge_whole(reply: Reply, code: str, actions: Mapping[str, Action]) -> Verdict | None:
+    """Judge a reply that lists no tokens, by one version's table of codes."""
     if reply.status in (429, 503):  # 503 is its flow control
         return Verdict(Action.THROTTLE, code)
     if reply.status == 200 and code == _SUCCESS:
         return None
-    if reply.status == 200 and code == _PARTIAL:
-        return _judge_partial(body.msg, tokens)
     if code == "HTTP_200":
         return Verdict(Action.DOUBT, code, "the reply has no result")
     usual = Action.REAUTH if reply.status == 401 else action_by_status(reply.status)
-    return Verdict(_ACTIONS.get(code, usual), code)
+    return Verdict(actions.get(code, usual), code)
 
 
 def _judge_partial(said: str, tokens: list[str]) -> Verdict | Verdicts:
@@ -61,6 +72,6 @@ def _judge_partial(said: str, tokens: list[str]) -> Verdict | Verdicts:
     with suppress(msgspec.DecodeError):
         illegal = set(msgspec.json.decode(said, type=_Partial).illegal_tokens)
         if illegal and illegal.issubset(tokens):
-            dead = Verdict(Action.DEAD, _PARTIAL)
+            dead = Verdict(Action.DEAD, PARTIAL)
             return {at: dead for at, token in enumerate(tokens) if token in illegal}
-    return Verdict(Action.UNCLEAR, _PARTIAL)
+    return Verdict(Action.UNCLEAR, PARTIAL)

@@ -62,6 +62,16 @@ function actions.resume()
   return true
 end
 
+-- Given provider, reason, and the round in which the pushes that drew the blame were sent.
+function actions.hold()
+  local is_exempt = run.is_urgent or run.state == 'cancelled' or run[lane('forced')] or run[lane('hold')]
+  if is_exempt or number(run.round) ~= args.round then return false end
+  run_set(lane('hold'), args.reason)
+  notice('lane.held', {provider = args.provider, reason = args.reason})
+  review()
+  return true
+end
+
 -- Lifts the hold of one provider's lane, but never a person's pause.
 function actions.release()
   if not lift_hold(args.provider) then return false end
