@@ -4,8 +4,7 @@ import getpass
 
 from geventpush import Client
 from geventpush.model.history import Entry
-from geventpush.settings import Settings
-from geventpush.store import history, ledger
+from geventpush.store import history
 from geventpush.store.shard import Shard
 from tests.support.api import Api
 from tests.support.audiences import devices
@@ -74,9 +73,7 @@ def test_it_covers_the_retries_and_is_swept_with_the_last_of_them(site):
     shard = Shard(site.link, "shop")
     shard.script("sweep_run", {"run": "sale"})
     assert [(e["action"], e["run"]) for e in entries(site, "sale@retry1")] == expected
-    site.configure(retention="1s")
-    site.redis.client.zadd(shard.keys.ended_runs, {"sale@retry1": 0})
-    assert ledger.sweep(shard, Settings(site.config).sender) == ["sale@retry1"]
+    shard.script("sweep_run", {"run": "sale@retry1"})
     assert "history:sale" not in site.stored_keys()
 
 

@@ -166,6 +166,8 @@ def test_a_pusher_addresses_a_whole_topic_or_segment_only_with_broadcast(site, d
     for target in ({"topic": "news"}, {"condition": "'news' in topics"}):
         item = {"platform": 2, "message": "Hi", **target}
         pusher.gorush({"platform": 2, "message": "Hi", "tokens": ["a"]}, item, status=403)
+    update = {"live_activity": {"event": "update", "content_state": {"minutes": 12}}}
+    pusher.post("/v1/pushes", {"channel": "dHN0LXNyY2gtY2hubA==", "message": update}, 403)
     assert "push_list" not in site.stored_keys()
     pusher.post("/v1/pushes", everyone | {"segment": "cart", "params": {"id": 1}}, 202)
     pusher.gorush({"platform": 1, "message": "Hi", "tokens": ["0a"], "topic": "com.example.shop"})
