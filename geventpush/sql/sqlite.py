@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -138,7 +138,13 @@ class Sqlite(Database):
         raise self.refusal(first_line(result), is_of_value=code.startswith(_OF_VALUE))
 
     def _connect(self, mode: str) -> sqlite3.Connection:
-        uri = f"{self._path.resolve().as_uri()}?mode={mode}"
+        path = self._path.resolve()
+        # A writer that was killed leaves a journal, which only another writer can roll back.
+        if mode == "ro" and os.path.lexists(f"{path}-journal"):
+            with suppress(sqlite3.Error), closing(self._connect("rw")) as writer:
+                writer.execute("PRAGMA busy_timeout = 0")
+                writer.execute("PRAGMA schema_version")
+        uri = f"{path.as_uri()}?mode={mode}"
         connection = sqlite3.connect(
             uri, uri=True, timeout=_LOCK_WAIT_S, isolation_level=None, check_same_thread=False
         )

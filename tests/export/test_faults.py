@@ -1,7 +1,10 @@
 """Each row appears once, whatever fails."""
 
+import shutil
 import signal
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
@@ -104,6 +107,19 @@ def test_a_database_that_falls_silent_in_a_copy_holds_up_nothing(site, databases
         proxy.lose_reply_to, proxy.is_silent = None, False
         warehouse.catch_up()
     assert warehouse.select("id") == ids_of(devices(100))
+
+
+def test_sqlite_is_read_again_after_a_kill_in_mid_commit(site, warehouse):
+    file = warehouse.database.folder / "shop.db"
+    with closing(sqlite3.connect(file)) as writer:
+        writer.execute("PRAGMA cache_size = 1")  # So it writes to the file before it commits.
+        writer.execute("INSERT INTO push_events (id) VALUES (zeroblob(1000000))")
+        for name in ("shop.db", "shop.db-journal"):
+            shutil.copy(file.with_name(name), site.folder)
+    site.config.write_text(site.config.read_text().replace(str(file), "shop.db"))
+    with closing(open_tables(Settings(site.config))) as tables:
+        assert tables.cursors("shop", []) == {}
+        assert tables.database.execute("SELECT * FROM push_events", ()).rows == []
 
 
 def test_an_emptied_redis_a_restored_one_and_tables_made_anew(site, warehouse):
