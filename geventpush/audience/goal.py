@@ -3,13 +3,13 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from geventpush.audience.columns import normal_name, plain_column
-from geventpush.errors import GeventpushError, InputError
+from geventpush.errors import GeventpushError, InputError, UnreachableError
 from geventpush.model.devices import Cell
 from geventpush.model.timestamps import epoch_ms, read_moment
 from geventpush.model.zones import zone_name
@@ -54,27 +54,38 @@ class Conversions(NamedTuple):
 
 @contextmanager
 def open_goal(settings: Settings, name: str, app: str) -> Iterator["GoalQuery"]:
-    """Try the goal's query. Its errors, and the block's, name the goal."""
+    """Try the goal's query, and keep its database open for the block."""
     section = settings.goal(name)
-    zone = None if section.timezone is None else zone_name(section.timezone)
+    with ExitStack() as stack:
+        with _naming(name):
+            zone = None if section.timezone is None else zone_name(section.timezone)
+            if section.timezone is not None and zone is None:
+                raise InputError(f'{section.timezone!r} is no IANA zone, such as "Europe/Berlin".')
+            database = open_database(settings, settings.choose_database(section.database))
+            stack.callback(database.close)
+            query = GoalQuery(name, database, section.sql, zone, app)
+        yield query
+
+
+@contextmanager
+def _naming(goal: str) -> Iterator[None]:
+    """Say which goal an error of the block is about."""
     try:
-        if section.timezone is not None and zone is None:
-            raise InputError(f'{section.timezone!r} is no IANA zone, such as "Europe/Berlin".')
-        with closing(open_database(settings, settings.choose_database(section.database))) as source:
-            yield GoalQuery(source, section.sql, zone, app)
+        yield
     except GeventpushError as error:
         words = str(error).replace("the `id` column", "the time's column")
-        raise type(error)(f"[goals.{name}]: {words}") from None
+        kind = InputError if isinstance(error, InputError) else UnreachableError
+        raise kind(f"[goals.{goal}]: {words}") from None
 
 
 class GoalQuery:
-    def __init__(self, database: Database, sql: str, zone: str | None, app: str) -> None:
+    def __init__(self, name: str, database: Database, sql: str, zone: str | None, app: str) -> None:
         """Read a few rows, so that bad SQL, a missing column or an unreadable one raises here."""
-        self._database, self._sql, self._app = database, sql, app
+        self._name, self._database, self._sql, self._app = name, database, sql, app
         self._zone = None if zone is None else ZoneInfo(zone)
         self._params = parameter_names(database.dialect, sql)
-        for name in sorted(self._params - {"since", "app"}):
-            raise InputError(f"The SQL uses `:{name}`, but a goal has only `:since` and `:app`.")
+        for other in sorted(self._params - {"since", "app"}):
+            raise InputError(f"The SQL uses `:{other}`, but a goal has only `:since` and `:app`.")
         self._per_second, sample = self._find_unit()
         found = _locate(sample.names)
         self.has_value = "value" in found
@@ -119,12 +130,11 @@ class GoalQuery:
             times = list(map(self._read_time, page[1]))
             take(Conversions(plain_column("user_id", page[0]), times, values))
 
-        self._database.scan(
-            [user_id, f"UNIX_TIMESTAMP({time}) AS {time}" if self._is_timestamp else time, *value],
-            f"{rest} LIMIT {placeholder(self._database.dialect)}",
-            (*source.values, MAX_ROWS + 1),
-            convert,
-        )
+        read_time = f"UNIX_TIMESTAMP({time}) AS {time}" if self._is_timestamp else time
+        rest += f" LIMIT {placeholder(self._database.dialect)}"
+        with _naming(self._name):
+            bound = (*source.values, MAX_ROWS + 1)
+            self._database.scan([user_id, read_time, *value], rest, bound, convert)
 
     def _find_unit(self) -> tuple[int | None, QueryResult]:
         """Find what the SQL compares `:since` with: a date (None), or so many ticks a second.

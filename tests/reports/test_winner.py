@@ -44,12 +44,13 @@ def test_the_choice_waits_for_the_goal_and_is_made_once_through_a_kill(site, sho
 
 def test_an_unclear_leader_by_opens_goes_unproven_without_the_goals_database(site, shop):
     api = site.serve(more=shop.settings())
-    winner = WINNER | {"by": "opens", "after": "3s"}
-    site.send(devices(400, start=2), variants=VARIANTS, winner=winner, track=True, goal="order")
+    keys = {"variants": VARIANTS, "winner": WINNER | {"by": "opens"}, "canary": "10%"}
+    site.send(devices(400, start=2), track=True, goal="order", **keys)
     shop.execute("DROP TABLE orders")
-    site.sandbox.wait_for(100)
+    site.wait_paused()
     pushes = [push for push in site.sandbox.pushes if b"third" in push.body]
     api.post("/v1/events", {"events": events_of(pushes[:1])})
+    site.cli("resume", "sale")
     assert site.finish() == {"accepted": 400}
     report = api.get("/v1/campaigns/sale/report", by="opens")
     assert (report["winner"], report["winner_basis"]) == ("b", "unproven")
