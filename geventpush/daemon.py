@@ -87,6 +87,15 @@ def _preload() -> None:
         import_module(module)
 
 
+def _fixed_at_start(settings: Settings) -> dict[str, object]:
+    """The settings that a reload cannot change, by their names in an error."""
+    return {
+        "[redis] or `data_dir`": settings.redis or settings.data_dir,
+        "`http.listen`": settings.http and settings.http.listen,
+        "`tracking.listen`": settings.tracking and settings.tracking.address,
+    }
+
+
 class Daemon:
     def __init__(
         self,
@@ -247,42 +256,35 @@ class Daemon:
                 self._reload()
 
     def _reload(self) -> None:
-        runtime = self._runtime
+        old = self._runtime.settings
         try:
-            settings = Settings(runtime.settings.path)
-            old = runtime.settings
-            if settings.redis != old.redis or (
-                self._embedded and settings.data_dir != old.data_dir
-            ):
-                raise InputError("[redis] or `data_dir` has changed, which takes a restart.")
-            if (settings.http and settings.http.listen) != (old.http and old.http.listen):
-                raise InputError("`http.listen` has changed, which takes a restart.")
-            if (settings.tracking and settings.tracking.address) != self._events.address:
-                raise InputError("`tracking.listen` has changed, which takes a restart.")
-            for app in settings.apps:
-                Shard(runtime.link, app).check_format()
-            backoffice = Poller(runtime.link, settings)
-            tables = open_tables(settings)
-            runtime.load(settings)
-            self._exporter.use(tables)
-            self._events.reload()
-            if self._web:
-                self._web.reload()
-            self._backoffice, stale = backoffice, self._backoffice
-            stale.close()
+            self._load(settings := Settings(old.path))
         except GeventpushError as error:
             log.error("settings.rejected", reason=f"{error} The old settings stay in force.")
             self._heartbeat.note_reload(is_rejected=True)
-        else:
-            self._heartbeat.note_reload(is_rejected=False)
-            log.info("settings.reloaded", apps=list(runtime.apps))
-            if (
-                old.http
-                and settings.http
-                and old.http.asks_who_calls > settings.http.asks_who_calls
-            ):
-                log.warning("http.open", reason=_PORT_IS_OPEN)
-            self._schedule_housekeeping()
+            return
+        self._heartbeat.note_reload(is_rejected=False)
+        log.info("settings.reloaded", apps=list(self._runtime.apps))
+        if old.http and settings.http and old.http.asks_who_calls > settings.http.asks_who_calls:
+            log.warning("http.open", reason=_PORT_IS_OPEN)
+        self._schedule_housekeeping()
+
+    def _load(self, settings: Settings) -> None:
+        """Put the settings in force. Whatever can refuse them comes before the first change."""
+        runtime = self._runtime
+        before, after = _fixed_at_start(runtime.settings), _fixed_at_start(settings)
+        if changed := [name for name in before if before[name] != after[name]]:
+            raise InputError(f"{changed[0]} has changed, which takes a restart.")
+        for app in settings.apps:
+            Shard(runtime.link, app).check_format()
+        backoffice, tables = Poller(runtime.link, settings), open_tables(settings)
+        runtime.load(settings)
+        self._exporter.use(tables)
+        self._events.reload()
+        if self._web:
+            self._web.reload()
+        self._backoffice, stale = backoffice, self._backoffice
+        stale.close()
 
     def _keep_redis_alive(self) -> None:
         while self._embedded:
