@@ -1,5 +1,6 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 
 .PHONY: demo test lint bench chaos install redis
@@ -9,32 +10,32 @@ demo: install
 
 # More workers than two cores, since much of the time goes to waiting.
 WORKERS ?= 5
-test: .venv/tools redis
+test: $(VENV)/tools redis
 	@$(BIN)/python -m tests.support.workers $(WORKERS) $(ARGS)
 
-lint: .venv/tools
+lint: $(VENV)/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-bench: .venv/tools redis
+bench: $(VENV)/tools redis
 	$(BIN)/python -m bench $(ARGS)
 
-chaos: .venv/tools redis
+chaos: $(VENV)/tools redis
 	$(BIN)/python -m bench.chaos $(ARGS)
 
-install: .venv/product redis
+install: $(VENV)/product redis
 
 redis:
 	@sh deploy/install-redis.sh
 
-.venv/product: setup.py requirements.txt
+$(VENV)/product: setup.py requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "geventpush needs Python 3.11 or later. Name one: make PYTHON=python3.12 demo")'
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 	$(PIP) --constraint requirements.txt --editable '.[mysql,postgresql,supervisor]'
 	@touch $@
 
-.venv/tools: .venv/product
+$(VENV)/tools: $(VENV)/product
 	$(PIP) --requirement requirements.txt
 	@touch $@

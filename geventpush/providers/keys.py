@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 MAX_KEY_BYTES = 2**20
 _MAX_BASE64_LAYERS = 2
+_FROM_URL_SAFE = str.maketrans("-_", "+/")
 _ESCAPE = re.compile(r"""(?<!\\)\\++([nrt"'/])""")
 _WHITESPACE_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _PEM_BLOCK = re.compile(
@@ -51,8 +52,8 @@ class KeyMaterial:
         yield content
         with suppress(ValueError):
             for _ in range(_MAX_BASE64_LAYERS):
-                digits = "".join(plain_text(content).split()).rstrip("=")
-                content = base64.b64decode(digits + "=" * (-len(digits) % 4), b"-_", validate=True)
+                digits = "".join(plain_text(content).split()).rstrip("=").translate(_FROM_URL_SAFE)
+                content = base64.b64decode(digits + "=" * (-len(digits) % 4), validate=True)
                 yield content
 
     def private_key(self) -> "PrivateKeyTypes | None":

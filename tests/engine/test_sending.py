@@ -111,6 +111,7 @@ def test_bad_rows_are_skipped_by_line_and_the_rest_go_out(site, sandbox):
         "revision",
         "time",
         "token",
+        "variant",
     ]
 
 
