@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from geventpush.errors import GeventpushError, InputError, UnreachableError
     from geventpush.model.status import Status
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Client", "GeventpushError", "InputError", "Status", "UnreachableError", "__version__"]
 
 _MODULES = {"Client": "client", "Status": "model.status"}
