@@ -27,6 +27,11 @@ def open_as(browser, team, name, address):
     browser.sign_in(key_of(name))
 
 
+def paste(browser, name, text):
+    script = "arguments[0].value = arguments[1]; arguments[0].dispatchEvent(new Event('input'))"
+    browser.run(script, browser.control(name), text)
+
+
 def saved(team, name="sale"):
     return team.viewer.get(f"/v1/drafts/{name}")["campaign"]
 
@@ -49,6 +54,9 @@ def test_a_campaign_is_composed_checked_rejected_mended_and_approved(browser, te
     browser.wait_for("#preview", r"Hi Name1\s+<img.*shop://sale.*bytes left.*row 1 ")
     browser.choose("Another language", "German")
     browser.click("Add the language")
+    paste(browser, "Text", "ß" * 3000)
+    browser.wait_for("[id='message.languages.de.body-error']", "Shorten the text")
+    browser.type("Text")
     browser.type("Title", "Hallo {{ firstname }}")
     browser.wait_for("[id='message.languages.de.title-error']", "Did you mean first_name")
     browser.type("Title", "Hallo {{ first_name }}")
@@ -151,12 +159,8 @@ def test_a_campaign_is_copied_scheduled_and_edited(browser, team, site):
 
     browser.click("Compose")
     browser.click("Later")
-    for year, selector, words in (("2020", "main", "Is past"), ("2099", "#count", "Users")):
-        browser.run(
-            "arguments[0].value = arguments[1]; arguments[0].dispatchEvent(new Event('input'))",
-            browser.control("Date and time"),
-            f"{year}-01-08T09:00",
-        )
+    for year, selector, words in (("2020", "main", "This is past"), ("2099", "#count", "Users")):
+        paste(browser, "Date and time", f"{year}-01-08T09:00")
         browser.click("Save and check")
         browser.wait_for(selector, words)
     browser.click("Delete")

@@ -21,28 +21,39 @@ export function noteChange(page) {
 }
 
 // What a draft still lacks. These show only once its author goes on to the check.
-function gaps({ campaign, isTextOnly, name }) {
+function gaps({ campaign, isTextOnly, name, segments }) {
   const found = {};
   if (!name.trim()) found.id = "Give the campaign a name.";
   if (!isTextOnly && !get(campaign, ["audience", "segment"]) && !get(campaign, ["audience", "devices"])) found["audience.segment"] = "Choose who gets it.";
+  for (const [key, param] of Object.entries(segments.find((each) => each.name === get(campaign, ["audience", "segment"]))?.params ?? {})) {
+    if (param.default === null && get(campaign, ["audience", "params", key]) === undefined) found[`audience.params.${key}`] = "The audience needs this.";
+  }
   for (const variant of variantsOf(campaign).length ? variantsOf(campaign) : [null]) {
     if (!isTextOnly && !Object.keys(wholeMessage(campaign, variant)).length) found[[...messagePath(variant), "body"].join(".")] = "Write a title or a text.";
   }
   if (get(campaign, ["schedule"]) && !textAt(campaign, ["schedule", "at"]) && !textAt(campaign, ["schedule", "cron"])) {
     found["cron" in Object(campaign.schedule) ? "schedule.cron" : "schedule.at"] = "Choose when it goes out.";
   }
+  const by = textAt(campaign, ["winner", "by"]);
+  if (by === "goal" && !campaign.goal) found["winner.by"] = "Choose a goal above, or go by opens.";
+  if (by === "opens" && !campaign.track) found["winner.by"] = "For this, tick the box that counts who opens it.";
   return found;
 }
 
-// The field of an error. One about a whole message goes to the text that it quotes, if there is one.
+// The field of an error. One about a whole message goes to the text that is too long, or that has the column it names.
 function placeOf(error, campaign) {
+  if (/message$/.test(error.field) && / bytes /.test(error.message)) {
+    const [, language] = /\bIn ([\w-]+): /.exec(error.message) ?? [];
+    return `${error.field}${language ? `.languages.${language}` : ""}.body`;
+  }
   const [, quoted] = /uses `(\w+)`/.exec(error.message) ?? [];
   const uses = ([, text]) => typeof text === "string" && new RegExp(`\\{[{%][^}]*\\b${quoted}\\b`, "i").test(text);
   return (quoted && changes({}, campaign).find(uses)?.[0].join(".")) || error.field;
 }
 
 // An error without the words that say where it is, since it stands there.
-export const plainly = (message) => capitalised(message.replace(/^(In the variant `.*?`: )?(the (draft|edited campaign): )?(`[^`]*`:? )?/i, ""));
+export const plainly = (message) =>
+  capitalised(message.replace(/^(In the variant `.*?`: )?(the (draft|edited campaign): )?(`[^`]*`: )?/i, "").replace(/^`[^`]*` (?=is |must |needs |cannot )/, "This "));
 
 // Resolves once `page.errors` and `page.preview` are those of the form as it is.
 // Each check asks the audience's database, so only one runs at a time, and of those that wait only the latest.
@@ -72,8 +83,7 @@ async function askDaemon(page) {
     } catch (error) {
       if (!error.field || error.status >= 500) trouble = error.status === 401 ? null : error.message;
       if (!error.field || replaced.has(keyOf(error.field))) break;
-      const id = placeOf(error, page.campaign);
-      if (page.isStrict || !/needs a value|audience\.params`/.test(error.message)) errors[id] = error.message;
+      errors[placeOf(error, page.campaign)] = error.message;
       replace(keyOf(error.field));
     }
   }

@@ -40,7 +40,7 @@ function goalFields(page) {
 }
 
 function winnerFields(page) {
-  const usual = { test: "20%", after: "4h", by: get(page.campaign, ["goal"]) || !page.choices.can_track ? "goal" : "opens" };
+  const usual = { test: "20%", after: "4h", by: get(page.campaign, ["track"]) && !get(page.campaign, ["goal"]) ? "opens" : "goal" };
   return [
     switchField(page, ["winner"], "Test the variants on some users, then send the best one to the rest", usual),
     get(page.campaign, ["winner"]) && h("div.columns.narrow",
