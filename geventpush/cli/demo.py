@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 import gevent
 
-from geventpush.cli import demo_data
+from geventpush.cli import demo_data, demo_team
 from geventpush.cli.common import notice, say
 from geventpush.cli.display import show_run
 from geventpush.cli.report import show_report
@@ -29,8 +29,6 @@ from geventpush.store.opening import open_redis
 
 _LATENCY_MS = 50
 _DAEMON_WAIT_S = 30
-_SLOW_CAMPAIGN_S = 120
-"""How long the campaign of `--serve` takes, so that there is something to watch."""
 _CAMPAIGN = {
     "id": "weekend-sale",
     "audience": {"segment": "everyone"},
@@ -53,17 +51,10 @@ It tried two wordings, and held back a control group. The opens and the orders b
 _WHAT_NEXT = """
 That was the real daemon, Redis, TLS and HTTP/2, with stand-ins for Apple and Google.
 All of it has stopped, and its files are gone. Next:
-  {command} demo --serve    watch a campaign in the console
+  {command} demo --serve    write, approve and watch campaigns in the console
   {command} init            write settings and a campaign for your own phone
   {command} sandbox         keep the stand-ins running, to try your own audience
   {command} --help"""
-_WHAT_TO_TRY = """
-The console is at {url}/ and `new-arrivals` is sending slowly, for you to watch and pause.
-Look up user 4, who has a dead phone. To send more:
-  curl {url}/v1/campaigns \\
-    -d '{{"id": "hi", "audience": {{"segment": "everyone"}}, "message": {{"title": "Hi"}}}}'
-Commands take --config {config}
-Ctrl-C stops it all, and removes its files."""
 
 
 @click.command()
@@ -77,18 +68,21 @@ Ctrl-C stops it all, and removes its files."""
 def demo(devices: int, port: int, *, serve: bool) -> int:
     """Send a campaign to made-up devices, with nothing to configure."""
     find_server()
+    team = demo_team.Team(port) if serve else None
     with running_sandbox(0, _LATENCY_MS / 1000) as sandbox:
         folder = sandbox.keys.folder
         notice(
             f"Making {devices:,} devices in SQLite, among them some dead, repeated and broken ones."
         )
         demo_data.make_database(folder / "devices.db", devices)
+        if team:
+            demo_team.add_columns(folder / "devices.db")
         users = demo_data.MadeUpUsers(folder / "devices.db")
         sandbox.on_accept = users.receive
         sections = [
             demo_data.SETTINGS,
             f'[tracking]\nsecret = "{secrets.token_hex(24)}"\n',
-            f"[http]\nlisten = {port}\n" if serve else "",
+            team.settings() if team else demo_data.SEGMENT,
             sandbox.settings(),
         ]
         (folder / "geventpush.toml").write_text("\n".join(sections), encoding="utf-8")
@@ -107,12 +101,15 @@ def demo(devices: int, port: int, *, serve: bool) -> int:
             status = wait_for(workspace, status, check_daemon)
             users.react(workspace, status)
             report = build_report(workspace, status)
-            if serve:
+            if team:
                 show_run(status)
                 say(_MADE_UP)
                 show_report(report)
                 with suppress(click.Abort):
-                    _serve(workspace, devices, log_file, check_daemon)
+                    demo_team.start_work(workspace, devices)
+                    url = re.findall(r'"http":"(.+?)"', log_file.read_text())[0]
+                    say(team.what_to_try(url, settings.path))
+                    _stay_up(check_daemon)
                 return 0
             shard = workspace.shard(None)
             results_key = shard.keys.results
@@ -130,18 +127,7 @@ def demo(devices: int, port: int, *, serve: bool) -> int:
     return exit_code(status)
 
 
-def _serve(
-    workspace: Workspace, devices: int, log_file: Path, check_daemon: Callable[[], None]
-) -> None:
-    """Submit a slow campaign and a weekly one, and stay up until interrupted."""
-    slow = {**_CAMPAIGN, "id": "new-arrivals", "rate": f"{max(devices // _SLOW_CAMPAIGN_S, 1)}/s"}
-    slow["message"] = {"title": "New arrivals", "body": "The winter collection is here."}
-    weekly = {**_CAMPAIGN, "id": "friday-digest", "message": {"title": "This week in the shop"}}
-    weekly["schedule"] = {"cron": "0 9 * * fri", "timezone": "UTC"}
-    for campaign in (weekly, slow):
-        submit(workspace, parse_campaign(campaign, "demo"), Path())
-    url = re.findall(r'"http":"(.+?)"', log_file.read_text())[0]
-    say(_WHAT_TO_TRY.format(url=url, config=workspace.settings.path))
+def _stay_up(check_daemon: Callable[[], None]) -> None:
     while True:
         gevent.sleep(0.5)
         check_daemon()

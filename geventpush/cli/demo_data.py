@@ -23,12 +23,10 @@ if TYPE_CHECKING:
 SETTINGS = """[databases.main]
 url = "sqlite:///devices.db"
 
-[segments.everyone]
-sql = "SELECT id, token, platform, user_id FROM devices"
-
 [goals.order]
 sql = "SELECT user_id, created_at AS time, total AS value FROM orders WHERE created_at >= :since"
 """
+SEGMENT = '[segments.everyone]\nsql = "SELECT id, token, platform, user_id FROM devices"\n'
 VARIANTS = {"a": {"message": {"body": "30% off"}}, "b": {"message": {"body": "Save a third"}}}
 _OPENS = {b"30% off": 0.04, b"Save a third": 0.06}
 """The share of devices on which each wording is opened."""

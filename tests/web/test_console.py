@@ -3,6 +3,7 @@
 import re
 import signal
 import subprocess
+from itertools import takewhile
 
 import gevent
 import pytest
@@ -12,7 +13,7 @@ from selenium.webdriver import Keys
 from tests.support.api import KEY, Api, push_to
 from tests.support.audiences import devices
 from tests.support.browser import PHONE
-from tests.support.daemons import GEVENTPUSH
+from tests.support.daemons import GEVENTPUSH, run_command
 from tests.support.servers import find_program
 
 ROLES = ("pusher", "viewer", "author", "approver")
@@ -191,19 +192,37 @@ def test_a_page_of_another_site_can_neither_send_nor_control(site, sandbox, brow
     assert [run["id"] for run in api.all_of("/v1/campaigns")] == ["sale"]
 
 
-def test_the_demo_stays_up_with_the_console(browser):
+def test_the_demo_stays_up_with_work_for_an_author_and_an_approver(browser):
     find_program("redis-server", "valkey-server")
     command = [*GEVENTPUSH, "demo", "--serve", "--port", "0", "--devices", "1200"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
         try:
             with gevent.Timeout(60):
-                url = next(
-                    re.search(r"(http://\S+)/ ", line) for line in demo.stdout if "console" in line
-                )[1]
+                printed = "".join(takewhile(lambda line: "Ctrl-C" not in line, demo.stdout))
+            url = re.search(r"console is at (\S+)/ ", printed)[1]
+            keys = dict(re.findall(r"^  (\w+) +(\1-\w+)$", printed, re.MULTILINE))
             browser.open(url)
+            browser.sign_in(keys["approver"])
             browser.wait_for("tbody", "new-arrivals.*sending.*friday-digest.*weekend-sale.*done")
+            browser.go("#/campaigns/weekend-sale/report")
+            browser.wait_for("[aria-label=Differences]", "b against control")
+            browser.click("Campaigns")
+            browser.click("1 draft awaits your approval")
+            browser.wait_for("tbody", "double-points.*awaits approval.*many points.*demo-author")
+            browser.go("#/users/4")
+            browser.wait_for("[aria-label=Devices]", "dead.*\\sdead")
+            browser.click("friday-digest")
+            browser.wait_for("#run-state", "repeats")
+
+            author, admin = (Api(None, keys[role], url) for role in ("author", "admin"))
+            answers = author.post("/v1/drafts/double-points/test")["items"]
+            assert {answer["outcome"] for answer in answers} == {"accepted"}
             hello = {"id": "hi", "audience": {"segment": "everyone"}, "message": {"title": "Hi"}}
-            Api(None, url=url).post("/v1/campaigns", hello, 201)
+            admin.post("/v1/campaigns", hello, 201)
+
+            second = run_command("demo", "--serve", "--port", str(admin.port))
+            assert second.returncode == 2
+            assert "Choose another with --port" in second.stderr
         finally:
             demo.send_signal(signal.SIGTERM)
         assert demo.wait(60) == 0

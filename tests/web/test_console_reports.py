@@ -6,7 +6,7 @@ from tests.support.audiences import devices
 
 VARIANTS = {"a": {"message": {"body": "30% off"}}, "b": {"message": {"body": "Save a third"}}}
 _PLACES = """
-    return [...document.querySelectorAll("[aria-label=Arms] .range")].map(
+    return [...document.querySelectorAll("[aria-label=Rates] .range")].map(
         (bar) => [bar.offsetLeft, bar.offsetLeft + bar.offsetWidth]);
 """
 

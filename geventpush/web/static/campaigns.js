@@ -1,13 +1,16 @@
 // The list of every run, with its search and filters. The address holds them, so that a search can be linked to.
 
+import { call } from "./api.js";
 import { h } from "./dom.js";
+import { isChecked } from "./draft-steps.js";
 import { icon } from "./icons.js";
-import { card, empty, field, heading, select } from "./parts.js";
+import { card, empty, field, heading, note, select } from "./parts.js";
 import { pauseAllButton } from "./pause-all.js";
 import { setQuery } from "./router.js";
 import { pager, readRuns, runTable } from "./run-table.js";
 import { hasApps, may } from "./session.js";
 import { state } from "./state.js";
+import { counted } from "./words.js";
 
 const STATES = [["", "Any"], ["sending", "Sending"], ["held", "Held"], ["paused", "Paused"], ["scheduled", "Scheduled"], ["done", "Done"], ["cancelled", "Cancelled"]];
 const KINDS = [["", "Any"], ["campaign", "Sent once"], ["schedule", "Schedules"], ["occurrence", "Runs of schedules"], ["retry", "Retries"], ["urgent", "Urgent pushes"]];
@@ -55,6 +58,11 @@ function list(page) {
     pager(page, isFiltered && h("button.small", { onclick: clear }, "Clear the filters")));
 }
 
+async function countAwaiting() {
+  const drafts = may("POST /v1/drafts/{id}/approve") ? (await call("GET", "drafts")).items : [];
+  return drafts.filter((draft) => isChecked(draft) && !draft.authors.includes(state.session.name)).length;
+}
+
 export const newCampaignLink = () => may("PUT /v1/drafts/{id}") && h("a.button.primary", { href: "#/drafts/new" }, icon("plus"), "New campaign");
 
 export const campaignsScreen = {
@@ -62,10 +70,19 @@ export const campaignsScreen = {
   everyMs: 1000,
   start: ({ query }) => ({ cursors: [], isUnfolded: FILTERS.slice(1).some((name) => query[name]) }),
   leave: (page) => clearTimeout(page.typing),
-  read(page) {
+  async read(page) {
     const { q, kind, app, from, to, state: wanted } = page.query;
     const which = wanted === "held" ? { held: true } : { state: wanted };
-    return readRuns(page, { q, kind, app, ...which, since: midnight(from, 0), until: midnight(to, 1) });
+    const [found, awaiting] = await Promise.all([
+      readRuns(page, { q, kind, app, ...which, since: midnight(from, 0), until: midnight(to, 1) }),
+      page.awaiting ?? countAwaiting(),
+    ]);
+    return { ...found, awaiting };
   },
-  view: (page) => [heading({ title: "Campaigns", actions: [pauseAllButton(page), newCampaignLink()] }), filters(page), list(page)],
+  view: (page) => [
+    heading({ title: "Campaigns", actions: [pauseAllButton(page), newCampaignLink()] }),
+    page.awaiting > 0 && note("info", h("a", { href: "#/drafts" }, `${counted(page.awaiting, "draft awaits", "drafts await")} your approval`), "."),
+    filters(page),
+    list(page),
+  ],
 };

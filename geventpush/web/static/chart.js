@@ -8,7 +8,7 @@ const UNITS = [[1, "second"], [60, "minute"], [3600, "hour"]];
 
 function roundUp(number) {
   const power = 10 ** Math.floor(Math.log10(number));
-  return [1, 2, 3, 4, 5, 6, 8, 10].map((factor) => factor * power).find((round) => round >= number);
+  return [1, 1.5, 2, 3, 4, 5, 6, 8, 10].map((factor) => factor * power).find((round) => round >= number && Number.isInteger(round));
 }
 
 export function chart({ start, step_ms: stepMs, accepted, refused }) {

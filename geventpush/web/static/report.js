@@ -4,7 +4,7 @@ import { onRun } from "./api.js";
 import { h, redraw } from "./dom.js";
 import { icon } from "./icons.js";
 import { badge, card, note, prose, table } from "./parts.js";
-import { count, counted, joined, moment, percent } from "./words.js";
+import { count, moment, percent } from "./words.js";
 
 const PATIENCE_MS = 300000;
 
@@ -36,21 +36,34 @@ function intervals(all) {
 
 const WINNER_BADGES = { proven: ["good", "winner"], unproven: ["warn", "winner, unproven"], person: ["info", "chosen by a person"] };
 
-function arms(report) {
-  const draw = intervals(report.arms);
-  const has = (name) => report.arms.some((arm) => arm[name] != null);
-  const number = (title, name, words) => has(name) && [title, (arm) => (arm[name] == null ? "–" : words(arm[name])), "number"];
-  const name = (arm) => h("span.row", h("strong", arm.name), arm.name === report.winner && badge(...WINNER_BADGES[report.winner_basis]));
-  return table("Arms", [
-    ["Arm", name],
-    number("Users", "users", count),
-    number("Reached", "reached", count),
-    number("Opened", "opened", count),
-    number("Converted", "converted", count),
-    number("Value", "value", money),
-    number("Rate", "rate", (rate) => h("strong", rateOf(rate))),
-    has("rate") && ["95% interval", (arm) => arm.rate != null && draw(arm.rate, arm, rateOf, arm.name !== "control" && "good"), "drawn"],
-  ], report.arms);
+function armColumn({ winner, winner_proven: isProven }) {
+  return ["Arm", ({ name }) => h("span.row", h("strong", name), name === winner && badge(isProven ? "good" : "warn", isProven ? "winner" : "winner, unproven"))];
+}
+
+function rates(report) {
+  const { arms, by, goal, window } = report;
+  const draw = intervals(arms);
+  const deed = by === "goal" ? `reached the goal “${goal}”` : "opened it";
+  return card("Rates",
+    table("Rates", [
+      armColumn(report),
+      ["Rate", (arm) => h("strong", arm.rate == null ? "–" : rateOf(arm.rate)), "number"],
+      ["95% interval", (arm) => arm.rate != null && draw(arm.rate, arm, rateOf, arm.name !== "control" && "good"), "drawn"],
+    ], arms),
+    h("p.quiet", `The rate is the share of users who ${deed}.`, by === "goal" && window && ` It counts from ${moment(window.since)} until ${moment(window.until)}.`));
+}
+
+function counts(report) {
+  const arms = [...report.arms, ...(report.after_test ? [{ ...report.after_test, name: "Outside the test" }] : [])];
+  const column = (title, name, words) => arms.some((arm) => arm[name] != null) && [title, (arm) => (arm[name] == null ? "–" : words(arm[name])), "number"];
+  return card("Users", table("Users", [
+    armColumn(report),
+    column("Users", "users", count),
+    column("Reached", "reached", count),
+    column("Opened", "opened", count),
+    column("Converted", "converted", count),
+    column("Value", "value", money),
+  ], arms));
 }
 
 function comparisons(report) {
@@ -81,17 +94,13 @@ export function reportView(page) {
   const { found: report, error, at } = page.report ?? {};
   if (error) return note("bad", h("div.spread", h("p", prose(error.message)), tools(page)));
   if (!report) return h("p.loading", { role: "status" }, "Counting…");
-  const { window, after_test: rest } = report;
-  const measure = { goal: `The rate is the share of users who reached the goal “${report.goal}”.`, opens: "The rate is the share of users who opened it." }[report.by];
   return [
     card(null,
       h("div.spread", h("div.row", badge(report.final ? "good" : "info", report.final ? "final" : "so far"), h("p.quiet", `Counted at ${moment(at)}`)), tools(page)),
       h("p.verdict", { id: "verdict" }, prose(report.summary)),
       report.warnings.map((text) => note("warn", prose(text)))),
-    card("Results",
-      arms(report),
-      h("p.quiet", [measure, window && `It counts from ${moment(window.since)} until ${moment(window.until)}.`].filter(Boolean).join(" ")),
-      rest && h("p.quiet", `Outside the test: ${joined(counted(rest.users, "user"), `${count(rest.reached)} reached`, rest.opened != null && `${count(rest.opened)} opened`)}`)),
+    report.by && rates(report),
     report.comparisons.length > 0 && comparisons(report),
+    counts(report),
   ];
 }

@@ -13,11 +13,19 @@ import { counted, joined, moment } from "./words.js";
 
 const MOST_RESULTS = 5000;
 
-// A row is never of a schedule, so a name without `@` is that of a campaign's first run.
-const runColumn = ["Campaign", ({ app, run }) => h("a", { href: runLink({ app, address: run.includes("@") ? run : `${run}@first` }) }, nameOf({ id: run }))];
+const runColumn = ["Campaign", ({ app, run, outcome }) => {
+  // A result is never of a schedule, so a name without `@` is that of a campaign's first run.
+  const address = outcome && !run.includes("@") ? `${run}@first` : run;
+  return h("a", { href: runLink({ app, address }) }, nameOf({ id: run }));
+}];
 const deviceColumn = ["Device", ({ platform, id }) => joined(platform, id != null && `id ${id}`), "text"];
 const tokenColumn = ["Token", ({ token }) => h("code", token.length > 24 ? `${token.slice(0, 12)}…${token.slice(-6)}` : token)];
 const whyColumn = ["Why", (row) => prose(row.why ?? row.reason ?? ""), "text"];
+
+function deviceBadge(device, report) {
+  if (!device.is_valid) return badge("bad", "not valid");
+  return report.dead_tokens.some(({ app, token }) => app === device.app && token === device.token) ? badgeOf("dead") : badge("good", "valid");
+}
 
 const listed = (title, columns, rows) => rows?.length > 0 && card(title, table(title, [columns[0], appColumn(), ...columns.slice(1)], rows));
 
@@ -56,7 +64,7 @@ function reportView(page) {
       h("div.stack",
         card("In short", h("ul.lines", { id: "summary" }, report.summary.map((line) => h("li", prose(line))))),
         listed("Waiting to be sent", [runColumn, deviceColumn, whyColumn], report.waiting),
-        listed("Devices", [deviceColumn, tokenColumn, ["Token is", (row) => (row.is_valid ? badge("good", "valid") : badge("bad", "not valid"))]], report.devices)),
+        listed("Devices", [deviceColumn, tokenColumn, ["State", (row) => deviceBadge(row, report)]], report.devices)),
       optOutCard(page)),
     results(page),
     listed("Dead tokens", [["Platform", (row) => row.platform], tokenColumn, whyColumn, ["Skipped", (row) => (row.until ? `until ${moment(row.until)}` : "for good")]], report.dead_tokens),
