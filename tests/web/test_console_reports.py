@@ -32,6 +32,7 @@ def test_a_report_draws_its_intervals_and_a_person_chooses_the_winner(site, brow
             assert f"{percent(arm['low'])} to {percent(arm['high'])}" in browser.text("table")
         (_, a_high), (b_low, _), _ = browser.run(_PLACES)
         assert a_high < b_low
+        browser.wait_for("main", "Outside the test")
         browser.check_access()
         browser.click("Compare by opens")
         browser.wait_for("main", "the share of users who opened it")
@@ -41,3 +42,5 @@ def test_a_report_draws_its_intervals_and_a_person_chooses_the_winner(site, brow
         browser.click("Send b")
         browser.wait_for("main", "Variant b is the winner: a person chose it")
         assert site.wait_until(lambda status: status["ended_at"])["winner"] == "b"
+        browser.click("Report")
+        browser.wait_for("[aria-label=Rates]", r"b\swinner, chosen by a person")

@@ -136,12 +136,14 @@ def test_all_of_a_message_is_shown_and_stays_text(site, sandbox, browser):
 
 def test_every_run_is_found_and_all_can_be_paused(site, browser):
     api, now = site.serve(), datetime.now(UTC)
-    submit(api, "sale", 500, rate="30/min")
+    submit(api, "sale", 500, rate="40/min")
     for day in range(30, 0, -1):
         schedule = {"at": f"{now + timedelta(days=day):%Y-%m-%dT12:00}", "timezone": "UTC"}
         submit(api, f"later-{day}", schedule=schedule, message={"title": f"Offer number{day}."})
     browser.open(api.url)
-    browser.wait_for("tbody tr", r"^sale.*sending.*\s\d\d/min")
+    browser.wait_for("tbody tr", "^sale.*sending")
+    pace = "return import('./console/words.js').then(({pace}) => [0.1, 0.005, 2500].map(pace))"
+    assert browser.run(pace) == ["6/min", "18/h", "2,500/s"]
     browser.wait_for("#amount", "1 to 25 of 31")
     browser.click("Next")
     browser.wait_for("main", "later-30.*26 to 31 of 31")
@@ -163,8 +165,11 @@ def test_every_run_is_found_and_all_can_be_paused(site, browser):
     browser.click("Coming up")
     browser.wait_for("main", r"Every campaign is paused.*later-1\s.*later-2\s.*later-3\s")
     browser.check_access()
+    browser.click("later-1")
+    browser.click("Keep it paused")
+    browser.wait_for("#notes", "Paused by a person")
     browser.click("Resume everything")
     browser.wait_for("dialog", "stays paused")
     browser.click("Resume everything")
     browser.wait_until_gone("#paused-all")
-    assert site.status()["state"] == "sending"
+    assert (site.status()["state"], site.status("later-1")["state"]) == ("sending", "paused")

@@ -36,8 +36,9 @@ function intervals(all) {
 
 const WINNER_BADGES = { proven: ["good", "winner"], unproven: ["warn", "winner, unproven"], person: ["info", "chosen by a person"] };
 
-function armColumn({ winner, winner_proven: isProven }) {
-  return ["Arm", ({ name }) => h("span.row", h("strong", name), name === winner && badge(isProven ? "good" : "warn", isProven ? "winner" : "winner, unproven"))];
+function armColumn({ winner, winner_basis: basis }) {
+  const mark = { proven: badge("good", "winner"), unproven: badge("warn", "winner, unproven"), person: badge("info", "winner, chosen by a person") }[basis];
+  return ["Arm", ({ name }) => h("span.row", h("strong", name), name === winner && mark)];
 }
 
 function rates(report) {
@@ -78,7 +79,8 @@ function comparisons(report) {
       ["Points", (each) => h("strong", points(each.difference)), "number"],
       ["95% interval", (each) => draw(each.difference, each, points, kind(each)), "drawn"],
     ], report.comparisons),
-    h("p.quiet", "The bar spans the differences that fit the numbers, in percentage points. If it crosses the line at zero, the difference may be chance."));
+    h("p.quiet", "The bar spans the differences that fit the numbers, in percentage points. If it crosses the line at zero, the difference may be chance.",
+      !report.final && " Until the numbers are final, a bar that only just misses zero is not clear either."));
 }
 
 function tools(page) {

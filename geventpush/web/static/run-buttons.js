@@ -46,6 +46,8 @@ function pauseOrResume(page) {
   const { run } = page;
   const what = isSchedule(run) ? " the schedule" : "";
   if (run.state !== "paused") return button(page, "pause", { id: "toggle", work: () => control(page, "pause") }, icon("pause"), `Pause${what}`);
+  // While everything is paused, a resume would send nothing. A pause of its own outlasts that of all.
+  if (run.paused_by === "all") return button(page, "pause", { id: "toggle", work: () => control(page, "pause") }, icon("pause"), "Keep it paused");
   return button(page, "resume", { id: "toggle", work: () => resume(page) }, icon("play"), `Resume${what}`);
 }
 
