@@ -24,8 +24,9 @@ def test_a_button_acts_once_and_on_the_run_that_is_shown(site, browser):
     submit(api, "sale", 1000, rate="2/s")
     submit(api, "other", 1000, rate="2/s")
     browser.open(f"{api.url}/#/campaigns/sale")
-    ActionChains(browser.driver).click(browser.control("Pause")).pause(0.2).click().perform()
-    browser.click("Resume")
+    twice = "const [button] = arguments; button.click(); setTimeout(() => button.click(), 300)"
+    browser.run(twice, browser.control("Pause"))
+    ActionChains(browser.driver).double_click(browser.control("Resume")).perform()
     browser.control("Pause")
     actions = [entry["action"] for entry in api.get("/v1/campaigns/sale/history")["items"]]
     assert actions == ["submit", "pause", "resume"]
