@@ -20,7 +20,7 @@ export function ask({ title, text, button, isDangerous = false }) {
   });
 }
 
-export function toast(text) {
+function toast(text) {
   const shown = (state.toast = { text });
   redraw();
   setTimeout(() => {

@@ -10,7 +10,7 @@ import { state } from "./state.js";
 export const may = (route) => state.session.may.includes(route);
 export const hasApps = () => state.session.apps.length > 1;
 
-export async function signIn(key) {
+async function signIn(key) {
   try {
     state.session = await call("POST", "session", {}, { key: key.trim() });
     state.signIn = { key: "", error: null, hasExpired: false };
