@@ -1,11 +1,14 @@
 """Saves, finds, rejects and deletes drafts. `approval` approves them."""
 
+from contextlib import suppress
+
 import msgspec
 from msgspec.structs import replace
 
-from geventpush.documents import Table
-from geventpush.errors import ConflictError, InputError, NotFoundError
-from geventpush.model.drafts import Draft, DraftState
+from geventpush.documents import Table, suggest
+from geventpush.errors import ConflictError, InputError, NotFoundError, UnreachableError
+from geventpush.model.campaign import Campaign
+from geventpush.model.drafts import CountState, Draft, DraftState
 from geventpush.model.history import Entry
 from geventpush.model.timestamps import iso
 from geventpush.operations.workspace import Workspace
@@ -47,26 +50,25 @@ def page_of_drafts(
 def save(workspace: Workspace, app: str, name: str, campaign: Table, base: int | None) -> Draft:
     """Store `campaign` as the next revision, however incomplete it is.
 
-    `base` is the revision that the caller started from, or 0 for a new draft. Without it, the
-    caller can replace only their own revision, or an approved one.
+    `base` is the revision that the caller started from, or 0 for a new draft. With it, a
+    revision that someone has saved since is not replaced.
     """
     if not NAME.fullmatch(name):
         raise InputError(f"A draft's id must be {NAME_RULE}.", "id")
-    if len(msgspec.json.encode(campaign)) > MAX_DRAFT_BYTES:
-        raise InputError(f"The draft is over the limit of {MAX_DRAFT_BYTES >> 10} KB. Shorten it.")
+    _check_outline(campaign)
     shard = workspace.shard(app)
     stored, who, is_edit = drafts.read(shard, name), workspace.who, runs.was_submitted(shard, name)
     old = stored.draft
     if old and (listed := _devices(campaign)) and listed == [{}] * len(_devices(old.campaign)):
         campaign["audience"]["devices"] = _devices(old.campaign)  # See `with_blank_devices`.
     # This also makes it safe to repeat a save whose reply was lost.
-    if old and old.state is DraftState.OPEN and old.campaign == campaign:
+    if old and old.state is DraftState.OPEN and _as_json(old.campaign) == _as_json(campaign):
         return old
     if is_edit and base == 0 and "audience" in campaign:
         raise ConflictError(f"There is a campaign `{name}` already. Choose another id.", "id")
-    if old:
-        _refuse_to_overwrite(old, who, base)
-    earlier = [*_authors_of_run(shard, name), *(old.authors if old else ())]
+    if old and base is not None:
+        _refuse_to_overwrite(old, base)
+    earlier = [*authors_of_run(shard, name), *stored.authors]
     if len(authors := list(dict.fromkeys([*earlier, who]))) > MAX_AUTHORS:
         raise InputError(f"The draft has {MAX_AUTHORS} authors, which is the limit. Copy it.")
     new = Draft(
@@ -87,6 +89,27 @@ def save(workspace: Workspace, app: str, name: str, campaign: Table, base: int |
     return new
 
 
+def _check_outline(campaign: Table) -> None:
+    """Refuse what no campaign could grow from.
+
+    Devices in the wrong place would be shown to viewers, kept in the history and missed by erasure.
+    """
+    if len(_as_json(campaign)) > MAX_DRAFT_BYTES:
+        raise InputError(f"The draft is over the limit of {MAX_DRAFT_BYTES >> 10} KB. Shorten it.")
+    for key in sorted(campaign.keys() - Campaign.__struct_fields__):
+        hint = suggest(key, Campaign.__struct_fields__)
+        raise InputError(f"A campaign has no key `{key[:100]}`. {hint}", key[:100])
+    if not isinstance(audience := campaign.get("audience") or {}, dict):
+        raise InputError('`audience` must be a table, like {"segment": "NAME"}.', "audience")
+    if not isinstance(audience.get("devices") or [], list):
+        raise InputError("`audience.devices` must be a list.", "audience.devices")
+
+
+def _as_json(campaign: Table) -> bytes:
+    """Unlike Python's `==`, this tells `true` from 1."""
+    return msgspec.json.encode(campaign, order="sorted")
+
+
 def with_blank_devices(campaign: Table) -> Table:
     """Return the campaign with {} for each listed device. Saving that again keeps the devices."""
     if devices := _devices(campaign):
@@ -95,26 +118,22 @@ def with_blank_devices(campaign: Table) -> Table:
 
 
 def _devices(campaign: Table) -> list[object]:
-    devices = (
-        audience.get("devices") if isinstance(audience := campaign.get("audience"), dict) else None
-    )
-    return devices if isinstance(devices, list) else []
+    return (campaign.get("audience") or {}).get("devices") or []
 
 
-def _refuse_to_overwrite(old: Draft, who: str, base: int | None) -> None:
-    is_free = old.state is DraftState.APPROVED or (base is None and old.saved_by == who)
-    if base == old.revision or (is_free and not base):
+def _refuse_to_overwrite(old: Draft, base: int) -> None:
+    if base == old.revision or (base == 0 and old.state is DraftState.APPROVED):
         return
     if base == 0:
         raise ConflictError(f"There is a draft `{old.id}` already. Choose another id.", "id")
     raise ConflictError(
-        f"{old.saved_by} saved revision {old.revision} of this draft, and yours is not saved."
+        f"This draft has a revision {old.revision}, by {old.saved_by}, so yours is not saved."
         f' Read theirs, and to replace it, save again with "revision": {old.revision}.',
         "revision",
     )
 
 
-def _authors_of_run(shard: Shard, name: str) -> list[str]:
+def authors_of_run(shard: Shard, name: str) -> list[str]:
     plan = runs.plan_of(shard, name)
     return plan.approval.authors if plan and plan.approval else []
 
@@ -128,6 +147,15 @@ def check_revision(draft: Draft, revision: int | None) -> None:
         )
 
 
+def note_first_count_seen(workspace: Workspace, draft: Draft) -> None:
+    """Bind the caller's approval to the draft's count, unless they have been shown one already."""
+    shard, count = workspace.shard(draft.app), draft.count
+    is_ready = draft.state is DraftState.OPEN and count and count.state is CountState.DONE
+    if count and is_ready and not drafts.count_seen_by(shard, draft.id, workspace.who):
+        with suppress(UnreachableError):  # A draft can be read while Redis is full.
+            drafts.note_seen(shard, draft.id, count, workspace.who)
+
+
 def entry_about(workspace: Workspace, draft: Draft, action: str, note: str | None = None) -> Entry:
     return replace(workspace.entry(action, note), revision=draft.revision)
 
@@ -138,7 +166,7 @@ def reject(
     draft, stored = find(workspace, name, app)
     check_revision(draft, revision)
     if draft.state is DraftState.APPROVED:
-        raise ConflictError(f"{draft.decided_by} has approved it already. Cancel the campaign.")
+        raise ConflictError(f"It was approved already, by {draft.decided_by}. Cancel the campaign.")
     rejected = replace(draft, state=DraftState.REJECTED, decided_by=workspace.who, note=note)
     if rejected != draft:
         entry = entry_about(workspace, draft, "reject", note)

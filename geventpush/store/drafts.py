@@ -31,6 +31,8 @@ class Change(msgspec.Struct, frozen=True, omit_defaults=True):
     """The draft as JSON, or empty to delete it."""
     is_open: bool
     history: Packed | None = None
+    authors: list[str] = []
+    """Those of a draft that is being deleted."""
 
 
 class Stored(NamedTuple):
@@ -41,20 +43,22 @@ class Stored(NamedTuple):
     revision: int
     """A deleted draft keeps it, so that a new one cannot pass for what an approver has read."""
     token: str
+    authors: list[str]
+    """A deleted draft keeps them too, or one who saved its text again would be its only author."""
 
     def change_to(self, draft: Draft | None, entry: Entry | None) -> Change:
         """Describe the change that stores `draft`, or with None deletes it, and records `entry`."""
         packed = pack(entry) if entry else None
         if draft is None:
-            return Change(self.id, self.token, self.revision, "", is_open=False, history=packed)
+            return Change(self.id, self.token, self.revision, "", False, packed, self.authors)
         record = msgspec.json.encode(replace(draft, count=None)).decode()
         is_open = draft.state is not DraftState.APPROVED
         return Change(self.id, self.token, draft.revision, record, is_open, packed)
 
 
 def read(shard: Shard, name: str) -> Stored:
-    fields = ["record", "revision", "token", "count", "counter_ends"]
-    record, revision, token, blob, ends_ms = shard.command(
+    fields = ["record", "revision", "token", "count", "counter_ends", "authors"]
+    record, revision, token, blob, ends_ms, earlier = shard.command(
         "hmget", shard.keys_of(name).draft, fields
     )
     draft = msgspec.json.decode(record, type=Draft) if record else None
@@ -63,7 +67,8 @@ def read(shard: Shard, name: str) -> Stored:
         if count.state is CountState.COUNTING and int(ends_ms) <= shard.now_ms():
             count = replace(count, state=CountState.FAILED, error=_ABANDONED)
         draft = replace(draft, count=count)
-    return Stored(name, draft, int(revision or 0), (token or b"").decode())
+    authors = draft.authors if draft else msgspec.json.decode(earlier or b"[]")
+    return Stored(name, draft, int(revision or 0), (token or b"").decode(), authors)
 
 
 def open_ids(shard: Shard) -> dict[str, float]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 from geventpush.documents import Table, convert
-from geventpush.errors import ForbiddenError, NotFoundError
+from geventpush.errors import NotFoundError
 from geventpush.model.campaign import (
     Campaign,
     Changes,
@@ -24,7 +24,6 @@ from geventpush.model.status import DaemonFacts, RunStatus, Status
 from geventpush.model.timestamps import epoch_ms
 from geventpush.model.urgent import MAX_ENTRY_BYTES
 from geventpush.operations import control, paging, planning, run_list, tokens
-from geventpush.operations.approval import is_author
 from geventpush.operations.choose_winner import choose_winner
 from geventpush.operations.content import content_of
 from geventpush.operations.history import history_of
@@ -33,7 +32,6 @@ from geventpush.operations.results import DeviceResult, Filter
 from geventpush.operations.retry import retry
 from geventpush.operations.submit import queue
 from geventpush.operations.user_counts import with_user_counts
-from geventpush.settings.team import Role
 from geventpush.store import runs
 from geventpush.store.timeline import Timeline, timeline
 from geventpush.web import schemas
@@ -129,12 +127,7 @@ def pause_campaign(call: Call[AppQuery]) -> Status:
 @route("POST", "/campaigns/{id}/resume")
 def resume_campaign(call: Call[schemas.ResumeQuery]) -> Status:
     """Go on after a pause, a canary or a hold."""
-    workspace, query = call.context.workspace(), call.query
-    # To let a run outgrow its approval is to approve it, which its authors may not.
-    may_grow = call.caller.role is Role.ADMIN or not is_author(workspace, _latest(call))
-    found = control.resume(workspace, call.id, query.app, force=query.force, allows_growth=may_grow)
-    if not may_grow and any(run.paused_by == "growth" for run in found):
-        raise ForbiddenError("It has outgrown its approval, and you wrote some of it. Ask another.")
+    call.context.approver().resume(call.id, call.query.app, force=call.query.force)
     return _latest(call).public()
 
 

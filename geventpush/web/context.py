@@ -11,11 +11,13 @@ from geventpush.engine.heartbeat import Heartbeat
 from geventpush.engine.reporter import Reporter
 from geventpush.engine.runtime import Runtime
 from geventpush.errors import UnreachableError
+from geventpush.operations.approval import Approver
 from geventpush.operations.draft_counts import DraftCounter
 from geventpush.operations.events import Recorder
 from geventpush.operations.workspace import Workspace
 from geventpush.settings import Settings
 from geventpush.settings.http import HttpSettings
+from geventpush.settings.team import Role
 from geventpush.store.sessions import Sessions
 from geventpush.store.shard import Shard
 from geventpush.web.bodies import BodyReader
@@ -96,6 +98,9 @@ class WebContext:
     def workspace(self) -> Workspace:
         self._need_redis(*self.settings.apps)
         return Workspace(self.settings, self.link, self.caller.name, "http")
+
+    def approver(self) -> Approver:
+        return Approver(self.workspace(), self.counter, self.caller.role is Role.ADMIN)
 
     def shard(self, app: str | None) -> Shard:
         """Return the app's shard.

@@ -14,7 +14,6 @@ from geventpush.model.campaign import check_named_audience
 from geventpush.model.drafts import Count, CountState, Draft
 from geventpush.model.status import Status
 from geventpush.operations import drafts
-from geventpush.operations.approval import Approver
 from geventpush.operations.draft_plans import plan_draft
 from geventpush.operations.send_to_testers import send_to_testers
 from geventpush.operations.send_to_user import Answer
@@ -23,7 +22,7 @@ from geventpush.settings.team import Role
 from geventpush.store import history
 from geventpush.store.drafts import note_seen
 from geventpush.store.runs import was_submitted
-from geventpush.web import api
+from geventpush.web import api, roles
 from geventpush.web.routing import BODY, Body, Call, Route, read_cursor, write_cursor
 from geventpush.web.schemas import AppQuery, Listing, PageQuery
 
@@ -41,7 +40,13 @@ class DeleteQuery(AppQuery, frozen=True):
     revision: Annotated[_Revision, Meta(description="Only if it is still at this.")] | None = None
 
 
-class PreviewOptions(Struct, frozen=True):
+class AtRevision(Struct, frozen=True):
+    """With `revision`, the request is refused if the draft is at another."""
+
+    revision: _Revision | None = None
+
+
+class PreviewOptions(AtRevision, frozen=True):
     """`campaign` is rendered in place of the saved draft, and is neither saved nor counted."""
 
     campaign: Table | None = None
@@ -66,9 +71,8 @@ class Approve(Struct, frozen=True):
     devices: int | None = None
 
 
-class Reject(Struct, frozen=True):
+class Reject(AtRevision, frozen=True):
     note: Annotated[str, Meta(max_length=2000)] | None = None
-    revision: _Revision | None = None
 
 
 @route("GET", "/drafts")
@@ -81,7 +85,7 @@ def list_drafts(call: Call[PageQuery]) -> Listing[Draft]:
 
 @route("PUT", "/drafts/{id}", Body(Table, _DRAFT, _MAX_BODY_BYTES))
 def save_draft(call: Call[AppQuery]) -> Draft:
-    """Save a campaign as a draft, however incomplete. Add `revision`: the one you started from."""
+    """Save a campaign as a draft, however incomplete. With `revision`, only if it is at that."""
     campaign = call.parse(lambda raw: check_named_audience(raw, is_whole=False))
     base = convert(campaign.pop("revision", None), _Revision | None, BODY, "revision")  # type: ignore[arg-type]
     if str(campaign.pop("id", call.id)) != call.id:
@@ -93,7 +97,10 @@ def save_draft(call: Call[AppQuery]) -> Draft:
 @route("GET", "/drafts/{id}")
 def read_draft(call: Call[AppQuery]) -> Draft:
     """Read a draft, with its latest count or that count's progress."""
-    return _shown(call, _find(call))
+    draft = _find(call)
+    if call.caller.role in roles.APPROVERS:
+        drafts.note_first_count_seen(call.context.workspace(), draft)
+    return _shown(call, draft)
 
 
 @route("DELETE", "/drafts/{id}")
@@ -108,7 +115,7 @@ def preview_draft(call: Call[AppQuery]) -> Preview:
     """Render every language and variant for real rows, and count who would get the draft."""
     options, workspace = _options(call, PreviewOptions), call.context.workspace()
     if (campaign := options.campaign) is None:
-        draft = _find(call)
+        draft = _find(call, options.revision)
         app, campaign, is_edit = draft.app, draft.campaign, draft.is_edit
     else:
         draft, app = None, _app_of(call, campaign)
@@ -134,10 +141,10 @@ def _still_holds(count: Count, query_digest: str, *, recount: bool) -> bool:
     return not recount or (count.took_s > 1 and age_s < count.took_s)
 
 
-@route("POST", "/drafts/{id}/test")
+@route("POST", "/drafts/{id}/test", Body(AtRevision, {}, _MAX_BODY_BYTES, False))
 def test_draft(call: Call[AppQuery]) -> Listing[Answer]:
     """Send every language and variant to the testers."""
-    draft, workspace = _find(call), call.context.workspace()
+    draft, workspace = _find(call, _options(call, AtRevision).revision), call.context.workspace()
     with call.context.submitting():
         checked = plan_draft(workspace, draft.app, draft.id, draft.campaign, is_edit=draft.is_edit)
         # Whoever lists devices can call any of them a tester's, and so send without approval.
@@ -155,7 +162,7 @@ def test_draft(call: Call[AppQuery]) -> Listing[Answer]:
 def approve_draft(call: Call[AppQuery]) -> Status:
     """Approve one revision, which submits or edits its campaign. A repeat sends nothing more."""
     given, context = call.parse(lambda raw: convert(raw, Approve, BODY)), call.context
-    approver = Approver(context.workspace(), context.counter, call.caller.role is Role.ADMIN)
+    approver = context.approver()
     with context.submitting():
         return approver.approve(call.id, call.query.app, given.revision, given.devices).public()
 
@@ -168,8 +175,10 @@ def reject_draft(call: Call[AppQuery]) -> Draft:
     return _shown(call, drafts.reject(workspace, call.id, call.query.app, given.revision, note))
 
 
-def _find(call: Call[AppQuery]) -> Draft:
-    return drafts.find(call.context.workspace(), call.id, call.query.app)[0]
+def _find(call: Call[AppQuery], revision: int | None = None) -> Draft:
+    draft, _ = drafts.find(call.context.workspace(), call.id, call.query.app)
+    drafts.check_revision(draft, revision)
+    return draft
 
 
 def _options(call: Call[Any], shape: type[T]) -> T:

@@ -12,7 +12,7 @@ from geventpush.model.message import Message
 from geventpush.model.run import Plan
 from geventpush.store import drafts, runs, uploads
 from geventpush.store.shard import Shard
-from tests.support.audiences import devices
+from tests.support.audiences import devices, token_of
 from tests.support.team import GERMANS, add_customers, put
 from tests.support.waiting import eventually
 
@@ -52,6 +52,14 @@ def test_only_another_person_approves_and_only_the_revision_that_they_read(team,
     assert team.admin.post("/v1/drafts/own/approve", {"revision": 1})["id"] == "own"
 
 
+def test_deleting_a_draft_and_saving_it_again_does_not_clear_its_authors(team):
+    put(team.approver, GERMANS)
+    team.approver.ask("DELETE", "/v1/drafts/sale")
+    assert put(team.author, {**GERMANS, "revision": 1})["authors"] == ["approver", "author"]
+    team.approver.post(APPROVE, {"revision": 2}, 403)
+    team.second.post(APPROVE, {"revision": 2})
+
+
 def test_a_draft_that_changes_as_it_is_approved_is_not_submitted(team, site):
     shard = Shard(site.link, "shop")
     put(team.author, GERMANS)
@@ -68,13 +76,15 @@ def test_a_draft_that_changes_as_it_is_approved_is_not_submitted(team, site):
 
 def test_a_change_of_the_segment_needs_a_new_count(team, site):
     put(team.author, GERMANS)
-    team.approver.post(PREVIEW)
+    team.approver.post(PREVIEW, {"revision": 1})
+    assert team.second.get("/v1/drafts/sale")["count"]["devices"] == 50
     site.config.write_text(site.config.read_text().replace("country = :code", "country <> :code"))
     team.author.daemon.process.send_signal(signal.SIGHUP)
     eventually(lambda: team.author.post(PREVIEW, {"recount": False})["count"]["devices"] == 1)
-    assert "segment has changed" in team.approver.post(APPROVE, {"revision": 1}, 409)["detail"]
-    team.approver.post(PREVIEW)
-    team.approver.post(APPROVE, {"revision": 1})
+    for api in (team.approver, team.second):
+        api.get("/v1/drafts/sale")
+        assert "segment has changed" in api.post(APPROVE, {"revision": 1}, 409)["detail"]
+    team.approver.post(APPROVE, {"revision": 1, "devices": 1})
     assert site.finish() == {"accepted": 1}
 
 
@@ -111,6 +121,14 @@ def test_a_run_pauses_at_a_fifth_more_when_fewer_are_excluded(team, site, sandbo
     assert site.finish() == {"accepted": 50}
 
 
+@pytest.mark.parametrize("left", [0, 3])
+def test_a_small_run_does_not_pause_for_devices_that_were_counted_as_excluded(team, site, left):
+    assert site.cli("users", "opt-out", *range(left + 1, 51)).code == 0
+    put(team.author, GERMANS)
+    team.approver.post(APPROVE, {"revision": 1, "devices": left})
+    assert Counter(site.finish()) == Counter(accepted=left, skipped=50 - left)
+
+
 def test_each_occurrence_is_held_to_the_count_until_an_edit_is_approved(team, site):
     def occur():
         """Make an occurrence of an earlier minute due, and return the name of its run."""
@@ -124,11 +142,18 @@ def test_each_occurrence_is_held_to_the_count_until_an_edit_is_approved(team, si
         return site.redis.client.hget(shard.keys_of("sale").run, "last_run").decode()
 
     now_ms = Shard(site.link, "shop").now_ms()
-    moments = [now_ms - 60_000, now_ms - 120_000]
-    put(team.author, GERMANS | {"schedule": {"cron": "0 0 29 2 *", "timezone": "UTC"}})
+    moments = [now_ms - minutes * 60_000 for minutes in (1, 2, 3)]
+    put(team.second, GERMANS | {"schedule": {"cron": "0 0 29 2 *", "timezone": "UTC"}})
     team.approver.post(APPROVE, {"revision": 1})
+    team.database.execute("UPDATE devices SET token = 'bad0' WHERE id = 49")
+    first = occur()
+    assert site.finish(first) == {"accepted": 49, "failed": 1}
+    team.database.execute(f"UPDATE devices SET token = '{token_of(49, 'apns')}' WHERE id = 49")
     add_customers(team.database, range(51, 71))
-    assert site.wait_paused(occur())["accepted"] == 0
+    second = occur()
+    assert site.wait_paused(second)["accepted"] == 0
+    team.second.post(f"/v1/campaigns/{first}/retry", status=201)  # which is now the latest run
+    assert second in team.second.post("/v1/campaigns/sale/resume", status=403)["detail"]
     put(team.author, {"message": GERMANS["message"]})
     team.approver.post(APPROVE, {"revision": 2, "devices": 70})
     assert site.finish(occur()) == {"accepted": 70}

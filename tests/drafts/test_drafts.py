@@ -26,17 +26,21 @@ def test_a_draft_is_saved_half_written_and_never_overwritten_unseen(team, site, 
     author, colleague, half = team.author, team.colleague, {"message": {"title": "{{ oops"}}
     assert put(author, half)["revision"] == put(author, half)["revision"] == 1
     assert put(author, {**half, "rate": "fast"})["revision"] == 2
-    assert put(colleague, GERMANS, 409)["field"] == "revision"
     assert put(colleague, {**GERMANS, "revision": 1}, 409)["field"] == "revision"
     assert put(colleague, {**GERMANS, "revision": 0}, 409)["field"] == "id"
     saved = put(colleague, {**GERMANS, "revision": 2})
     assert (saved["authors"], saved["campaign"]) == (["author", "colleague"], GERMANS)
-    assert put(author, half, 409)["detail"].startswith("Colleague saved revision 3")
+    assert "revision 3, by colleague" in put(author, {**half, "revision": 2}, 409)["detail"]
+    assert "Did you mean `message`" in put(author, {"mesage": {}}, 400)["detail"]
+    (row,) = devices(1)
+    for misplaced in ({"devices": [row]}, {"audience": [row]}, {"audience": {"devices": row}}):
+        put(author, misplaced, 400)
     assert put(author, {"audience": {"sql": "SELECT 1"}}, 400)["field"] == "audience.sql"
     assert put(author, {"id": "other"}, 400)["field"] == "id"
     assert put(author, half, 400, "a:b")["field"] == "id"
     assert "256 KB" in put(author, {"message": "x" * 300_000}, 400)["detail"]
-    put(author, half, name="later")
+    put(author, {"track": 1}, name="later")
+    assert put(colleague, {"track": True}, name="later")["revision"] == 2
     assert [each["id"] for each in team.viewer.all_of("/v1/drafts", limit=1)] == ["later", "sale"]
 
     assert author.ask("DELETE", "/v1/drafts/sale?revision=2").status_code == 409
@@ -108,7 +112,9 @@ def test_a_count_shows_its_progress_and_one_daemon_at_a_time_makes_it(team, site
 def test_testers_get_every_version_whether_or_not_they_are_in_the_audience(team, site, sandbox):
     campaign = GERMANS | TEXTS | {"control": "90%", "category": "news"}
     put(team.author, campaign)
-    answers = team.author.post("/v1/drafts/sale/test")["items"]
+    for action in ("preview", "test"):
+        team.author.post(f"/v1/drafts/sale/{action}", {"revision": 2}, 409)
+    answers = team.author.post("/v1/drafts/sale/test", {"revision": 1})["items"]
     assert Counter((each["variant"], each["language"], each["outcome"]) for each in answers) == {
         (variant, language, "accepted"): 2 for variant in "ab" for language in ("default", "de")
     }

@@ -15,6 +15,7 @@ local function change_draft()
     redis.call('UNLINK', key.draft)
   end
   redis.call('HSET', key.draft, 'token', args.token, 'revision', change.revision, 'record', change.record)
+  if change.authors then redis.call('HSET', key.draft, 'authors', cjson.encode(change.authors)) end
   local index, lifetime = key.closed_drafts, CLOSED_DRAFT_MS
   if change.is_open then index, lifetime = key.drafts, OPEN_DRAFT_MS end
   redis.call('PEXPIRE', key.draft, lifetime)

@@ -24,7 +24,7 @@ local function describe_growth(run)
   local how
   if number(run.total) > number(run.most_rows) then
     how = 'its audience has since grown by over a fifth'
-  elseif number(run.pending) > 0 and number(run.accepted) + number(run.unknown) >= number(run.most_devices) then
+  elseif run.outgrown then
     how = 'it would reach over a fifth more'
   end
   return how and 'It was approved for ' .. run.approved_devices .. ' devices, and ' .. how .. '. Resuming it sends to all.'

@@ -41,6 +41,7 @@ if args.ends_unsent and (left_in_job > 0 or lease.is_screening) then
   run_set(lane('screens'), 1)
 elseif lease.is_screening then
   run_del(lane('screens'))
+  if not args.rest then note_if_outgrown(run) end
 end
 
 if args.tickets then keep_tickets(args.token, args.tickets) end
