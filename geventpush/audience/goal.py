@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -29,7 +29,7 @@ from geventpush.sql.text import (
 MAX_ROWS = 20_000_000
 _A_TIME = 'a time like "2027-01-08 09:00:00", or an epoch number'
 _SAMPLE_ROWS = 100
-_LONG_AGO = datetime(2001, 9, 10, tzinfo=UTC)
+_LONG_AGO_DAY, _LONG_AGO_S = "2001-09-10", 1_000_080_000
 """The first day on which epoch seconds had ten digits, and so sort as text as they do today."""
 _PER_SECOND = (1_000_000, 1000, 1)
 _WESTMOST_S = 12 * 3600
@@ -87,6 +87,7 @@ class GoalQuery:
         for other in sorted(self._params - {"since", "app"}):
             raise InputError(f"The SQL uses `:{other}`, but a goal has only `:since` and `:app`.")
         self._per_second, sample = self._find_unit()
+        self._is_mixed = False
         found = _locate(sample.names)
         self.has_value = "value" in found
         self._columns = [
@@ -106,6 +107,11 @@ class GoalQuery:
         warnings = []
         if "since" not in self._params:
             warnings.append("The goal's SQL has no `:since`, so a report reads all of its rows.")
+        if self._is_mixed and _GROUPS.search(self._sql):
+            warnings.append(
+                "The goal's times are of several kinds, so old rows pass `:since` and may spoil its"
+                " groups. Convert the times to one kind in the SQL, before they are compared."
+            )
         offset = _OFFSET_OF_SESSION.get(self._database.dialect)
         is_assumed = self._lacks_zone and not self._zone
         if is_assumed and offset and self._database.execute(offset, ()).rows[0][0]:
@@ -118,7 +124,10 @@ class GoalQuery:
     def scan(self, since_ms: int, take: Callable[[Conversions], None]) -> None:
         """Pass `take` every row from that time on. It may get earlier ones too."""
         user_id, time, *value = self._columns
-        source = self._source(self._since(since_ms // 1000))
+        # Epoch seconds sort below every other kind of time, so they lose no row of a mixed column.
+        self._is_mixed = self._has_lower_kind()
+        since_s = since_ms // 1000
+        source = self._source(since_s if self._is_mixed else self._since(since_s))
         rest = f"FROM {source.text} WHERE {user_id} IS NOT NULL AND {time} IS NOT NULL"
         rows = 0
 
@@ -145,8 +154,7 @@ class GoalQuery:
         empty: list[tuple[int | None, QueryResult]] = []
         refusals = []
         for unit in (None, *_PER_SECOND) if "since" in self._params else (None,):
-            day = f"{_LONG_AGO:%Y-%m-%d}"
-            source = self._source(round(_LONG_AGO.timestamp()) * unit if unit else day)
+            source = self._source(_long_ago(unit))
             sql = f"SELECT * FROM {source.text} LIMIT {placeholder(self._database.dialect)}"
             try:
                 sample = self._database.execute(sql, (*source.values, _SAMPLE_ROWS))
@@ -154,12 +162,33 @@ class GoalQuery:
                 refusals.append(error)
                 continue
             # MySQL warns when it has read the day as the number 2001.
-            if sample.rows and not any(day in warning for warning in sample.warnings):
+            if sample.rows and not any(_LONG_AGO_DAY in warning for warning in sample.warnings):
                 return unit, sample
             empty.append((unit, sample))
         if not empty:
             raise refusals[0]
         return empty[0]
+
+    def _has_lower_kind(self) -> bool:
+        """Whether the column also has epoch numbers that `:since`, in its usual form, would miss.
+
+        That is numbers beside SQLite's text, or seconds beside milliseconds. An index on the
+        column answers at once.
+        """
+        dialect, time, usual = self._database.dialect, self._columns[1], self._per_second
+        if "since" not in self._params or usual == 1 or not (usual or dialect == "sqlite"):
+            return False
+
+        def gives_lower(unit: int | None) -> bool:
+            source, mark = self._source(_long_ago(unit)), placeholder(dialect)
+            is_lower = f"{time} < {mark} AND {time} + 0 >= {_LONG_AGO_S}"
+            sql = f"SELECT 1 FROM {source.text} WHERE {is_lower} LIMIT 1"
+            return bool(self._database.execute(sql, (*source.values, _long_ago(usual))).rows)
+
+        # If both forms give such rows, or the test is refused, the SQL converts its times.
+        with _naming(self._name), suppress(InputError):
+            return gives_lower(1) and not gives_lower(usual)
+        return False
 
     def _since(self, since_s: int) -> object:
         if self._per_second:
@@ -183,6 +212,10 @@ class GoalQuery:
         if isinstance(cell, datetime):
             return epoch_ms(cell, zone)
         return read_moment(text, 0, zone) if _CLEAR_TIME.match(text := str(cell)) else None
+
+
+def _long_ago(per_second: int | None) -> int | str:
+    return _LONG_AGO_S * per_second if per_second else _LONG_AGO_DAY
 
 
 def _locate(names: Sequence[str]) -> dict[str, int]:

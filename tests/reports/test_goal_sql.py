@@ -108,6 +108,24 @@ def test_every_kind_of_time_is_read_rightly_and_since_loses_no_row(database, ope
             assert grouped == [(7, SINCE_MS, 0)], kind
 
 
+def test_a_column_that_mixes_kinds_of_time_loses_none(database, opened):
+    mixes = [("BIGINT", [ticks(1000), ticks(1)]), ("BIGINT", [ticks(10**6), ticks(1000)])]
+    if database.dialect == "sqlite":
+        forms = [wall("UTC"), with_offset, ticks(1000), ticks(1)]
+        mixes += [(kind, forms) for kind in ("", "TEXT", "DATETIME")]
+    for kind, forms in mixes:
+        # The rare kinds come only after the rows that are sampled.
+        rows = [f"(0, {forms[0](TIMES[1])}, 1)"] * 200
+        rows += [f"({user}, {written(SINCE)}, 1)" for user, written in enumerate(forms, 1)]
+        fill(database, kind, rows)
+        found = [user for user, at_ms, _ in rows_of(opened()) if at_ms == SINCE_MS]
+        assert found == list(range(1, len(forms) + 1)), kind
+    grouped = SQL.replace("made", "min(made)", 1) + " GROUP BY user_id"
+    with opened(grouped) as query:
+        query.scan(SINCE_MS, lambda _: None)
+        assert "several kinds" in query.warnings()[0]
+
+
 def test_since_fits_the_column_that_it_is_compared_with_and_not_the_one_selected(database, opened):
     fill(database, "INTEGER", [f"({user}, {ticks(1)(at)}, 1)" for user, at in TIMES.items()])
     to_time = {"sqlite": "datetime(made, 'unixepoch')", "postgresql": "to_timestamp(made)"}
