@@ -155,8 +155,8 @@ def _tracking_warnings(message: Message, kinds: list[type[Provider]]) -> Iterato
     for kind in kinds:
         if renderer_for(message, kind, track=True).loses_reference:
             yield (
-                f"The {kind.title} payload leaves out `message.data`, so it has no reference and"
-                " its opens are not counted."
+                f"With this message, {kind.title} gives the app no `message.data`. So it gets no"
+                " reference, and its opens are not counted."
             )
         elif issubclass(kind, BatchProvider) and kind.groups_alike:
             yield f"With `track`, {kind.title} needs a request for each device, which is slower."

@@ -139,7 +139,7 @@ def test_sections_that_replace_the_data(site, sandbox):
         "huawei": {"data": "plain text"},
     }
     sent = site.send(sandbox.devices(2, ["fcm", "huawei"]), track=True, message=message)
-    assert "The Huawei payload leaves out `message.data`" in sent.err
+    assert "Huawei gives the app no `message.data`" in sent.err
     assert site.finish() == {"accepted": 2}
     (push,) = [push for push in sandbox.pushes if push.provider == "fcm"]
     android = json.loads(push.body)["message"]["android"]
@@ -149,6 +149,26 @@ def test_sections_that_replace_the_data(site, sandbox):
         sandbox.devices(1, ["fcm"]), id="empty", track=True, message={"huawei": {"data": "x"}}
     )
     assert site.finish("empty") == {"skipped": 1}
+
+
+def test_a_live_activity_has_it_in_its_state_and_a_payload_with_no_place_is_warned_of(
+    site, sandbox
+):
+    site.configure(TRACKING, apps=sandbox.settings(providers=["apns", "huawei"]))
+    site.start()
+    activity = {"event": "update", "content_state": {"order": "{{ id }}"}}
+    site.send(devices(2, ["apns"]), track=True, message={"live_activity": activity})
+    assert site.finish() == {"accepted": 2}
+    for push in sandbox.pushes:
+        assert push.payload["aps"]["content-state"].keys() == {"order", "gp_ref"}
+    assert record(site, events_of(sandbox.pushes))["recorded"] == 2
+
+    replaced = {"title": "Sale", "body": "Now", "huawei": {"android": {"data": "mine"}}}
+    for name, message in {"apns": {"push_type": "widgets"}, "huawei": replaced}.items():
+        sent = site.send(sandbox.devices(1, [name]), id=name, track=True, message=message)
+        assert "its opens are not counted" in sent.err
+        assert site.finish(name) == {"accepted": 1}
+        assert b"gp_ref" not in sandbox.pushes[-1].body
 
 
 @pytest.mark.parametrize(

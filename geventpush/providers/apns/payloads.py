@@ -1,5 +1,7 @@
 """Turns a message into the body of a request to APNs, as its push type demands."""
 
+from msgspec.structs import replace
+
 from geventpush.clock import clock
 from geventpush.documents import Table
 from geventpush.model.message import Message, merged, pruned
@@ -13,6 +15,16 @@ _FIXED_APS: dict[PushType | None, Table] = {
     PushType.FILE_PROVIDER: {},
 }
 """The `aps` of the types that show nothing. Any text of the message is for other providers."""
+_WITHOUT_APP = (PushType.WIDGETS, PushType.CONTROLS, PushType.MDM)
+"""The types whose payload only the system reads."""
+
+
+def with_data(message: Message, data: Table) -> Message:
+    """Add the keys where the app can read them. A Live Activity gets only its content state."""
+    section = message.section("apns")
+    if message.live_activity or "content-state" in section.get("aps", {}):
+        return replace(message, apns=merged(section, {"aps": {"content-state": data}}))
+    return message if message.type in _WITHOUT_APP else replace(message, data=message.data | data)
 
 
 def aps_options(message: Message) -> Table:

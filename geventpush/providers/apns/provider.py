@@ -25,7 +25,7 @@ from geventpush.providers.apns.headers import (
     topic_for,
     type_headers,
 )
-from geventpush.providers.apns.payloads import payload_table
+from geventpush.providers.apns.payloads import payload_table, with_data
 from geventpush.providers.apns.tokens import are_clean, clean_token
 from geventpush.providers.base import (
     CERTIFICATE_EXPIRED,
@@ -114,6 +114,7 @@ class Apns(Http2Provider):
     goaway_wait_s = 0.1
     clean_token = staticmethod(clean_token)
     are_clean = staticmethod(are_clean)
+    with_data = staticmethod(with_data)
 
     def __init__(self, options: ApnsOptions, context: ProviderContext) -> None:
         super().__init__(options, context, HOSTS[options.environment])

@@ -118,6 +118,12 @@ class Huawei(BatchProvider):
                     " [message.huawei.android.notification]."
                 )
 
+    @classmethod
+    def with_data(cls, message: Message, data: Table) -> Message:
+        """Add nothing if the section has `android.data`, which Huawei delivers instead."""
+        is_replaced = message.section("huawei").get("android", {}).get("data")
+        return message if is_replaced else super().with_data(message, data)
+
     def sign_in(self) -> tuple[str, float] | Verdict:
         form = {
             "grant_type": "client_credentials",
