@@ -237,7 +237,8 @@ class DigestSet:
         self._buckets: dict[bytes, bytearray] = defaultdict(bytearray)
 
     def __contains__(self, digest: bytes) -> bool:
-        return digest in self._buckets[digest[:2]]
+        # `in` would first try the digest as a number, which takes several times as long.
+        return self._buckets[digest[:2]].find(digest) >= 0
 
     def add(self, digest: bytes) -> None:
         self._buckets[digest[:2]] += digest

@@ -21,6 +21,7 @@ ERASED = "erased"
 """The fault of a blanked row in a staged page."""
 BLANK_DIGEST = bytes(DIGEST_BYTES)
 _STAND_IN = "\x01erased:"
+_NOBODY = digest_user(None)
 
 
 def identities(devices: Devices) -> bytes:
@@ -29,6 +30,8 @@ def identities(devices: Devices) -> bytes:
         return digest_users(devices)
     if not devices.user_ids and devices.digests:
         return devices.digests
+    if (users := b"".join(map(digest_user, devices.user_ids))) and _NOBODY not in users:
+        return users
     return b"".join(_identity(devices, at) for at in range(len(devices)))
 
 

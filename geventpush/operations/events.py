@@ -101,9 +101,11 @@ class Recorder:
         names, by_run = self._run_names(shard, verified), defaultdict(list)
         for each in verified:
             by_run[names.get(each.run, "")].append(each.event)
-        ignored, recorded = Counter(expired=len(by_run.pop("", ()))), 0
+        ignored, recorded = Counter[str](), 0
         for run, theirs in by_run.items():
-            new = events.record(shard, run, theirs)
+            if not run or (new := events.record(shard, run, theirs)) is None:
+                ignored["expired"] += len(theirs)
+                continue
             self.recorded.update({(shard.app, kind.value): count for kind, count in new.items()})
             ignored["repeated"] += len(theirs) - new.total()
             recorded += new.total()

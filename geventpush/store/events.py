@@ -36,14 +36,16 @@ class Owner(NamedTuple):
     variant: str | None
 
 
-def record(shard: Shard, run: str, events: Sequence[Event]) -> Counter[EventKind]:
-    """Store the events, and count those that were new."""
+def record(shard: Shard, run: str, events: Sequence[Event]) -> Counter[EventKind] | None:
+    """Store the events, and count those that were new. Return None if the run is no longer kept."""
     sizes = {"record_bytes": _RECORD.size, "page_bytes": _PAGE_EVENTS * _RECORD.size}
     args, new = {"run": run, "kinds": _KINDS, **sizes}, Counter[EventKind]()
     for start in range(0, len(events), _RECORDED_AT_ONCE):
         some = events[start : start + _RECORDED_AT_ONCE]
         records = b"".join([_RECORD.pack(device, _CODES[kind], at) for kind, device, at in some])
-        new.update(_KINDS[code] for code in shard.script("record_events", args, blobs=[records]))
+        if (codes := shard.script("record_events", args, blobs=[records])) is None:
+            return None
+        new.update(_KINDS[code] for code in codes)
     return new
 
 
@@ -86,10 +88,12 @@ class DevicesWith:
 
     def __init__(self, shard: Shard, run: str, kind: EventKind) -> None:
         self._digests, self._is_empty = DigestSet(), True
-        for event in read(shard, run):
-            if event.kind is kind and event.device != BLANK_DIGEST:
-                self._digests.add(event.device)
-                self._is_empty = False
+        wanted = _CODES[kind]
+        for _, records in _stretches(shard, run, 0):
+            for device, code, _ in _RECORD.iter_unpack(records):
+                if code == wanted and device != BLANK_DIGEST:
+                    self._digests.add(device)
+                    self._is_empty = False
 
     def positions_in(self, ending: Ending) -> list[int]:
         if self._is_empty or not may_have_arrived(ending):

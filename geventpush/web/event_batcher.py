@@ -34,14 +34,14 @@ class EventBatcher:
         """The apps that have a greenlet storing their batches, and when it began the latest."""
         self._greenlets = Group()
         self._waiting = 0
-        self._recent: set[tuple[bytes, bytes, str]] = set()
+        self._recent: set[tuple[str, bytes, bytes, str]] = set()
         """The latest events, so that replaying one uses up neither the rate nor Redis."""
         self._next_at = 0.0
 
     def add(self, verified: Verified, max_rate: float) -> None:
         """Queue the event, and wait until it is stored, unless Redis has been slow for a second."""
         app, now = verified.app, time.monotonic()
-        identity = verified.run, verified.event.device, verified.event.kind
+        identity = app, verified.run, verified.event.device, verified.event.kind
         if identity in self._recent:
             self._recorder.ignored["repeated"] += 1
         elif self._waiting >= MAX_WAITING:

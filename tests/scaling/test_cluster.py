@@ -17,6 +17,7 @@ from tests.support.audiences import devices
 from tests.support.replicated import Cluster
 from tests.support.site import once_each
 from tests.support.team import TEAM_KEYS, key_of
+from tests.support.tracking import TRACKING, events_of
 from tests.support.waiting import eventually
 
 APPS = ("shop", "games", "blog")
@@ -68,6 +69,22 @@ def test_a_slot_that_moves_in_mid_campaign_holds_its_own_app_only_and_repeats_no
         daemon.wait_for("dependency.up", app="shop")
         assert {event["app"] for event in daemon.events("dependency.down")} == {"shop"}
         assert not daemon.events("task.failed")
+
+
+def test_events_for_apps_on_several_shards_are_counted_reported_and_erased(site, sandbox, cluster):
+    api = serve(site, sandbox, more=TRACKING)
+    for app in APPS:
+        site.send(audience(app, 4), app=app, track=True)
+        site.finish(app=app)
+    opens = events_of(sandbox.pushes)
+    assert api.post("/v1/events", {"events": opens})["recorded"] == 12
+    for each in events_of(sandbox.pushes, "received"):
+        assert api.ask("POST", "/e", each).status_code == 204
+    for app in APPS:
+        site.wait_until(lambda status: status["received"] == 4, app=app)
+        (arm,) = site.report("sale", "--app", app)["arms"]
+        assert (arm["users"], arm["opened"]) == (3, 3)
+    assert site.cli("users", "erase", 1, "--app", "shop", "--json").json["removed"]["events"] == 4
 
 
 def test_a_shard_fails_over_while_the_others_go_on(site, sandbox, cluster):

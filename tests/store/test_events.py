@@ -27,7 +27,7 @@ def test_only_first_events_are_logged_and_any_number_is_a_cursor(store_server):
     receipt = Event(RECEIVED, DIGESTS[0], 7)
     assert events.record(shard, "sale", opens[:1] * 2) == {OPENED: 1}
     assert events.record(shard, "sale", [*opens, receipt]) == {OPENED: 12_999, RECEIVED: 1}
-    assert events.record(shard, "swept", opens[:1]) == {}
+    assert events.record(shard, "swept", opens[:1]) is None
     assert events.lengths(shard) == {"sale": 13_001}
     for start in (0, 59, 60, 13_000, 13_001, 20_000):
         assert list(events.read(shard, "sale", start)) == [*opens, receipt][start:]

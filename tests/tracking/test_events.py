@@ -77,7 +77,7 @@ def test_only_a_devices_first_event_with_a_sound_reference_counts(site, sandbox)
     assert api.get("/v1/campaigns/sale")["opened"] == 5
 
 
-def test_a_key_records_only_for_its_own_apps(site, sandbox):
+def test_each_app_counts_its_own_events_and_a_key_records_only_for_its_apps(site, sandbox):
     key = f'[http.keys.news]\nkey = "{KEY}"\nrole = "pusher"\napps = ["news"]\n'
     apps = sandbox.settings() + sandbox.settings("news")
     api = Api(site.serve(key, TRACKING, apps=apps).daemon, KEY)
@@ -87,11 +87,13 @@ def test_a_key_records_only_for_its_own_apps(site, sandbox):
     counts = api.post("/v1/events", {"events": events_of(sandbox.pushes)})
     assert (counts["recorded"], counts["invalid"]) == (1, 1)
     assert [site.status(app=app)["opened"] for app in ("shop", "news")] == [0, 1]
+    tell(api, *events_of(sandbox.pushes, "received"))
+    assert [site.status(app=app)["received"] for app in ("shop", "news")] == [1, 1]
 
 
 def test_events_are_shown_erased_and_swept(site, sandbox):
-    site.configure(PUBLIC)
-    daemon, shard = site.start(), Shard(site.link, "shop")
+    api, shard = site.serve(more=PUBLIC), Shard(site.link, "shop")
+    daemon = api.daemon
     phones, opens = phones_port(daemon), send_tracked(site, 2)
     push = sandbox.pushes[0]
     user = next(row["id"] for row in devices(2) if row["token"] == push.token)
@@ -107,10 +109,11 @@ def test_events_are_shown_erased_and_swept(site, sandbox):
     digests = [digest_tokens(each.provider, [each.token])[0] for each in sandbox.pushes]
     assert [digest in stored for digest in digests] == [False, True]
 
-    site.configure(PUBLIC, retention="1s")
+    site.configure(f"[http]\nlisten = 0\n{PUBLIC}", retention="1s")
     daemon.signal(signal.SIGHUP)
     eventually(lambda: not events.lengths(shard))
     tell(phones, opens[1] | {"event": "received"})
+    assert api.post("/v1/events", {"events": opens})["expired"] == 2
     assert not [key for key in site.stored_keys() if "events" in key or key.startswith("run:")]
 
 

@@ -2,9 +2,9 @@
 -- Logs and counts each event that is the first of its kind for its device, unless the device's user is erased.
 -- Given:   run; kinds, the names of the kinds by their code; record_bytes and page_bytes, as events.py has them.
 -- Blobs:   the events' records. Each starts with its device's digest, and the code of its kind.
--- Returns: the code of each event that was new. A replay, or a run that has been swept, gets none.
+-- Returns: the code of each event that was new. A replay gets none, and a run that has been swept gets nil.
 local DIGEST_BYTES, BUCKET_BYTES = 8, 2
-if not run_get('state') then return {} end
+if not run_get('state') then return false end
 
 local records, fresh, codes, counts = next_blob(), {}, {}, {}
 local has_erased = redis.call('EXISTS', key.erased) == 1
