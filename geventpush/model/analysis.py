@@ -58,6 +58,7 @@ class Analysis:
             for arm in arms
             if arm.users and (by is Measure.GOAL or (by and arm.name != CONTROL))
         }
+        self._reached = {arm.name: arm.reached for arm in arms}
         self.arms = list(map(self._with_rate, arms))
         self.comparisons = self._compare()
         variants = [arm for arm in self.arms if arm.name != CONTROL]
@@ -72,6 +73,11 @@ class Analysis:
         beats_all = all(self._beats(self.leader, other) for other in self._rivals or [CONTROL])
         return self.leader if beats_all and not self._beats(CONTROL, self.leader) else None
 
+    @property
+    def is_undecided(self) -> bool:
+        """Whether arms were compared, and no difference is clear."""
+        return bool(self.comparisons) and not any(each.clear for each in self.comparisons)
+
     def _with_rate(self, arm: Arm) -> Arm:
         if not (sample := self._samples.get(arm.name)):
             return arm
@@ -85,7 +91,8 @@ class Analysis:
         for (arm, against), p in zip(pairs, ps, strict=True):
             first, second = samples[arm], samples[against]
             low, high = statistics.newcombe(first, second)
-            is_trusted = statistics.is_testable(first, second) and not self.sizes_off
+            was_sent = bool(self._reached[arm] or self._reached[against])
+            is_trusted = was_sent and statistics.is_testable(first, second) and not self.sizes_off
             is_clear = is_trusted and p < alpha and not low <= 0 <= high
             difference = first.rate - second.rate
             comparisons.append(Comparison(arm, against, difference, low, high, p, is_clear))
@@ -98,15 +105,17 @@ class Analysis:
 
     def summary(self) -> str:
         """What the numbers show, as a sentence without its full stop."""
-        users, reached = (sum(getattr(arm, n) for arm in self.arms) for n in ("users", "reached"))
+        users, reached = sum(arm.users for arm in self.arms), sum(self._reached.values())
         if self.sizes_off:
             return "Do not compare these arms: their sizes are too far from their weights"
-        if not (self._by and self._samples):
-            advice = "" if self._by else "; a `goal` or `track` would show what that achieves"
-            return f"It reached {reached:,} of {users:,} users{advice}"
+        if not reached:
+            return "It reached nobody" if self._is_final else "It has reached nobody yet"
+        if not self._by:
+            advice = "a `goal` or `track` would show what that achieves"
+            return f"It reached {reached:,} of {users:,} users; {advice}"
         if not self.comparisons:
             return self._summary_of_one()
-        if not any(each.clear for each in self.comparisons):
+        if self.is_undecided:
             return self._summary_of_doubt()
         finding = self._finding()
         return finding[0].upper() + finding[1:] if self._is_final else f"So far, {finding}"
@@ -124,7 +133,7 @@ class Analysis:
         pairs = ((self._samples[c.arm], self._samples[c.against]) for c in self.comparisons)
         if not any(statistics.is_testable(*pair) for pair in pairs):
             return "The numbers are too small to tell"
-        return "There is no clear difference: gaps like these often come by chance"
+        return "There is no clear difference: gaps like these can come by chance"
 
     def _finding(self) -> str:
         """The most useful of the clear differences."""
@@ -142,7 +151,9 @@ class Analysis:
         if helped:
             return f"the push worked: {self._versus(helped[0], CONTROL)}{doubt}"
         if harmed:
-            return f"{self._called(harmed[0])} did harm: {self._versus(harmed[0], CONTROL)}"
+            culprit = "every variant" if harmed == variants else f"variant `{harmed[0]}`"
+            culprit = culprit if self._rivals else "the push"
+            return f"{culprit} did harm: {self._versus(harmed[0], CONTROL)}"
         better, worse = next((a, b) for a in variants for b in variants[::-1] if self._beats(a, b))
         return f"variant `{worse}` fell behind: {self._versus(worse, better)}{doubt}"
 
@@ -152,9 +163,6 @@ class Analysis:
 
         ours, theirs = self._rate(name), self._rate(other)
         return f"{ours} {self._verb} with {label(name)}, against {theirs} with {label(other)}"
-
-    def _called(self, name: str) -> str:
-        return f"variant `{name}`" if self._rivals else "the push"
 
     def _rate(self, name: str) -> str:
         return percent(self._samples[name].rate)

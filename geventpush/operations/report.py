@@ -23,10 +23,11 @@ _OPENS_COME_FOR_MS = 86_400_000
 _SLICE_MS = 60_000
 """A push may have left this long before the ledger recorded it."""
 _CHOICES = {
-    "proven": "`{name}` was chosen for the rest, as the clear winner by {by} at its time",
-    "unproven": "`{name}` was chosen for the rest, unproven, because it led by {by} at its time",
+    "proven": "`{name}` was chosen for the rest, since it then had clearly the best rate of {by}",
+    "unproven": "`{name}` was chosen for the rest, unproven, as no variant was then clearly best",
     "person": "a person chose `{name}` for the rest",
 }
+_NO_OPENS = "No open was reported. Check that the app sends `gp_ref` back to `/e`."
 
 
 class _Counts(NamedTuple):
@@ -69,18 +70,19 @@ def build_report(
     window = counts.window_ms
     is_final = not counts.is_sending and (by is None or status.read_ms >= window.stop)
     analysis = Analysis(counts.arms, counts.weights, by, is_final=is_final)
-    winner, basis, summary = analysis.winner, analysis.winner and "proven", analysis.summary()
+    winner, basis = analysis.winner, analysis.winner and "proven"
     # A run that chooses its winner has no other, whatever later numbers say.
-    if rule := plan.experiment and plan.experiment.winner:
+    if plan.experiment and plan.experiment.winner:
         winner, basis = (status.winner.name, status.winner.basis) if status.winner else (None, None)
-        if basis:
-            summary += f"; {_CHOICES[basis].format(name=winner, by=rule.by)}"
-        elif status.winner_due_ms and status.is_live:
-            summary += f"; the winner is due to be chosen at {utc(status.winner_due_ms)}"
+    final_ms = None if is_final or counts.is_sending else window.stop
+    reached, opened = zip(*((arm.reached, arm.opened) for arm in counts.arms), strict=True)
+    lacks_opens = plan.track and is_final and any(reached) and not any(opened)
     return Report(
         id=status.id,
         app=status.app,
-        summary=f"{summary}." if window else "Nothing has been sent.",
+        summary=f"{_summary(analysis, status, plan, final_ms)}."
+        if window
+        else "Nothing has been sent.",
         by=by,
         goal=goal.name if goal else None,
         window=Window(iso(window.start), iso(window.stop)) if goal and window else None,
@@ -91,8 +93,28 @@ def build_report(
         winner_basis=basis,
         after_test=counts.after_test if counts.after_test.users else None,
         sizes_off=analysis.sizes_off,
-        warnings=counts.warnings,
+        warnings=[*counts.warnings, _NO_OPENS] if lacks_opens else counts.warnings,
     )
+
+
+def _summary(analysis: Analysis, status: RunStatus, plan: Plan, final_ms: int | None) -> str:
+    """What the numbers show, and then which variant was chosen, or what to wait for.
+
+    `final_ms` is when the numbers will be final, if that is known and still to come.
+    """
+    summary, rule = analysis.summary(), plan.experiment and plan.experiment.winner
+    if rule and (winner := status.winner):
+        by = "opens" if rule.by is Measure.OPENS else "conversions"
+        choice = _CHOICES[winner.basis].format(name=winner.name, by=by)
+        # Early numbers face a stricter test than the choice did, and must not seem to deny it.
+        if winner.basis == "proven" and analysis.is_undecided and final_ms:
+            return f"{choice}; the numbers are final at {utc(final_ms)}"
+        return f"{summary}; {choice}"
+    if rule and status.winner_due_ms and status.is_live:
+        return f"{summary}; the winner is due to be chosen at {utc(status.winner_due_ms)}"
+    if analysis.is_undecided and final_ms:
+        return f"{summary}; the numbers are final at {utc(final_ms)}"
+    return summary
 
 
 def leader_of(workspace: Workspace, status: RunStatus) -> tuple[str, bool]:

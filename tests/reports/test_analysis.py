@@ -27,7 +27,8 @@ def analysed(hits, size=10_000, *, by=Measure.GOAL, is_final=True, weights=None)
             " no push",
         ),
         ({"a": 500, "b": 700, "control": 690}, "b", "not clearly above the 6.90% with no push"),
-        ({"a": 500, "b": 700, "control": 900}, None, "Variant `b` did harm: 7.00% converted"),
+        ({"a": 500, "b": 700, "control": 900}, None, "Every variant did harm: 7.00% converted"),
+        ({"a": 500, "b": 550, "control": 600}, None, "Variant `a` did harm: 5.00% converted"),
         ({"a": 700, "b": 710, "control": 300}, None, "no variant is clearly best"),
         ({"a": 700, "b": 710, "c": 300}, None, "Variant `c` fell behind: 3.00% converted with `c`"),
         (
@@ -66,6 +67,12 @@ def test_arms_whose_sizes_are_off_are_flagged_and_have_no_winner():
     analysis = analysed(hits, weights=[100, 105])
     assert (analysis.sizes_off, analysis.winner) == (True, None)
     assert analysis.summary().startswith("Do not compare")
+
+
+def test_a_push_that_reached_nobody_gets_no_credit():
+    arms = [Arm("treatment", 10_000, 0, converted=700), Arm("control", 10_000, 0, converted=500)]
+    analysis = Analysis(arms, [1, 1], Measure.GOAL, is_final=True)
+    assert (analysis.winner, analysis.summary()) == (None, "It reached nobody")
 
 
 def test_an_empty_arm_is_compared_with_nothing_and_the_first_of_a_tie_leads():

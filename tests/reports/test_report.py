@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from geventpush import Client
 from geventpush.model.statistics import Proportion, detectable_rate, holm, newcombe, wilson, z_test
+from geventpush.model.timestamps import utc_of_iso
 from geventpush.sandbox.wire import Answer
 from tests.reports.conftest import VARIANTS, Shop
 from tests.support.audiences import devices
@@ -22,7 +23,9 @@ def test_an_experiment_counts_each_assigned_user_once_inside_the_window(site, sh
     site.send(rows, variants=VARIANTS, control="20%", goal=GOAL)
     site.finish()
     users = arms_of()
-    assert "too early to tell" in site.report()["summary"]
+    early = site.report()
+    assert "too early to tell" in early["summary"]
+    assert early["summary"].endswith(f"final at {utc_of_iso(early['window']['until'])}.")
 
     buyers = {"a": users["a"][:40], "b": users["b"][:160], "control": users["control"][:10]}
     everyone = [user for each in users.values() for user in each]
@@ -194,7 +197,7 @@ def test_each_run_of_a_cron_campaign_has_its_own_report_and_local_time_has_one_w
         rows = [row | {"timezone": zones[row["user_id"] % 2]} for row in rows]
         schedule = {"cron": "0 9 * * *", "timezone": "UTC", "local": True}
         goal = {"name": "order", "within": "1h"}
-        site.send(rows, control="50%", goal=goal, schedule=schedule)
+        site.send(rows, control="50%", goal=goal, schedule=schedule, track=True)
         assert site.report()["summary"] == "Nothing has been sent."
         site.start()
         for day in (8, 9):
@@ -212,6 +215,7 @@ def test_each_run_of_a_cron_campaign_has_its_own_report_and_local_time_has_one_w
         assert [arm["value"] / arm["users"] for arm in first["arms"]] == [110, 110]
         assert (first["final"], latest["final"], latest["id"]) == (True, False, run)
         assert [arm["converted"] for arm in latest["arms"]] == [0, 0]
+        assert ("No open" in first["warnings"][0], latest["warnings"]) == (True, [])
 
 
 def test_the_dry_run_says_what_difference_the_audience_could_show(site, shop):

@@ -42,6 +42,19 @@ def test_the_choice_waits_for_the_goal_and_is_made_once_through_a_kill(site, sho
     assert "`b` was chosen for the rest" in report["summary"]
 
 
+def test_an_early_report_does_not_deny_a_proven_choice(site, shop, arms_of):
+    site.start()
+    site.send(devices(1000, start=2), variants=VARIANTS, winner=WINNER, goal="order", canary="39%")
+    site.wait_paused()
+    tested = arms_of()
+    shop.order(tested["a"][:10] + tested["b"][:25])
+    site.cli("resume", "sale")
+    site.finish()
+    report = site.report()
+    assert 0.001 < report["comparisons"][0]["p"] < 0.05
+    assert report["summary"].startswith("`b` was chosen for the rest, since it then had clearly")
+
+
 def test_an_unclear_leader_by_opens_goes_unproven_without_the_goals_database(site, shop):
     api = site.serve(more=shop.settings())
     keys = {"variants": VARIANTS, "winner": WINNER | {"by": "opens"}, "canary": "10%"}
