@@ -32,7 +32,7 @@ def pause_apps(workspace: Workspace, shards: list[Shard], *, urgent_too: bool) -
     found = [
         (each.state, shard, run)
         for shard in shards
-        for run, each in search.summaries(shard, runs.open_ids(shard))
+        for run, each in search.summaries(shard, runs.open_ids(shard), is_brief=True)
         if run != URGENT_RUN
     ]
     # What is sending stops first, since thousands of scheduled runs take some seconds.

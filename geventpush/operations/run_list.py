@@ -1,6 +1,5 @@
 """Searches, filters and sorts the runs, and lists them a page at a time."""
 
-import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
@@ -40,6 +39,11 @@ class RunFilter:
     is_held: bool = False
     is_upcoming: bool = False
 
+    @property
+    def is_for_open_runs(self) -> bool:
+        is_open_state = self.state in (State.SCHEDULED, State.SENDING, State.PAUSED)
+        return is_open_state or self.is_held or self.is_upcoming
+
     def passes(self, run: str, summary: Summary) -> bool:
         return (
             self.state in (None, _shown_state(run, summary))
@@ -68,7 +72,7 @@ def page_of_runs(
     shards = {shard.app: shard for shard in workspace.shards(app)}
     places = [place for shard in shards.values() for place in _places(shard, where)]
     ahead = places if cursor is None else [place for place in places if place < cursor]
-    page = heapq.nlargest(limit, ahead)
+    page = sorted(ahead, reverse=True)[:limit]
     found = {
         (name, status.id): status
         for name, shard in shards.items()
@@ -81,13 +85,16 @@ def page_of_runs(
 def _places(shard: Shard, where: RunFilter) -> Iterator[Place]:
     still_open, ended = runs.by_time(shard)
     is_filtered = where != RunFilter(where.text, where.campaign)
-    if where == RunFilter():  # The ended runs need not be read, and they are usually most.
+    # The ended runs are usually most, and often need not be read.
+    if where == RunFilter():
         yield from ((0, at_ms, shard.app, run) for run, at_ms in ended.items())
+    if where == RunFilter() or where.is_for_open_runs:
         ended = {}
     names = [*still_open, *ended]
     if where.campaign is not None:
         names = [run for run in names if campaign_of(run) == where.campaign]
-    for run, summary in search.summaries(shard, names, where.text):
+    is_brief = where == RunFilter(where.text, where.campaign, where.state)
+    for run, summary in search.summaries(shard, names, where.text, is_brief=is_brief):
         if is_filtered and not where.passes(run, summary):
             continue
         if where.is_upcoming:

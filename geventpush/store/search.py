@@ -11,24 +11,27 @@ _RUNS_AT_ONCE = 1000
 
 
 class Summary(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    position: int
     state: State
-    due_ms: int
     pending: int
-    is_cron: bool
-    has_started: bool
-    is_held: bool
+    due_ms: int = 0
+    is_cron: bool = False
+    has_started: bool = False
+    is_held: bool = False
 
 
-_decode = msgspec.json.Decoder(list[Summary]).decode
+_decode = msgspec.json.Decoder(list[Summary | None]).decode
 
 
-def summaries(shard: Shard, runs: Sequence[str], text: str = "") -> Iterator[tuple[str, Summary]]:
-    """Yield the runs that have every word of `text` in their name or message, in any case."""
+def summaries(shard: Shard, runs: Sequence[str], text: str = "", *, is_brief: bool = False) -> Iterator[tuple[str, Summary]]:
+    """Yield the runs that have every word of `text` in their name or message, in any case.
+
+    With `is_brief`, only `state` and `pending` are read, which takes half the time.
+    """
     words, prefix = text.casefold().split(), shard.keys_of("").run.encode()
     for start in range(0, len(runs), _RUNS_AT_ONCE):
         chunk = runs[start : start + _RUNS_AT_ONCE]
-        args = {"words": words, "names": words and [run.casefold() for run in chunk]}
+        names = list(map(str.casefold, chunk)) if words else None
+        args = {"words": words, "names": names, "is_brief": is_brief}
         keys = [prefix + run.encode() for run in chunk]
         found = shard.script("search_runs", args, more_keys=keys)
-        yield from ((chunk[each.position], each) for each in _decode(found))
+        yield from ((run, each) for run, each in zip(chunk, _decode(found), strict=True) if each)
