@@ -4,7 +4,6 @@ from gevent import monkey
 
 monkey.patch_all()
 
-import argparse
 import statistics
 import subprocess
 import sys
@@ -16,7 +15,7 @@ from pathlib import Path
 import gevent
 
 from bench.campaigns import PLAIN, urgent_token
-from bench.rig import Target, installed, sandbox_for_oauth, show_targets
+from bench.rig import Target, installed, read_sizes, run_main, sandbox_for_oauth, show_targets
 from tests.support import audiences
 from tests.support.servers import SqliteFile, find_program
 from tests.support.waiting import eventually
@@ -125,16 +124,8 @@ def overload(sandbox, database, pushes):
         return stored, len(answers) - stored
 
 
-def read_arguments(description):
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--devices", type=int, default=1_000_000)
-    parser.add_argument("--seconds", type=int, default=10)
-    parser.add_argument("--runs", type=int, default=3)
-    return parser.parse_args()
-
-
 def main():
-    args, runs = read_arguments(__doc__), []
+    args, runs = read_sizes(__doc__, devices=1_000_000, seconds=10, runs=3), []
     with sandbox_for_oauth() as sandbox, SqliteFile() as database:
         audiences.fill_table(database, audiences.devices(args.devices, ["apns"]))
         for number in range(1, args.runs + 1):
@@ -163,4 +154,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_main(main)

@@ -4,7 +4,6 @@ from gevent import monkey
 
 monkey.patch_all()
 
-import argparse
 import json
 import statistics
 import sys
@@ -13,7 +12,7 @@ from itertools import count
 
 import gevent
 
-from bench.rig import Target, installed, sandbox_for_oauth, show_targets
+from bench.rig import Target, installed, read_sizes, run_main, sandbox_for_oauth, show_targets
 from tests.support import audiences
 from tests.support.servers import SqliteFile
 from tests.support.waiting import eventually
@@ -102,10 +101,7 @@ def drain_per_s(sandbox, database, pushes):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--devices", type=int, default=1_000_000)
-    parser.add_argument("--runs", type=int, default=3)
-    args = parser.parse_args()
+    args = read_sizes(__doc__, devices=1_000_000, runs=3)
     delays, drains, ratios, lookups = [], [], [], []
     with sandbox_for_oauth() as sandbox, SqliteFile() as database:
         audiences.fill_table(database, audiences.devices(args.devices, ["apns"]))
@@ -133,4 +129,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_main(main)

@@ -15,7 +15,6 @@ import json
 import random
 import signal
 import subprocess
-import sys
 import time
 from bisect import bisect
 from collections import Counter, defaultdict
@@ -23,7 +22,7 @@ from contextlib import ExitStack
 
 import gevent
 
-from bench.rig import Referee, sandbox_for_oauth
+from bench.rig import Referee, run_main, sandbox_for_oauth
 from geventpush.model.status import State
 from geventpush.store import progress
 from geventpush.store.shard import Shard
@@ -31,7 +30,7 @@ from tests.support import audiences
 from tests.support.daemons import GEVENTPUSH, Daemon
 from tests.support.experiments import with_winner
 from tests.support.proxy import Proxy
-from tests.support.servers import MariaDb, MissingServerError, RedisServer
+from tests.support.servers import MariaDb, RedisServer
 from tests.support.tracking import TRACKING
 from tests.support.waiting import eventually
 
@@ -350,7 +349,4 @@ def main():
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except MissingServerError as error:
-        sys.exit(f"{error}. docs/performance.md lists what the chaos run needs.")
+    run_main(main)

@@ -10,10 +10,10 @@ import statistics
 import sys
 import time
 
-from bench.api import read_arguments, wrk_with
+from bench.api import wrk_with
 from bench.campaigns import PLAIN
 from bench.measuring import cpu_s
-from bench.rig import Target, installed, sandbox_for_oauth, show_targets
+from bench.rig import Target, installed, read_sizes, run_main, sandbox_for_oauth, show_targets
 from geventpush.model.devices import DIGEST_BYTES
 from geventpush.model.references import Signer
 from tests.support import audiences
@@ -62,7 +62,7 @@ def share_under_flood(site, name, secret):
 
 
 def main():
-    args, runs = read_arguments(__doc__), []
+    args, runs = read_sizes(__doc__, devices=1_000_000, seconds=10, runs=3), []
     with sandbox_for_oauth() as sandbox, SqliteFile() as database:
         audiences.fill_table(database, audiences.devices(args.devices, ["apns"]))
         for number in range(1, args.runs + 1):
@@ -92,4 +92,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_main(main)

@@ -4,7 +4,6 @@ from gevent import monkey
 
 monkey.patch_all()
 
-import argparse
 import json
 import statistics
 import sys
@@ -13,9 +12,9 @@ import time
 import psutil
 
 from bench.measuring import MESSAGE
-from bench.rig import Target, installed, sandbox_for_oauth, show_targets
+from bench.rig import Target, installed, read_sizes, run_main, sandbox_for_oauth, show_targets
 from tests.support import audiences
-from tests.support.servers import MissingServerError, SqliteFile
+from tests.support.servers import SqliteFile
 from tests.support.tracking import TRACKING
 
 AUDIENCE = {"sql": "SELECT id, token, platform, id AS user_id FROM devices"}
@@ -45,10 +44,7 @@ def measure(site, name):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--devices", type=int, default=1_000_000)
-    parser.add_argument("--runs", type=int, default=3)
-    args = parser.parse_args()
+    args = read_sizes(__doc__, devices=1_000_000, runs=3)
     runs = []
     with sandbox_for_oauth() as sandbox, SqliteFile() as database:
         audiences.fill_table(database, audiences.devices(args.devices, ["apns"]))
@@ -69,7 +65,4 @@ def main():
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except MissingServerError as error:
-        sys.exit(f"{error}. docs/performance.md lists what the benchmark needs.")
+    run_main(main)

@@ -4,7 +4,6 @@ from gevent import monkey
 
 monkey.patch_all()
 
-import argparse
 import json
 import signal
 import statistics
@@ -14,10 +13,18 @@ import time
 import psutil
 
 from bench.measuring import MESSAGE
-from bench.rig import Target, installed, peak_mb, sandbox_for_oauth, show_targets
+from bench.rig import (
+    Target,
+    installed,
+    peak_mb,
+    read_sizes,
+    run_main,
+    sandbox_for_oauth,
+    show_targets,
+)
 from geventpush.export.schema import COLUMNS, schema
 from tests.support import audiences
-from tests.support.servers import MissingServerError, PostgreSql, SqliteFile
+from tests.support.servers import PostgreSql, SqliteFile
 from tests.support.waiting import eventually
 
 EXPORT = '[export]\ndatabase = "warehouse"\n'
@@ -70,10 +77,7 @@ def measure(sandbox, source, warehouse, devices):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--devices", type=int, default=1_000_000)
-    parser.add_argument("--runs", type=int, default=3)
-    args = parser.parse_args()
+    args = read_sizes(__doc__, devices=1_000_000, runs=3)
     runs = []
     with sandbox_for_oauth() as sandbox, SqliteFile() as source, PostgreSql() as warehouse:
         audiences.fill_table(source, audiences.devices(args.devices, ["apns"]))
@@ -93,7 +97,4 @@ def main():
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except MissingServerError as error:
-        sys.exit(f"{error}. docs/performance.md lists what the benchmark needs.")
+    run_main(main)

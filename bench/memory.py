@@ -5,11 +5,17 @@ from gevent import monkey
 monkey.patch_all()
 
 import argparse
-import sys
 
 import psutil
 
-from bench.rig import Target, installed, peak_mb, sandbox_for_oauth, show_targets
+from bench.rig import (
+    Target,
+    installed,
+    peak_mb,
+    run_main,
+    sandbox_for_oauth,
+    show_targets,
+)
 from tests.support import audiences
 from tests.support.servers import SqliteFile
 
@@ -63,4 +69,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_main(main)

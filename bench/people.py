@@ -4,7 +4,6 @@ from gevent import monkey
 
 monkey.patch_all()
 
-import argparse
 import json
 import statistics
 import sys
@@ -12,9 +11,9 @@ import time
 from datetime import UTC, datetime
 
 from bench.measuring import MESSAGE
-from bench.rig import Target, installed, sandbox_for_oauth, show_targets
+from bench.rig import Target, installed, read_sizes, run_main, sandbox_for_oauth, show_targets
 from tests.support import audiences
-from tests.support.servers import MissingServerError, PostgreSql, SqliteFile
+from tests.support.servers import PostgreSql, SqliteFile
 
 ZONES = range(-5, 7)
 """Hours east of a zone in which it is now about noon, so that nobody is asleep."""
@@ -68,10 +67,7 @@ def with_rechecks(sandbox, database):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--devices", type=int, default=1_000_000)
-    parser.add_argument("--runs", type=int, default=3)
-    args = parser.parse_args()
+    args = read_sizes(__doc__, devices=1_000_000, runs=3)
     runs = []
     with sandbox_for_oauth() as sandbox, SqliteFile() as sqlite, PostgreSql() as postgresql:
         for database in (sqlite, postgresql):
@@ -93,7 +89,4 @@ def main():
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except MissingServerError as error:
-        sys.exit(f"{error}. docs/performance.md lists what the benchmark needs.")
+    run_main(main)

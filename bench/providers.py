@@ -24,6 +24,7 @@ from bench.rig import (
     installed,
     node_modules_of_peers,
     python_of_peers,
+    run_main,
     sandbox_for_oauth,
     show_targets,
 )
@@ -181,4 +182,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_main(main)

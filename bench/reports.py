@@ -13,7 +13,14 @@ import gevent
 import psutil
 
 from bench.measuring import MESSAGE
-from bench.rig import Target, installed, peak_mb, sandbox_for_oauth, show_targets
+from bench.rig import (
+    Target,
+    installed,
+    peak_mb,
+    run_main,
+    sandbox_for_oauth,
+    show_targets,
+)
 from geventpush.model.devices import digest_tokens
 from geventpush.model.events import Event, EventKind
 from geventpush.settings import Settings
@@ -22,7 +29,7 @@ from geventpush.store.opening import open_redis
 from geventpush.store.shard import Shard
 from tests.support import audiences
 from tests.support.api import Api
-from tests.support.servers import MissingServerError, PostgreSql, SqliteFile
+from tests.support.servers import PostgreSql, SqliteFile
 
 AUDIENCE = "SELECT id, token, platform, id AS user_id FROM devices"
 SETTINGS = """
@@ -105,7 +112,4 @@ def main():
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except MissingServerError as error:
-        sys.exit(f"{error}. docs/performance.md lists what the benchmark needs.")
+    run_main(main)

@@ -1,5 +1,6 @@
 """What the benchmarks and the chaos run share: the referee, a sandbox for OAuth, a daemon."""
 
+import argparse
 import json
 import math
 import re
@@ -219,6 +220,21 @@ class Target:
     @property
     def is_met(self):
         return self.at_least <= self.value <= self.at_most
+
+
+def read_sizes(description, **defaults):
+    """Read the command line, which has a flag that takes a number for each of `defaults`."""
+    parser = argparse.ArgumentParser(description=description)
+    for name, default in defaults.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    return parser.parse_args()
+
+
+def run_main(main):
+    try:
+        sys.exit(main())
+    except MissingServerError as error:
+        sys.exit(f"{error}. docs/performance.md lists what the benchmarks need.")
 
 
 def show_targets(targets):

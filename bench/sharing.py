@@ -6,7 +6,6 @@ monkey.patch_all()
 
 import json
 import statistics
-import sys
 import time
 from collections import Counter
 from contextlib import ExitStack
@@ -15,7 +14,14 @@ import gevent
 import psutil
 
 from bench.measuring import MESSAGE
-from bench.rig import Installation, Referee, Target, sandbox_for_oauth, show_targets
+from bench.rig import (
+    Installation,
+    Referee,
+    Target,
+    run_main,
+    sandbox_for_oauth,
+    show_targets,
+)
 from tests.support import audiences
 from tests.support.daemons import Daemon
 from tests.support.proxy import Proxy
@@ -103,4 +109,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_main(main)

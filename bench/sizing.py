@@ -7,12 +7,11 @@ monkey.patch_all()
 import argparse
 import json
 import signal
-import sys
 import time
 from functools import partial
 
 from bench.measuring import APNS, MESSAGE, Bench, medians, show
-from bench.rig import Target, installed, sandbox_for_oauth, show_targets
+from bench.rig import Target, installed, run_main, sandbox_for_oauth, show_targets
 from geventpush.store.keys import RedisKeys
 from tests.support import audiences
 from tests.support.servers import SqliteFile
@@ -105,4 +104,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_main(main)

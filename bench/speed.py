@@ -21,12 +21,13 @@ from bench.rig import (
     build,
     python_of_peers,
     recommended_runtime,
+    run_main,
     sandbox_for_oauth,
     show_targets,
 )
 from tests.support import audiences
-from tests.support.experiments import TRACKING
-from tests.support.servers import MariaDb, MissingServerError, PostgreSql, SqliteFile, find_program
+from tests.support.servers import MariaDb, PostgreSql, SqliteFile, find_program
+from tests.support.tracking import TRACKING
 
 PAYLOAD = SOURCES / "peers/payload.json"
 GO = "Go HTTP/2 client"
@@ -134,7 +135,4 @@ def main():
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except MissingServerError as error:
-        sys.exit(f"{error}. docs/performance.md lists what the benchmark needs.")
+    run_main(main)

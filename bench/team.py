@@ -15,7 +15,7 @@ import time
 import gevent
 
 from bench.campaigns import PERSONAL, SELECT, urgent_delays_during
-from bench.rig import Target, installed, sandbox_for_oauth, show_targets
+from bench.rig import Target, installed, run_main, sandbox_for_oauth, show_targets
 from geventpush.documents import convert
 from geventpush.model.message import Message
 from geventpush.model.run import Plan
@@ -109,4 +109,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_main(main)

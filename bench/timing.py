@@ -5,14 +5,13 @@ from gevent import monkey
 monkey.patch_all()
 
 import subprocess
-import sys
 import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager
 
 import gevent
 
-from bench.rig import Target, sandbox_for_oauth, show_targets
+from bench.rig import Target, run_main, sandbox_for_oauth, show_targets
 from geventpush.store import runs
 from geventpush.store.shard import Shard
 from tests.support import audiences
@@ -88,4 +87,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_main(main)

@@ -13,7 +13,7 @@ import time
 import gevent
 
 from bench.campaigns import PUSH_LIST, drain_per_s, urgent_token
-from bench.rig import Target, installed, sandbox_for_oauth, show_targets
+from bench.rig import Target, installed, run_main, sandbox_for_oauth, show_targets
 from geventpush import Client
 from geventpush.audience.users import EXAMPLE
 from tests.support import audiences
@@ -112,4 +112,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_main(main)
