@@ -3,38 +3,25 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from geventpush.audience.columns import normal_name, plain_column
+from geventpush.audience.goal_sql import GoalSql
 from geventpush.errors import GeventpushError, InputError, UnreachableError
 from geventpush.model.devices import Cell
 from geventpush.model.timestamps import epoch_ms, read_moment
 from geventpush.model.zones import zone_name
 from geventpush.settings import Settings
 from geventpush.sql.connecting import open_database
-from geventpush.sql.database import Columns, Database, QueryResult
-from geventpush.sql.text import (
-    Expression,
-    Subquery,
-    as_subquery,
-    escape_percent,
-    parameter_names,
-    placeholder,
-    quote,
-)
+from geventpush.sql.database import Columns, Database
+from geventpush.sql.text import escape_percent, placeholder, quote
 
 MAX_ROWS = 20_000_000
 _A_TIME = 'a time like "2027-01-08 09:00:00", or an epoch number'
-_SAMPLE_ROWS = 100
-_LONG_AGO_DAY, _LONG_AGO_S = "2001-09-10", 1_000_080_000
-"""The first day on which epoch seconds had ten digits, and so sort as text as they do today."""
-_PER_SECOND = (1_000_000, 1000, 1)
-_WESTMOST_S = 12 * 3600
 _MYSQL_TIMESTAMP = 7
-_GROUPS = re.compile(r"\bGROUP\s+BY\b|\bDISTINCT\s+ON\b|\bOVER\s*\(", re.IGNORECASE)
 _CLEAR_TIME = re.compile(r"\d{9}|\d{4}\D\d\d?\D\d\d?\D+\d")
 """How an epoch number starts, or a date that has its year first and a time of day."""
 _WITHOUT_ZONE = re.compile(r".*[ T]\d\d:[\d:.]+")
@@ -81,13 +68,10 @@ def _naming(goal: str) -> Iterator[None]:
 class GoalQuery:
     def __init__(self, name: str, database: Database, sql: str, zone: str | None, app: str) -> None:
         """Read a few rows, so that bad SQL, a missing column or an unreadable one raises here."""
-        self._name, self._database, self._sql, self._app = name, database, sql, app
+        self._name, self._database = name, database
         self._zone = None if zone is None else ZoneInfo(zone)
-        self._params = parameter_names(database.dialect, sql)
-        for other in sorted(self._params - {"since", "app"}):
-            raise InputError(f"The SQL uses `:{other}`, but a goal has only `:since` and `:app`.")
-        self._per_second, sample = self._find_unit()
-        self._is_mixed = False
+        self._sql, self._is_mixed = GoalSql(database, sql, app), False
+        sample = self._sql.sample
         found = _locate(sample.names)
         self.has_value = "value" in found
         self._columns = [
@@ -105,9 +89,9 @@ class GoalQuery:
 
     def warnings(self) -> list[str]:
         warnings = []
-        if "since" not in self._params:
+        if not self._sql.has_since:
             warnings.append("The goal's SQL has no `:since`, so a report reads all of its rows.")
-        if self._is_mixed and _GROUPS.search(self._sql):
+        if self._is_mixed and self._sql.has_groups:
             warnings.append(
                 "The goal's times are of several kinds, so old rows pass `:since` and may spoil its"
                 " groups. Convert the times to one kind in the SQL, before they are compared."
@@ -124,10 +108,12 @@ class GoalQuery:
     def scan(self, since_ms: int, take: Callable[[Conversions], None]) -> None:
         """Pass `take` every row from that time on. It may get earlier ones too."""
         user_id, time, *value = self._columns
-        # Epoch seconds sort below every other kind of time, so they lose no row of a mixed column.
-        self._is_mixed = self._has_lower_kind()
+        with _naming(self._name):
+            self._is_mixed = self._sql.mixes_kinds(time)
         since_s = since_ms // 1000
-        source = self._source(since_s if self._is_mixed else self._since(since_s))
+        # Epoch seconds sort below every other kind of time, so they lose no row of a mixed column.
+        usual = self._sql.since(since_s, self._zone or UTC, self._is_timestamp)
+        source = self._sql.bound(since_s if self._is_mixed else usual)
         rest = f"FROM {source.text} WHERE {user_id} IS NOT NULL AND {time} IS NOT NULL"
         rows = 0
 
@@ -145,77 +131,11 @@ class GoalQuery:
             bound = (*source.values, MAX_ROWS + 1)
             self._database.scan([user_id, read_time, *value], rest, bound, convert)
 
-    def _find_unit(self) -> tuple[int | None, QueryResult]:
-        """Find what the SQL compares `:since` with: a date (None), or so many ticks a second.
-
-        SQLite and MySQL take any type without complaint. So a day long ago is tried in each form,
-        from the one that sorts highest, until rows come. Return some of those rows too.
-        """
-        empty: list[tuple[int | None, QueryResult]] = []
-        refusals = []
-        for unit in (None, *_PER_SECOND) if "since" in self._params else (None,):
-            source = self._source(_long_ago(unit))
-            sql = f"SELECT * FROM {source.text} LIMIT {placeholder(self._database.dialect)}"
-            try:
-                sample = self._database.execute(sql, (*source.values, _SAMPLE_ROWS))
-            except InputError as error:
-                refusals.append(error)
-                continue
-            # MySQL warns when it has read the day as the number 2001.
-            if sample.rows and not any(_LONG_AGO_DAY in warning for warning in sample.warnings):
-                return unit, sample
-            empty.append((unit, sample))
-        if not empty:
-            raise refusals[0]
-        return empty[0]
-
-    def _has_lower_kind(self) -> bool:
-        """Whether the column also has epoch numbers that `:since`, in its usual form, would miss.
-
-        That is numbers beside SQLite's text, or seconds beside milliseconds. An index on the
-        column answers at once.
-        """
-        dialect, time, usual = self._database.dialect, self._columns[1], self._per_second
-        if "since" not in self._params or usual == 1 or not (usual or dialect == "sqlite"):
-            return False
-
-        def gives_lower(unit: int | None) -> bool:
-            source, mark = self._source(_long_ago(unit)), placeholder(dialect)
-            is_lower = f"{time} < {mark} AND {time} + 0 >= {_LONG_AGO_S}"
-            sql = f"SELECT 1 FROM {source.text} WHERE {is_lower} LIMIT 1"
-            return bool(self._database.execute(sql, (*source.values, _long_ago(usual))).rows)
-
-        # If both forms give such rows, or the test is refused, the SQL converts its times.
-        with _naming(self._name), suppress(InputError):
-            return gives_lower(1) and not gives_lower(usual)
-        return False
-
-    def _since(self, since_s: int) -> object:
-        if self._per_second:
-            return since_s * self._per_second
-        if not _GROUPS.search(self._sql):
-            # This day's midnight is early enough in any zone, and sorts before any ISO text of it.
-            return f"{datetime.fromtimestamp(since_s - _WESTMOST_S, UTC):%Y-%m-%d}"
-        # An earlier row would change its group, so here the time must be exact.
-        if self._is_timestamp:
-            return Expression(f"FROM_UNIXTIME({since_s})")
-        local = datetime.fromtimestamp(since_s, self._zone or UTC)
-        return str(local if self._database.dialect == "postgresql" else local.replace(tzinfo=None))
-
-    def _source(self, since: object) -> Subquery:
-        given = {"since": since, "app": self._app}
-        params = {name: given[name] for name in self._params}
-        return as_subquery(self._database.dialect, self._sql, params)
-
     def _read_time(self, cell: Any) -> int | None:
         zone = self._zone or UTC
         if isinstance(cell, datetime):
             return epoch_ms(cell, zone)
         return read_moment(text, 0, zone) if _CLEAR_TIME.match(text := str(cell)) else None
-
-
-def _long_ago(per_second: int | None) -> int | str:
-    return _LONG_AGO_S * per_second if per_second else _LONG_AGO_DAY
 
 
 def _locate(names: Sequence[str]) -> dict[str, int]:

@@ -131,6 +131,8 @@ def test_since_fits_the_column_that_it_is_compared_with_and_not_the_one_selected
     to_time = {"sqlite": "datetime(made, 'unixepoch')", "postgresql": "to_timestamp(made)"}
     time = to_time.get(database.dialect, "TIMESTAMPADD(SECOND, made, '1970-01-01 00:00:00')")
     assert rows_of(opened(SQL.replace("made", time, 1)))[0] == (3, SINCE_MS, 0)
+    in_ms = SQL.replace("made", time, 1).replace("made >=", "made * 1000.0 >=")
+    assert rows_of(opened(in_ms))[0] == (3, SINCE_MS, 0)
 
 
 @pytest.mark.usefixtures("western")
