@@ -22,7 +22,9 @@ class Summary(msgspec.Struct, frozen=True, array_like=True, gc=False):
 _decode = msgspec.json.Decoder(list[Summary | None]).decode
 
 
-def summaries(shard: Shard, runs: Sequence[str], text: str = "", *, is_brief: bool = False) -> Iterator[tuple[str, Summary]]:
+def summaries(
+    shard: Shard, runs: Sequence[str], text: str = "", *, is_brief: bool = False
+) -> Iterator[tuple[str, Summary]]:
     """Yield the runs that have every word of `text` in their name or message, in any case.
 
     With `is_brief`, only `state` and `pending` are read, which takes half the time.
