@@ -18,6 +18,8 @@ from geventpush.cli.common import (
 from geventpush.model.history import Entry
 from geventpush.operations.history import history_of
 
+_TEXT_KEYS = ("message.", "variants.", "rate")
+
 
 @click.command()
 @click.argument("wanted", metavar="ID")
@@ -37,10 +39,11 @@ def history(wanted: str, app: str | None, *, as_json: bool) -> None:
     for entry in entries:
         say(_headline(entry))
         if entry.content is not None:
-            before, shown = shown, dict(_flattened(entry.content))
+            # A run's entries and an edit's draft have only the text, so the other keys carry over.
+            kept = {key: value for key, value in shown.items() if not key.startswith(_TEXT_KEYS)}
+            before, shown = shown, kept | dict(_flattened(entry.content))
             for key in {**before, **shown}:
-                is_text = key.startswith(("message.", "variants.", "rate"))
-                if before.get(key) != shown.get(key) and (key in shown or is_text):
+                if before.get(key) != shown.get(key):
                     say(f"    {key} = {shown[key]}" if key in shown else f"    {key} is removed")
 
 

@@ -208,8 +208,10 @@ class Survey:
                 f' {_listed(self.unknown_zones)}. Write them like "Asia/Shanghai" or "+08:00".'
             )
         if self._shared_id is not None:
+            shared = str(self._shared_id)
+            shown = f"{shared[:8]}..." if len(shared) > 40 else shared  # It may be a token.
             yield (
-                f"Rows with different tokens share an `id`, such as {str(self._shared_id)[:40]!r}."
+                f"Rows with different tokens share an `id`, such as {shown!r}."
                 " Cleaning up by the ids of `tokens dead` would then hit live devices. Make `id`"
                 " unique, or clean up by `stored_token`."
             )

@@ -161,7 +161,7 @@ def test_draft(call: Call[AppQuery]) -> Listing[Answer]:
 @route("POST", "/drafts/{id}/approve", Body(Approve, {"revision": 1}, _MAX_BODY_BYTES))
 def approve_draft(call: Call[AppQuery]) -> Status:
     """Approve one revision, which submits or edits its campaign. A repeat sends nothing more."""
-    given, context = call.parse(lambda raw: convert(raw, Approve, BODY)), call.context
+    given, context = _options(call, Approve), call.context
     approver = context.approver()
     with context.submitting():
         return approver.approve(call.id, call.query.app, given.revision, given.devices).public()
@@ -182,7 +182,8 @@ def _find(call: Call[AppQuery], revision: int | None = None) -> Draft:
 
 
 def _options(call: Call[Any], shape: type[T]) -> T:
-    return call.parse(lambda raw: convert(raw, shape, BODY)) if call.body.strip() else shape()
+    """Read the body. An empty one counts as {}."""
+    return convert(call.parse(dict) if call.body.strip() else {}, shape, BODY)
 
 
 def _app_of(call: Call[AppQuery], campaign: Table) -> str:

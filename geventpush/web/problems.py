@@ -15,6 +15,7 @@ from geventpush.errors import (
     UnreachableError,
 )
 from geventpush.logs import log
+from geventpush.redaction import redact
 
 MEDIA_TYPE = "application/problem+json"
 RETRY_AFTER_S = 2
@@ -68,7 +69,8 @@ def explain(error: Exception, request: falcon.Request, settings_path: object) ->
     if isinstance(error, GeventpushError):
         status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 400)
         detail = str(error).replace(str(settings_path), "The settings file")
-        return problem(status, detail[:1].upper() + detail[1:], getattr(error, "field", None))
+        field = getattr(error, "field", None)
+        return problem(status, detail[:1].upper() + detail[1:], field and redact(field))
     if isinstance(error, falcon.HTTPMethodNotAllowed):
         allowed = dict(error.headers or {}).get("Allow")
         return problem(405, f"This path takes {allowed}.")

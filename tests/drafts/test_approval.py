@@ -24,6 +24,7 @@ def test_only_another_person_approves_and_only_the_revision_that_they_read(team,
     put(team.approver, {**GERMANS, "rate": "900/s", "revision": 1})
     put(team.author, {**GERMANS, "revision": 2})
     team.author.post(APPROVE, {"revision": 3}, 403)
+    assert team.second.post(APPROVE, None, 400)["field"] == "revision"
     assert "You wrote" in team.approver.post(APPROVE, {"revision": 3}, 403)["detail"]
     assert team.second.post(APPROVE, {"revision": 2}, 409)["field"] == "revision"
     assert team.second.post(APPROVE, {"revision": 3, "devices": 49}, 409)["field"] == "devices"
@@ -47,6 +48,7 @@ def test_only_another_person_approves_and_only_the_revision_that_they_read(team,
     ]
     put(team.author, {**GERMANS, "rate": "5/s"})
     assert team.second.post(APPROVE, {"revision": 5}, 409)["field"] == "id"
+    assert site.cli("history", "sale").out.count("audience.segment") == 1
 
     put(team.admin, GERMANS, name="own")
     assert team.admin.post("/v1/drafts/own/approve", {"revision": 1})["id"] == "own"

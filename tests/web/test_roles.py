@@ -134,7 +134,9 @@ def test_only_an_admin_sees_whole_tokens(site, sandbox, databases):
     users = f'[users]\nsql = "{SELECT_ALL} WHERE user_id IN :user_ids"\n'
     admin = client_of(site.serve(TEAM_KEYS, database.settings() + users), "admin")
     message = MESSAGE | {"data": {"token": "a-voucher"}}
-    site.send([{"id": token, "platform": "apns", "token": token, "user_id": 7}], message=message)
+    live = "cafe" + token[4:]
+    rows = [{"id": each, "platform": "apns", "token": each, "user_id": 7} for each in (token, live)]
+    site.send(rows, message=message)
     site.finish()
     admin.post("/v1/pushes", push_to(token, key="cart", delay="1d"), 202)
     for role in (Role.VIEWER, Role.APPROVER):
@@ -145,7 +147,7 @@ def test_only_an_admin_sees_whole_tokens(site, sandbox, databases):
         assert api.get("/v1/users/7")["devices"][0]["token"] == "dead0123..."
         for row in READS:
             for name in ("sale", "7", "cart"):
-                assert token[:12] not in call(api, row, name).text, row
+                assert token[4:16] not in call(api, row, name).text, row
         assert api.get("/v1/campaigns/sale/message")["data"] == {"token": "a-voucher"}
 
 

@@ -134,6 +134,11 @@ def test_the_proxys_header_counts_only_from_a_trusted_address(site):
     assert misspelt.status_code == 401
 
 
+def test_an_error_does_not_repeat_a_key_that_was_put_in_the_wrong_place(site):
+    reply = site.serve(TEAM_KEYS).ask("POST", "/v1/session", {key_of("admin"): "key"})
+    assert (reply.status_code, key_of("admin") in reply.text) == (400, False)
+
+
 def test_without_keys_every_caller_is_an_admin(site):
     session = site.serve().get("/v1/session")
     assert (session["role"], session["proof"]) == ("admin", "none")
