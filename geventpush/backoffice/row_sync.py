@@ -25,6 +25,10 @@ _LOST = (
 )
 _ENDED = "This row's campaign has ended, and is not sent again. Copy it to a new row."
 _CHANGED = "The row changed after it was taken, so it is paused. Set `ready` to apply the change."
+_EDIT_LOST = (
+    "Redis has lost this campaign's latest edit, as at a restore, so it is paused. Set `ready` to"
+    " apply this row's message and rate again."
+)
 _EDITED_ELSEWHERE = (
     "The campaign was edited elsewhere, and this row does not show what is sent."
     " Setting `ready` would replace that edit with this row's message and rate."
@@ -175,6 +179,9 @@ class RowSync:
         campaign = progress.status_of_submitted(self._shard(claim), claim.campaign)
         if campaign.revision > claim.revision and not overrides:
             claim = self._show_edit(claim)
+        elif campaign.revision < claim.revision and campaign.is_live and not overrides:
+            self._pause_with_error(replace(claim, revision=campaign.revision), _EDIT_LOST)
+            return False
         changes = rows.progress_of(campaign, self._workspace.latest_of(campaign))
         # If the run has been swept, the row's counts are all that is left, so they stay.
         if not campaign.created_ms:

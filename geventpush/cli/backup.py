@@ -40,7 +40,7 @@ def restore(file: Path) -> None:
     say(
         "\nThe backup knows nothing of what happened after it was made. So before you resume:\n"
         "  1. Cancel each campaign and delayed push that has since been sent or cancelled.\n"
-        "  2. Repeat the opt-outs and erasures that have been made since."
+        "  2. Repeat the edits, pauses, opt-outs and erasures that have been made since."
     )
 
 

@@ -43,3 +43,26 @@ def test_a_change_by_staff_is_never_overwritten(site, small_office):
     small_office.set(1, state="ready")
     small_office.wait(1, state="scheduled", error=None, title="By staff")
     assert site.status()["revision"] == 3
+
+
+def test_an_edit_that_a_restore_has_lost_pauses_the_row(site, sandbox, small_office):
+    office, client = small_office, site.redis.client
+    office.add(1, campaign_id="sale", canary=10)
+    daemon = site.start()
+    office.wait(1, state="paused")
+    snapshot = {key: client.dump(key) for key in client.keys("*:run:sale*")}
+    site.edit(message={"title": "Mended"})
+    office.wait(1, title="Mended")
+    daemon.stop()
+    for key, dumped in snapshot.items():
+        client.restore(key, 0, dumped, replace=True)
+    site.cli("pause", "--all"), site.cli("resume", "sale")
+
+    site.start()
+    eventually(lambda: "lost this campaign's latest edit" in (office.row(1)["error"] or ""))
+    site.wait_until(lambda status: status["paused_by"] not in (None, "all"))
+    site.cli("resume", "--all")
+    assert site.status()["state"] == "paused"
+    office.set(1, state="ready")
+    office.wait(1, state="done", error=None)
+    assert sum(b"Mended" in push.body for push in sandbox.pushes) == 290
