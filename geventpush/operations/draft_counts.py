@@ -102,7 +102,8 @@ class _Counting:
             unread = [] if live.total_final else ["Its audience is still being read."]
             waiting = {"rows": live.pending, "devices": live.pending, "warnings": unread}
             return replace(self._count, state=CountState.DONE, **waiting)
-        result = DryRunner(self._workspace, self._planned.planned, self._note_progress).run()
+        planned = self._planned.planned
+        result = DryRunner(self._workspace, planned, self._note_progress, is_stored=True).run()
         ended = {
             Outcome.SKIPPED: result.skipped,
             Outcome.FAILED: result.failed,

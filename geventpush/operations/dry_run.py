@@ -142,9 +142,14 @@ class DryRunner:
         workspace: Workspace,
         planned: Planned,
         on_step: Callable[[int], None] = lambda _: None,
+        *,
+        is_stored: bool = False,
     ) -> None:
-        """`on_step` is called between steps of the work, with the number of rows read so far."""
-        self._on_step = on_step
+        """`on_step` is called between steps of the work, with the number of rows read so far.
+
+        With `is_stored` the warnings name no row, since an erasure would not find it there.
+        """
+        self._on_step, self._is_stored = on_step, is_stored
         self._settings = workspace.settings
         self._shard = workspace.shard(planned.app)
         self._planned = planned
@@ -189,7 +194,7 @@ class DryRunner:
             self._settings, result.app, plan, self._waves.values(), self._reading_s, self._now_ms
         )
         result.warnings += [
-            *survey.warnings(),
+            *survey.warnings(may_name_a_row=not self._is_stored),
             *self._message_warnings(),
             *result.forecast.warnings,
         ]

@@ -194,7 +194,7 @@ class Survey:
         if self._shared_id is None:
             self._look_for_shared_id(fed_page)
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self, *, may_name_a_row: bool = True) -> Iterator[str]:
         yield from self._misplaced.warnings()
         if self.unknown_platforms:
             first = self.unknown_platforms.most_common(1)[0][0]
@@ -210,8 +210,9 @@ class Survey:
         if self._shared_id is not None:
             shared = str(self._shared_id)
             shown = f"{shared[:8]}..." if len(shared) > 40 else shared  # It may be a token.
+            example = f", such as {shown!r}" if may_name_a_row else ""
             yield (
-                f"Rows with different tokens share an `id`, such as {shown!r}."
+                f"Rows with different tokens share an `id`{example}."
                 " Cleaning up by the ids of `tokens dead` would then hit live devices. Make `id`"
                 " unique, or clean up by `stored_token`."
             )
