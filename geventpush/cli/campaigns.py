@@ -40,7 +40,8 @@ from geventpush.operations.send_to_user import send_to_user
 from geventpush.operations.submit import submit
 from geventpush.operations.user_counts import with_user_counts
 from geventpush.operations.workspace import Workspace
-from geventpush.store import exports
+from geventpush.store import export_erasures, exports
+from geventpush.store.shard import Shard
 
 
 def _campaign_command(function: Callable[..., object]) -> click.Command:
@@ -120,11 +121,17 @@ def status(wanted: str | None, app: str | None, *, wait: bool, daemons: bool, as
         for line in paused_all_lines(workspace, app):
             (notice if as_json else say)(line)
         for shard in workspace.shards(app):
-            has_export = workspace.settings.has("export") or exports.is_on(shard)
-            if has_export and not (daemons or as_json):
-                show_export(shard.app, exports.lag(shard))
+            if not (daemons or as_json):
+                _show_export(workspace, shard)
             warn_if_no_daemon(workspace, shard.app)
         return code
+
+
+def _show_export(workspace: Workspace, shard: Shard) -> None:
+    if workspace.settings.has("export") or exports.is_on(shard):
+        show_export(shard.app, exports.lag(shard))
+    elif waiting := export_erasures.count(shard):
+        say(f"\nThe export of {shard.app} is off. Erasures that wait for it: {waiting:,}.")
 
 
 def _list_runs(workspace: Workspace, app: str | None, *, wait: bool, as_json: bool) -> int:

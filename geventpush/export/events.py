@@ -28,7 +28,9 @@ def add_events(batch: Batch, dialect: str, shard: Shard, run: Backlog, cursor: C
             first = _after(first, event)
         log.warning("export.rewound", app=shard.app, run=run.name, table=batch.table)
         return first
-    found = list(islice(following, BATCH_ROWS - len(batch)))
+    # An event that came after `run` was read may be of a device that `run.pending` does not count.
+    known = max(run.next_event + run.events - cursor.next_item, 0)
+    found = list(islice(following, min(known, BATCH_ROWS - len(batch))))
     owners = events.owners(shard, run.name, [event.device for event in found])
     owners[BLANK_DIGEST] = _NOBODY
     long_ago = shard.now_ms() - _PENDING_WAIT_MS

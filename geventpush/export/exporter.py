@@ -20,7 +20,7 @@ from geventpush.export.schema import DEAD_TOKENS, EVENTS, RESULTS
 from geventpush.export.tables import STEP, Tables, words_of
 from geventpush.logs import Outage, alert, log
 from geventpush.model.features import EXPORT
-from geventpush.store import exports, gate, runs
+from geventpush.store import export_erasures, exports, gate, runs
 from geventpush.store.exports import Backlog
 from geventpush.store.link import RedisFullError
 from geventpush.store.shard import Shard
@@ -135,10 +135,10 @@ class _AppExport:
         return cursors
 
     def _apply_erasures(self) -> float:
-        waiting = exports.erasures(self._shard)
+        waiting = export_erasures.some(self._shard)
         for name, erasure in waiting.items():
             rows = self._tables.erase(self._shard.app, erasure)
-            exports.drop_erasures(self._shard, [name])
+            export_erasures.drop(self._shard, [name])
             log.info("export.erased", app=self._shard.app, rows=rows)
         return _AT_ONCE if waiting else 0
 

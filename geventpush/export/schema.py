@@ -51,10 +51,13 @@ COLUMNS = {
         Column("mark", "label"),
     ),
 }
-_INDEXED = {
-    RESULTS: ("user_id", "campaign"),
-    EVENTS: ("user_id", "campaign"),
-    DEAD_TOKENS: ("user_id",),
+_BY_USER = ("user_id", "campaign")
+"""An audience asks what one user got of one campaign. Given an index for each of the two columns,
+a database may choose the campaign's, and read the whole campaign again for each user."""
+_INDEXES: dict[str, list[tuple[str, ...]]] = {
+    RESULTS: [_BY_USER, ("campaign",)],
+    EVENTS: [_BY_USER, ("campaign",)],
+    DEAD_TOKENS: [("user_id",)],
 }
 _MYSQL_OPTIONS = "ENGINE = InnoDB DEFAULT CHARSET = utf8mb4 COLLATE = utf8mb4_bin"
 """InnoDB has transactions. A binary collation tells `Ab` from `ab`, and joins with any other."""
@@ -65,6 +68,6 @@ def schema(dialect: str, prefix: str) -> str:
     for name, columns in COLUMNS.items():
         table, key = prefix + name, ("app", "source") if name == CURSORS else ()
         create = create_table(dialect, table, columns, key=key, mysql_options=_MYSQL_OPTIONS)
-        indexes = (create_index(dialect, table, each) for each in _INDEXED.get(name, ()))
+        indexes = (create_index(dialect, table, each) for each in _INDEXES.get(name, ()))
         parts.append("\n".join([create, *indexes]))
     return "\n\n".join(parts)

@@ -15,13 +15,15 @@ from geventpush.export.batch import Batch, Cursor, Cursors, label
 from geventpush.export.dead_tokens import OnDead
 from geventpush.export.schema import COLUMNS, CURSORS, DEAD_TOKENS, EVENTS, RESULTS
 from geventpush.model.devices import Cell
+from geventpush.model.run import campaign_of
+from geventpush.model.urgent import URGENT_RUN
 from geventpush.settings import Settings
 from geventpush.settings.sections import ExportSettings
 from geventpush.sql.connecting import open_database
 from geventpush.sql.tables import quote_table
 from geventpush.sql.text import placeholder, quote
 from geventpush.sql.transaction import Rows, Transaction, ValueRefusedError, part_of
-from geventpush.store.exports import Erasure
+from geventpush.store.export_erasures import Erasure
 from geventpush.store.shard import new_token
 
 STEP = "step"
@@ -40,6 +42,10 @@ class Committed(NamedTuple):
     """An error for each row that its table took only without its outside text."""
     passed_over: list[ValueRefusedError]
     """An error for each token whose values `on_dead` refused."""
+
+
+class _OvertakenError(Exception):
+    """Another write has replaced the step, so this transaction must be rolled back."""
 
 
 class Tables:
@@ -71,40 +77,35 @@ class Tables:
     def commit(self, app: str, old: Cursors, batch: Batch) -> Committed | None:
         """Write the rows and their cursors together. None if the step is no longer `old`'s."""
         step = new_token()
-        with self._using(batch.table), self.database.transaction() as transaction:
-            if STEP in old:
-                is_first = self._replace_step(transaction, app, step, old[STEP].mark)
-            else:
-                is_first = self._create_step(transaction, app, step)
-            if not is_first:
-                return None
-            blanked = self._insert(transaction, batch)
-            passed_over = self._run_on_dead(transaction, app, batch)
-            self._write_cursors(transaction, app, old, batch.cursors)
+        # PostgreSQL never hangs up on a daemon that freezes in a COPY, so the step is locked after
+        # it. In MySQL that order could deadlock with an erasure, which waits for uncommitted rows.
+        locks_first = self.dialect != "postgresql"
+        try:
+            with self._using(batch.table), self.database.transaction() as transaction:
+                if locks_first:
+                    self._take_step(transaction, app, step, old)
+                blanked = self._insert(transaction, batch)
+                if not locks_first:
+                    self._take_step(transaction, app, step, old)
+                passed_over = self._run_on_dead(transaction, app, batch)
+                self._write_cursors(transaction, app, old, batch.cursors)
+        except _OvertakenError:
+            return None
         return Committed(step, blanked, passed_over)
 
     def erase(self, app: str, erasure: Erasure) -> int:
         """Blank the user's results and events, and delete their dead tokens. Return how many."""
         slot, step, count = self._slot, new_token(), 0
-        theirs = [(f"user_id = {slot}", [label(each)]) for each in erasure.user_ids]
-        by_id = f"user_id IS NULL AND run = {slot} AND id = {slot}"
-        theirs += [(by_id, [run, label(row)]) for run, row in erasure.rows]
-        by_token: list[tuple[str, list[Cell]]] = [
-            (f"user_id IS NULL AND token = {slot}", [each]) for each in erasure.tokens
-        ]
         blank = "UPDATE {} SET id = NULL, user_id = NULL"
         with self._using(RESULTS), self.database.transaction() as transaction:
             # This waits for a batch that is being written, and fails any that was read earlier.
             if not self._replace_step(transaction, app, step, None):
                 self._create_step(transaction, app, new_token())
                 self._replace_step(transaction, app, step, None)
-            for name, action, conditions in (
-                (RESULTS, blank, theirs),
-                (EVENTS, blank, theirs),
-                (DEAD_TOKENS, "DELETE FROM {}", theirs + by_token),
-            ):
+            for name in (RESULTS, EVENTS, DEAD_TOKENS):
+                action = "DELETE FROM {}" if name == DEAD_TOKENS else blank
                 with self._using(name) as table:
-                    for condition, values in conditions:
+                    for condition, values in self._rows_of(erasure, name):
                         statement = f"{action.format(table)} WHERE app = {slot} AND {condition}"
                         count += transaction.execute(statement, [app, *values])
         return count
@@ -122,6 +123,10 @@ class Tables:
             ):
                 self.database.execute(statement, (), may_write=True)
 
+    def has_wal(self) -> bool:
+        """Whether an SQLite file is in WAL mode, in which readers never wait for a writer."""
+        return bool(self.database.execute("PRAGMA journal_mode", ()).rows[0][0] == "wal")
+
     def check_on_dead(self, app: str) -> OnDead | None:
         """Have the database plan `on_dead`, where it can, without running it."""
         if (on_dead := self._on_dead()) and on_dead.can_be_explained:
@@ -130,8 +135,30 @@ class Tables:
                 self.database.execute(f"EXPLAIN {on_dead.sql}", on_dead.values(app), may_write=True)
         return on_dead
 
+    def _rows_of(self, erasure: Erasure, table: str) -> Iterator[tuple[str, list[Cell]]]:
+        """Yield the conditions that find the user's rows in that table, each with its values."""
+        slot = self._slot
+        for user_id in erasure.user_ids:
+            yield f"user_id = {slot}", [label(user_id)]
+        by_id = f"user_id IS NULL AND run = {slot} AND id = {slot}"
+        for run, row in erasure.rows:
+            if table != DEAD_TOKENS:  # The index has the campaign, and not the run.
+                yield f"{by_id} AND campaign = {slot}", [run, label(row), campaign_of(run)]
+            elif run != URGENT_RUN:  # Other people's dead tokens may have the same push's id.
+                yield by_id, [run, label(row)]
+        for token in erasure.tokens if table == DEAD_TOKENS else ():
+            yield f"user_id IS NULL AND token = {slot}", [token]
+
     def _on_dead(self) -> OnDead | None:
         return OnDead(self.dialect, self.section.on_dead) if self.section.on_dead else None
+
+    def _take_step(self, transaction: Transaction, app: str, step: str, old: Cursors) -> None:
+        if STEP in old:
+            is_first = self._replace_step(transaction, app, step, old[STEP].mark)
+        else:
+            is_first = self._create_step(transaction, app, step)
+        if not is_first:
+            raise _OvertakenError
 
     def _replace_step(self, transaction: Transaction, app: str, new: str, old: str | None) -> bool:
         """Replace the step if it is `old`, or with None whatever it is. This locks its row."""
@@ -144,7 +171,7 @@ class Tables:
     def _create_step(self, transaction: Transaction, app: str, step: str) -> bool:
         row = [app, STEP, *Cursor(mark=step)]
         with self._using(CURSORS) as table:
-            target = f"INTO {table} ({', '.join(_CURSOR_COLUMNS)}) VALUES {self._list(row)}"
+            target = f"INTO {table} {self._cursor_values()}"
             if self.dialect == "mysql":
                 return bool(transaction.execute(f"INSERT IGNORE {target}", row))
             return bool(transaction.execute(f"INSERT {target} ON CONFLICT DO NOTHING", row))
@@ -156,10 +183,9 @@ class Tables:
         where = f"app = {self._slot} AND source = {self._slot}"
         moved = [(*cursor, app, name) for name, cursor in new.items() if name in old]
         added = [(app, name, *cursor) for name, cursor in new.items() if name not in old]
-        columns = {name: [row[at] for row in added] for at, name in enumerate(_CURSOR_COLUMNS)}
         with self._using(CURSORS) as table:
             transaction.execute_many(f"UPDATE {table} SET {fields} WHERE {where}", moved)
-            transaction.insert(self.prefix + CURSORS, columns)
+            transaction.execute_many(f"INSERT INTO {table} {self._cursor_values()}", added)
 
     def _insert(self, transaction: Transaction, batch: Batch) -> list[ValueRefusedError]:
         """Add the rows. If one is refused even without its outside text, the table is at fault."""
@@ -185,6 +211,9 @@ class Tables:
                 range(len(rows)), lambda part: transaction.execute_many(on_dead.sql, rows[part])
             )
             return [refusal for _, refusal in refused]
+
+    def _cursor_values(self) -> str:
+        return f"({', '.join(_CURSOR_COLUMNS)}) VALUES {self._list(_CURSOR_COLUMNS)}"
 
     def _list(self, values: Sequence[object]) -> str:
         return f"({', '.join([self._slot] * len(values))})"

@@ -213,6 +213,12 @@ def _check_export(settings: Settings) -> Iterator[Finding]:
         tables.database.check()
         for name in COLUMNS:
             yield from catching("export", check_table(tables, name))
+        if tables.dialect == "sqlite" and not tables.has_wal():
+            detail = (
+                "Audiences and other readers of this file wait while the export commits."
+                " To end that, run `PRAGMA journal_mode = WAL` in it once."
+            )
+            yield Finding("export", "warning", detail)
         if not (on_dead := tables.check_on_dead(next(iter(settings.apps)))):
             return
         if on_dead.can_be_explained:

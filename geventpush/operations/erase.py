@@ -30,6 +30,7 @@ from geventpush.store import (
     dead_tokens,
     erasures,
     events,
+    exports,
     opt_outs,
     progress,
     pushes,
@@ -78,6 +79,10 @@ class Erased(msgspec.Struct):
 _OLD_EXPORTED_ROWS = OutOfReach(
     "The `id` in exported rows that have no `user_id`, if their run is past `retention`.",
     "Until you delete those rows.",
+)
+_ROWS_OF_STOPPED_EXPORT = OutOfReach(
+    "Their rows in the export's tables, since the export is turned off.",
+    "Until you delete those rows, or erase them again with [export] in the settings.",
 )
 _NEVER_REACHED = [
     OutOfReach(
@@ -170,12 +175,13 @@ class _Eraser:
         except ConflictError:
             raise
         except GeventpushError as error:
-            what = f"Their exported rows of {app}, and their ids, which Redis keeps to find those."
+            what = f"Their exported rows of {app}, and in Redis the ids and tokens that find those."
             until = f"Until a daemon can write to the export's tables, and erases them. {error}"
             self._done.is_complete = False
             unreached.append(OutOfReach(what, until))
-        if self._exported.is_on and _OLD_EXPORTED_ROWS not in unreached:
-            unreached.append(_OLD_EXPORTED_ROWS)
+        left = _OLD_EXPORTED_ROWS if self._exported.is_on else _ROWS_OF_STOPPED_EXPORT
+        if left not in unreached and (self._exported.is_on or exports.has_been_on(self._shard)):
+            unreached.append(left)
 
     def _known(self) -> int:
         return len(self._person.token_digests) + len(self._person.tokens)

@@ -56,9 +56,9 @@ def create_table(
     return "\n".join([f"CREATE TABLE {quote_table(dialect, table)} (", *lines, f"){options};"])
 
 
-def create_index(dialect: str, table: str, column: str) -> str:
-    name = quote(dialect, f"{table.rpartition('.')[2]}_{column}")
-    return f"CREATE INDEX {name} ON {quote_table(dialect, table)} ({column});"
+def create_index(dialect: str, table: str, columns: Sequence[str]) -> str:
+    name = quote(dialect, f"{table.rpartition('.')[2]}_{columns[0]}")
+    return f"CREATE INDEX {name} ON {quote_table(dialect, table)} ({', '.join(columns)});"
 
 
 def quote_table(dialect: str, name: str) -> str:

@@ -1,4 +1,4 @@
-"""What Redis knows of the export: how far it has come, its troubles, and erasures that wait.
+"""What Redis knows of the export: how far it has come, its lease and its troubles.
 
 The cursors that count are in the database. Redis has copies, for retention and for `status`.
 """
@@ -9,18 +9,15 @@ from typing import NamedTuple
 
 import msgspec
 
-from geventpush.errors import ConflictError
+from geventpush.model.features import EXPORT
 from geventpush.model.urgent import URGENT_RUN
 from geventpush.settings.sections import ExportSettings
-from geventpush.store import daemons, events, ledger, runs
-from geventpush.store.shard import Shard, new_token
+from geventpush.store import daemons, events, export_erasures, ledger, runs
+from geventpush.store.shard import Shard
 
-MAX_ERASURES = 100_000
-ERASURE_DAYS = 30
 _LEASE_MS = 3000
 _RUNS_AT_ONCE = 500
 _RUNS_DATED = 20
-_ERASURES_AT_ONCE = 20
 
 
 class Backlog(NamedTuple):
@@ -57,15 +54,6 @@ class Lag(NamedTuple):
     troubles: list[str]
 
 
-class Erasure(msgspec.Struct, omit_defaults=True):
-    """Finds one user's rows in the export's tables."""
-
-    user_ids: list[str] = []
-    rows: list[tuple[str, str]] = []
-    """The run and the id of each row that has no `user_id`."""
-    tokens: list[str] = []
-
-
 def announce(shard: Shard, settings: ExportSettings | None) -> None:
     """Make every daemon's retention wait for the export, or end that once no daemon exports."""
     shard.script("export_claim", _limits(settings) if settings else {})
@@ -83,6 +71,10 @@ def _limits(settings: ExportSettings) -> dict[str, object]:
 
 def is_on(shard: Shard) -> bool:
     return bool(shard.command("exists", shard.keys.export))
+
+
+def has_been_on(shard: Shard) -> bool:
+    return bool(shard.command("sismember", shard.keys.needs, EXPORT))
 
 
 def step(shard: Shard) -> str | None:
@@ -160,29 +152,4 @@ def lag(shard: Shard) -> Lag:
         if run.events:
             times += islice((e.at_ms for e in events.read(shard, run.name, run.next_event)), 1)
     seconds = max(shard.now_ms() - min(times), 0) / 1000 if times else 0
-    return Lag(rows, seconds, shard.command("hlen", shard.keys.export_erasures), troubles(shard))
-
-
-def add_erasure(shard: Shard, erasure: Erasure) -> str:
-    """Leave an erasure for the daemons to apply, and return its name."""
-    key, name = shard.keys.export_erasures, new_token()
-    if shard.command("hlen", key) >= MAX_ERASURES:
-        raise ConflictError(
-            f"{MAX_ERASURES:,} erasures wait for the export's database, which is the limit."
-            " Mend what `geventpush status` names, and erase this user again."
-        )
-    packed = msgspec.json.encode(erasure)
-    shard.pipeline([("hset", key, name, packed), ("expire", key, ERASURE_DAYS * 86400)])
-    return name
-
-
-def erasures(shard: Shard) -> dict[str, Erasure]:
-    """Return some of the erasures that wait, by name."""
-    flat = shard.command("hrandfield", shard.keys.export_erasures, _ERASURES_AT_ONCE, True)
-    pairs = zip(flat[::2], flat[1::2], strict=True)
-    return {name.decode(): msgspec.json.decode(each, type=Erasure) for name, each in pairs}
-
-
-def drop_erasures(shard: Shard, names: Sequence[str]) -> None:
-    if names:
-        shard.command("hdel", shard.keys.export_erasures, *names)
+    return Lag(rows, seconds, export_erasures.count(shard), troubles(shard))

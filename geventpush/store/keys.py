@@ -112,14 +112,15 @@ class RedisKeys:
         """Hash: the campaign's Draft and its counts. Expires 90 days after its last change, or 30
         after it is approved or deleted."""
         self.export = f"{prefix}:export"
-        """Hash of a few fields: the export's limits, and copies of its step and of its cursor for
-        dead tokens. Until a minute after no running daemon has [export], or a year unused."""
+        """Hash of a few fields: the export's limits, since when retention waits, and copies of its
+        step and of its cursor for dead tokens. Until a minute after no running daemon has
+        [export], or a year unused."""
         self.export_lease = f"{prefix}:export:lease"
         """String: the daemon that exports. Expires in seconds."""
         self.export_troubles = f"{prefix}:export:troubles"
         """Hash: each of the export's five tasks that fails, to the reason. Expires after a day."""
         self.export_erasures = f"{prefix}:export:erasures"
-        """Hash: a random name to an Erasure, as JSON. Until it is applied. Capped, and expires."""
+        """Hash: a name to an Erasure, as JSON. Until it is applied. Capped, and expires."""
 
         self.provider = f"{prefix}:provider:{provider}"
         """Hash: the rate, the ramp, a back-off and a quota's wait. Expires a day after use."""

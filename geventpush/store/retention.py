@@ -11,6 +11,9 @@ from geventpush.store.shard import Shard
 MAX_RUNS_KEPT = 10_000
 URGENT_SHARE_OF_RESULTS = 0.1
 """The share of `max_results` that urgent pushes keep. Sent singly, they take more room each."""
+WARNING_MS = 300_000
+"""Retention waits and warns for this long, or for `max_wait` if that is shorter, before it removes
+a row that is not exported. A daemon that starts after a long stop then has time to export it."""
 
 
 @dataclass
@@ -25,18 +28,26 @@ class Swept:
 def sweep(shard: Shard, settings: SenderSettings) -> Swept:
     """Remove all that is past its retention, in short steps."""
     swept = Swept()
-    _sweep_runs(shard, settings, swept)
-    _trim_urgent(shard, settings, swept)
+    max_wait_ms, since_ms = shard.command(
+        "hmget", shard.keys.export, "max_wait_ms", "waiting_since"
+    )
+    waited_ms = shard.now_ms() - int(since_ms) if since_ms else -1
+    may_lose = waited_ms >= min(int(max_wait_ms or 0), WARNING_MS)
+    _sweep_runs(shard, settings, swept, may_lose=may_lose)
+    _trim_urgent(shard, settings, swept, may_lose=may_lose)
+    if swept.is_waiting != bool(since_ms):
+        shard.script("export_waiting", {"is_waiting": swept.is_waiting})
     swept.lost = +swept.lost
     return swept
 
 
-def _sweep_runs(shard: Shard, settings: SenderSettings, swept: Swept) -> None:
+def _sweep_runs(shard: Shard, settings: SenderSettings, swept: Swept, *, may_lose: bool) -> None:
     args = {
         "retention_ms": settings.retention.ms,
         "dead_retention_ms": settings.dead_token_retention.ms,
         "max_runs": MAX_RUNS_KEPT,
         "max_devices": settings.max_results,
+        "may_lose": may_lose,
     }
     while True:
         removed, run, is_overdue, lost_tokens, kept_tokens = shard.script("trim", args)
@@ -54,7 +65,7 @@ def _sweep_runs(shard: Shard, settings: SenderSettings, swept: Swept) -> None:
             return
 
 
-def _trim_urgent(shard: Shard, settings: SenderSettings, swept: Swept) -> None:
+def _trim_urgent(shard: Shard, settings: SenderSettings, swept: Swept, *, may_lose: bool) -> None:
     """Drop the urgent run's oldest entries. That run never ends, so it is never swept whole."""
     counted = ("total", "pending", "trimmed_devices", "exported_entries")
     while True:
@@ -76,7 +87,8 @@ def _trim_urgent(shard: Shard, settings: SenderSettings, swept: Swept) -> None:
                 break
             size = sum(len(ending.devices) for ending in entry.endings)
             if max_backlog and start + dropped >= exported:
-                if entry.at_ms > oldest_kept_ms - max_wait_ms and devices >= overflow:
+                is_overdue = entry.at_ms <= oldest_kept_ms - max_wait_ms or devices < overflow
+                if not (is_overdue and may_lose):
                     swept.is_waiting = True
                     break
                 lost += size

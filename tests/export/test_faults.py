@@ -9,10 +9,12 @@ from contextlib import closing
 import pytest
 
 from geventpush.export.batch import Batch, Cursor
+from geventpush.export.events import add_events
 from geventpush.export.results import add_results
 from geventpush.export.tables import open_tables
 from geventpush.settings import Settings
-from geventpush.store import exports
+from geventpush.store import exports, retention
+from geventpush.store.retention import Swept
 from geventpush.store.shard import Shard
 from tests.support.audiences import devices
 from tests.support.exporting import Warehouse, ids_of
@@ -29,24 +31,23 @@ def warehouse(site, databases):
     return Warehouse(site, databases("sqlite"))
 
 
-def test_lost_commits_kills_and_outages_with_two_daemons_and_apps(site, sandbox, database_server):
+@pytest.mark.parametrize("kind", ["mysql", "postgresql"])
+def test_lost_commits_kills_and_outages_with_two_daemons_and_apps(site, sandbox, databases, kind):
+    database = databases(kind)
     rows, apps = list(devices(600)), sandbox.settings() + sandbox.settings("news")
-    with Proxy(database_server.port) as proxy:
-        warehouse = Warehouse(site, database_server, port=proxy.port, apps=apps, lease="1s")
-        # Without TLS, the proxy can see a COMMIT.
-        plain = (
-            "sslmode=disable" if database_server.dialect == "postgresql" else "ssl-mode=DISABLED"
-        )
-        site.config.write_text(site.config.read_text().replace('/shop"', f'/shop?{plain}"'))
+    with Proxy(database.port) as proxy:
+        warehouse = Warehouse(site, database, port=proxy.port, apps=apps, lease="1s")
+        warehouse.use_plain_text()
         site.cli("check")  # MySQL wants TLS or RSA only for a user's first login.
         daemons = [site.start(), site.start()]
         proxy.lose_reply_to = lambda sent: b"COMMIT" in sent
         for app in ("shop", "news"):
-            site.send(rows, app=app, rate="200/s")
+            site.send(rows, app=app, rate="300/s")
         eventually(lambda: proxy.lost_replies >= 2)
         holder = eventually(lambda: site.redis.client.get(LEASE)).decode()
         victim = next(each for each in daemons if each.events("daemon.started", daemon=holder))
         victim.kill()
+        site.redis.client.delete(LEASE, LEASE.replace("shop", "news"))  # Spares the wait for them.
 
         proxy.lose_reply_to, proxy.is_refusing = None, True
         proxy.cut()
@@ -68,7 +69,7 @@ def test_a_batch_that_was_read_before_another_write_does_not_commit(site, databa
     daemon, rows = site.start(), list(devices(10))
     site.send(rows)
     site.finish()
-    daemon.kill()
+    daemon.stop()
     warehouse, shard = Warehouse(site, database), Shard(site.link, "shop")
     tables = open_tables(Settings(site.config))
 
@@ -93,8 +94,7 @@ def test_a_database_that_falls_silent_in_a_copy_holds_up_nothing(site, databases
     database = databases("postgresql")
     with Proxy(database.port) as proxy:
         warehouse = Warehouse(site, database, port=proxy.port)
-        text = site.config.read_text().replace('/shop"', '/shop?sslmode=disable"')
-        site.config.write_text(text.replace("[export]", 'query_timeout = "1s"\n[export]'))
+        warehouse.use_plain_text('query_timeout = "1s"')
 
         def fall_silent(sent):
             proxy.is_silent |= b"accepted" in sent
@@ -107,6 +107,45 @@ def test_a_database_that_falls_silent_in_a_copy_holds_up_nothing(site, databases
         proxy.lose_reply_to, proxy.is_silent = None, False
         warehouse.catch_up()
     assert warehouse.select("id") == ids_of(devices(100))
+
+
+@pytest.mark.parametrize(("kind", "writing"), [("postgresql", b"COPY"), ("mariadb", b"accepted")])
+def test_a_daemon_that_freezes_as_it_writes_holds_up_nobody(site, databases, kind, writing):
+    database, rows = databases(kind), list(devices(100))
+    with Proxy(database.port) as proxy:
+        warehouse = Warehouse(site, database, port=proxy.port, lease="1s")
+        warehouse.use_plain_text('query_timeout = "1s"')
+        frozen = site.start()
+
+        def freeze(sent):
+            if writing in sent:
+                proxy.lose_reply_to = None
+                frozen.signal(signal.SIGSTOP)
+
+        proxy.lose_reply_to = freeze
+        site.send(rows)
+        eventually(lambda: proxy.lose_reply_to is None)
+        site.redis.client.delete(LEASE)  # Spares the wait for it.
+        other = site.start()
+        site.finish(), warehouse.catch_up()
+        other.stop()
+        site.redis.client.delete(LEASE)
+        frozen.signal(signal.SIGCONT)
+        rpush(site, to_device(1, id="late"))
+        eventually(lambda: warehouse.select("id")["late"])
+    assert warehouse.select("id") == ids_of(rows) + Counter(["late"])
+
+
+def test_an_event_is_not_read_ahead_of_what_is_known_of_its_run(site, warehouse):
+    site.configure()
+    site.start()
+    site.send(rows := list(devices(2)))
+    site.finish(), warehouse.open(rows[:1])
+    shard, batch = Shard(site.link, "shop"), Batch("events")
+    (run,) = exports.backlogs(shard, ["sale"])
+    warehouse.open(devices(1, start=3))  # As of a page that is fed after `run` was read.
+    add_events(batch, "sqlite", shard, run, Cursor())
+    assert batch.rows["id"] == [1]
 
 
 def test_sqlite_is_read_again_after_a_kill_in_mid_commit(site, warehouse):
@@ -208,10 +247,13 @@ def test_the_backlog_is_bounded_also_for_a_daemon_that_does_not_export(site, dat
         site.finish(name)
         daemon.signal(signal.SIGHUP)  # A reload sweeps at once.
 
-    send_and_sweep("a"), send_and_sweep("b")
+    send_and_sweep("a"), send_and_sweep("b"), send_and_sweep("c")
     daemon.wait_for("export.at_risk")
+    # Although `a` is past the limit, it stays until the warnings have gone on for some minutes.
+    assert retention.sweep(shard, Settings(site.config).sender) == Swept(is_waiting=True)
     assert not daemon.events("run.swept")
-    send_and_sweep("c")
+    site.redis.client.hincrby(shard.keys.export, "waiting_since", -retention.WARNING_MS)
+    daemon.signal(signal.SIGHUP)
     assert daemon.wait_for("export.lost", run="a")["rows"] == 10
     assert warehouse.lag().rows == 20
 

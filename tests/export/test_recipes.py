@@ -12,6 +12,9 @@ from tests.support.tracking import reference_in
 from tests.support.waiting import eventually
 from tests.test_recipes import examples
 
+FOLLOW_UP = "Follow up those who did not open"
+ONCE_EACH = "A cron campaign that reaches each user once"
+
 
 @pytest.fixture
 def redis_server():
@@ -47,14 +50,26 @@ def test_following_up_and_reaching_each_user_once(site, sandbox, database):
     eventually(lambda: warehouse.select("user_id", "events"))
     warehouse.catch_up()
     assert warehouse.select("variant")["control"] == len(rows) - len(reached) > 0
-    send_recipe("Follow up those who did not open")
+    send_recipe(FOLLOW_UP)
     site.finish("sale-reminder")
     assert sandbox.accepted == once_each(reached[2:])
 
-    send_recipe("A cron campaign that reaches each user once")
+    send_recipe(ONCE_EACH)
     welcome_on(10)
     assert sandbox.accepted == once_each(rows)
     rows += devices(4, ["apns"], start=100)
     fill_table(database, rows)
     welcome_on(11)
     assert sandbox.accepted == once_each(rows)
+
+
+@pytest.mark.parametrize("heading", [FOLLOW_UP, ONCE_EACH])
+def test_a_recipe_looks_each_user_up_by_an_index(site, databases, heading):
+    database = databases("sqlite")
+    fill_table(database, devices(1))
+    Warehouse(site, database)
+    (text,) = examples(heading, "toml")
+    plan = database.execute(f"EXPLAIN QUERY PLAN {tomllib.loads(text)['audience']['sql']}")
+    searches = [step[-1] for step in plan if "push_" in step[-1]]
+    assert searches
+    assert all("(user_id=? AND campaign=?)" in each for each in searches)

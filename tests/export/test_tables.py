@@ -13,6 +13,7 @@ from geventpush.operations.tokens import RetiredToken
 from tests.support.audiences import SELECT_ALL, devices, fill_table, token_of
 from tests.support.exporting import Warehouse, ids_of
 from tests.support.pushing import rpush, to_device
+from tests.support.servers import SqliteFile
 from tests.support.waiting import eventually
 
 ON_DEAD = 'on_dead = "DELETE FROM devices WHERE id = :id AND token = :token; -- 100% gone"'
@@ -37,8 +38,10 @@ def test_results_events_and_dead_tokens_arrive_and_can_be_erased(site, sandbox, 
     rows[9]["platform"] = rows[11]["platform"] = "apns"
     fill_table(database, rows)
     warehouse = Warehouse(site, database, ON_DEAD)
+    warehouse.use_least_rights()
     checked = site.cli("check")
-    assert (checked.code, checked.out.count("export:")) == (0, 5), checked.out
+    assert (checked.code, checked.out.count("can be written")) == (0, 4), checked.out
+    assert "accepts `on_dead`" in checked.out
     assert database.execute("SELECT count(*) FROM devices")[0][0] == 60
 
     site.start()
@@ -85,7 +88,7 @@ def test_results_events_and_dead_tokens_arrive_and_can_be_erased(site, sandbox, 
     assert site.status()["unexported"] == 0
     assert "The export of shop has no rows waiting." in site.cli("status").out
 
-    site.daemons[0].kill()  # An erasure then waits for no daemon.
+    site.daemons[0].stop()  # An erasure then waits for no daemon.
     for user, count in ((1, 2 + 3), (5, 2 + 1), (rows[20]["token"], 1), ("é🎉" * 500, 1)):
         erased = site.cli("users", "erase", user, "--json").json
         assert (erased["is_complete"], erased["removed"]["exported_rows"]) == (True, count)
@@ -136,6 +139,14 @@ def test_faults_of_the_tables_are_named_and_lose_nothing(site, sandbox, database
     daemon.wait_for("dependency.up", dependency="export")
     assert warehouse.select("id", "dead_tokens") == {"1": 1}
     assert database.execute("SELECT min(id) FROM devices")[0][0] == 2
+
+
+def test_check_advises_wal_until_sqlite_has_it(site):
+    with SqliteFile() as database:
+        Warehouse(site, database)
+        assert "journal_mode = WAL" in site.cli("check").out
+        database.execute("PRAGMA journal_mode = WAL")
+        assert "journal_mode" not in site.cli("check").out
 
 
 def test_the_columns_are_those_of_the_commands():

@@ -3,7 +3,6 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-import msgspec
 import pytest
 
 from geventpush import Client
@@ -13,6 +12,7 @@ from geventpush.store.shard import Shard
 from tests.support.api import push_to
 from tests.support.audiences import SELECT_ALL, devices, fill_table, token_of
 from tests.support.pushing import PEOPLE, ended, fill_people, rpush, to_segment, to_users
+from tests.support.scanning import keys_holding
 from tests.support.waiting import eventually
 
 USER = 770_077_001
@@ -36,25 +36,7 @@ CAPPED = '[categories.news]\ndefault = true\ncap = "50/24h"\n'
 
 
 def keys_with(site, secrets=SECRETS):
-    client = site.redis.client
-    read = {
-        b"string": lambda key: [client.get(key)],
-        b"list": lambda key: client.lrange(key, 0, -1),
-        b"set": client.smembers,
-        b"zset": lambda key: client.zrange(key, 0, -1),
-        b"hash": lambda key: [part for item in client.hgetall(key).items() for part in item],
-        b"stream": lambda key: [v for _, entry in client.xrange(key) for v in entry.values()],
-        b"none": lambda key: [],
-    }
-    needles = [str(each).lower().encode() for each in secrets]
-    packed = [msgspec.msgpack.encode(each) for each in secrets if isinstance(each, int)]
-    stored = {key: b"\n".join([key, *read[client.type(key)](key)]) for key in client.keys("*")}
-    return {
-        key.decode().removeprefix("geventpush:{shop}:")
-        for key, content in stored.items()
-        if any(each in content.lower() for each in needles)
-        or any(each in content for each in packed)
-    }
+    return keys_holding(site, secrets)
 
 
 def test_nothing_is_left_beside_runs_of_every_kind(site, sandbox):

@@ -14,6 +14,7 @@ from geventpush.store.lanes import Lane
 from geventpush.store.shard import Shard, new_token
 from tests.support.api import push_to
 from tests.support.audiences import devices
+from tests.support.exporting import Warehouse, ids_of
 from tests.support.replicated import Cluster
 from tests.support.site import once_each
 from tests.support.team import TEAM_KEYS, key_of
@@ -188,3 +189,32 @@ def test_sessions_searches_the_history_and_pause_all_span_the_shards(site, sandb
     assert api.post("/v1/pause-all")["changed"] == len(APPS)
     assert api.get("/v1/campaigns", q="weekend", state="paused")["total"] == len(APPS)
     assert api.get("/v1/campaigns/sale/history", app="blog")["items"][-1]["who"] == "author"
+
+
+def test_the_export_and_its_erasures_span_the_shards(site, sandbox, cluster, databases):
+    warehouse = Warehouse(site, databases("sqlite"), apps="".join(map(sandbox.settings, APPS)))
+    daemon = site.start()
+    for at, app in enumerate(APPS):
+        gone = {
+            "id": at,
+            "user_id": 7,
+            "platform": "apns",
+            "token": sandbox.token(1, "apns", "dead"),
+        }
+        site.send([*audience(app, 4), gone], app=app)
+    for app in APPS:
+        site.finish(app=app)
+    warehouse.open(audience("shop", 1))
+    for app in APPS:
+        warehouse.catch_up(app)
+    assert warehouse.select("app", "dead_tokens") == dict.fromkeys(APPS, 1)
+    assert warehouse.select("id", "events") == {"1": 1}
+
+    daemon.stop()
+    warehouse.database.execute("ALTER TABLE push_events RENAME TO away")
+    assert site.cli("users", "erase", 7).code == 1
+    warehouse.database.execute("ALTER TABLE away RENAME TO push_events")
+    site.start().wait_for("export.erased", 3)
+    kept = ids_of(row for app in APPS for row in audience(app, 4))
+    assert warehouse.select("id") == {**kept, None: 3}
+    assert not warehouse.select("app", "dead_tokens")

@@ -1,12 +1,14 @@
 """A site that exports to a database, and the reader of its tables."""
 
 from collections import Counter
+from uuid import uuid4
 
 from geventpush.export.schema import COLUMNS
 from geventpush.model.devices import digest_tokens
 from geventpush.model.events import Event, EventKind
 from geventpush.store import events, exports
 from geventpush.store.shard import Shard
+from tests.support.servers import PASSWORD
 from tests.support.waiting import eventually
 
 
@@ -26,6 +28,25 @@ class Warehouse:
     def create(self):
         self.drop()
         self.database.execute(*self.site.cli("export", "schema").out.split(";\n")[:-1])
+
+    def use_plain_text(self, more=""):
+        """Turn TLS off, so that a proxy sees the statements. `more` goes into [databases.main]."""
+        off = "sslmode=disable" if self.database.dialect == "postgresql" else "ssl-mode=DISABLED"
+        text = self.site.config.read_text().replace('/shop"', f'/shop?{off}"\n{more}')
+        self.site.config.write_text(text)
+
+    def use_least_rights(self):
+        """Connect as a user who has only the rights that the manual names, and may clean up."""
+        grants = [f"SELECT, INSERT, UPDATE, DELETE ON push_{name}" for name in COLUMNS]
+        grants.append("SELECT, DELETE ON devices")
+        if self.database.dialect == "sqlite":
+            return
+        user = f"export_{uuid4().hex[:8]}"
+        secret = "IDENTIFIED BY" if self.database.dialect == "mysql" else "PASSWORD"
+        self.database.execute(
+            f"CREATE USER {user} {secret} '{PASSWORD}'", *(f"GRANT {g} TO {user}" for g in grants)
+        )
+        self.site.config.write_text(self.site.config.read_text().replace("//push@", f"//{user}@"))
 
     def select(self, columns, table="results", where="1 = 1"):
         """How often each row is there."""

@@ -22,6 +22,7 @@ from tests.support.audiences import devices
 from tests.support.daemons import Daemon
 from tests.support.docs import ROOT
 from tests.support.exporting import Warehouse
+from tests.support.pushing import rpush, to_device
 from tests.support.released import VersionedSite
 from tests.support.servers import RedisServer
 from tests.support.site import MESSAGE, RecordingSandbox
@@ -231,13 +232,19 @@ def test_a_tracked_campaign_is_refused_beside_the_release_which_would_sign_nothi
 
 
 def test_the_export_warns_of_a_release_whose_sweep_would_not_wait(site, today, databases):
-    old, site.version = site.start(), today
+    old = site.start()
+    gone = {"id": 9, "platform": "apns", "token": site.sandbox.token(9, "apns", "dead")}
+    site.send([*devices(2), gone], id="earlier")
+    rpush(site, to_device(1))
+    site.finish("earlier"), site.wait_until(lambda status: status["accepted"], "@urgent")
+    site.version = today
     warehouse = Warehouse(site, databases("sqlite"))
     daemon = site.start()
     assert f":{old.process.pid} (version 0.2.0)" in daemon.wait_for("export.at_risk")["reason"]
     site.send(devices(5))
     site.finish(), warehouse.catch_up()
-    assert (warehouse.select("run"), stored_format(site)) == ({"sale": 5}, b"1")
+    assert warehouse.select("run") == {"earlier": 3, "@urgent": 1, "sale": 5}
+    assert (warehouse.select("id", "dead_tokens"), stored_format(site)) == ({"9": 1}, b"1")
     old.stop()
     daemon.signal(signal.SIGHUP)
     eventually(lambda: site.redis.client.sismember("geventpush:{shop}:needs", "export"))
