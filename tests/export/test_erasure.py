@@ -112,7 +112,9 @@ def test_a_second_erasure_takes_over_one_that_waits_also_once_the_export_is_off(
 
     erase_in_outage(leaver["user_id"])
     site.configure()
-    site.redis.client.hset(Shard(site.link, "shop").keys.export, "used_at", 0)  # A minute passes.
+    keys = Shard(site.link, "shop").keys
+    site.redis.client.hset(keys.export, "used_at", 0)  # A minute passes.
+    site.redis.client.delete(keys.export_lease)
     daemon = site.start()
     site.wait_until(lambda status: status["unexported"] is None)
     assert "is off. Erasures that wait for it: 1." in site.cli("status").out

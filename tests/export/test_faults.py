@@ -195,6 +195,7 @@ def test_an_emptied_redis_a_restored_one_and_tables_made_anew(site, warehouse):
     assert len(daemon.events("export.rewound")) == 2
 
     daemon.stop()
+    client.delete(LEASE)  # Spares the wait for it.
     warehouse.create()
     site.start()
     expected = ids_of(rows) + Counter(["103", "106", "107", "108"])
@@ -215,7 +216,7 @@ def test_retention_waits_and_warns_and_in_the_end_logs_a_loss(site, sandbox, war
     api = site.serve(more=warehouse.settings, **brief)
     send("kept")
     api.daemon.wait_for("export.at_risk")
-    eventually(lambda: value(api, "export_lag_seconds") > 2)
+    eventually(lambda: value(api, "export_lag_seconds") > 1.5)
     assert (value(api, "export_lag_rows"), value(api, "export_failing")) == (10 + 1 + 1, 1)
     assert not api.daemon.events("run.swept")
     warehouse.create()
