@@ -139,6 +139,10 @@ class SqlAudience:
             self._first_id = next(iter(self.database.read([self._id], rest, bound)[0]), None)
         return type(self._first_id)
 
+    def count_rows(self) -> int:
+        sql = f"SELECT count(*) FROM {self._source.text} LIMIT {self._slot}"
+        return int(self.database.execute(sql, (*self._source.values, 1)).rows[0][0])
+
     def read_one(self) -> None:
         """Read one row, for the caller to time.
 

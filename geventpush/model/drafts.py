@@ -28,7 +28,7 @@ class Exclusion(Struct, frozen=True):
 
 
 class Count(Struct, frozen=True):
-    """Who would get one revision of a draft. While it is `counting`, only `rows` has a value."""
+    """Who would get one revision of a draft. While it is `counting`, it has only its progress."""
 
     state: CountState
     revision: int
@@ -36,6 +36,8 @@ class Count(Struct, frozen=True):
     """It changes with the segment's SQL, which makes the count useless."""
     rows: int = 0
     """The audience's rows, or those read so far."""
+    expected_rows: int | None = None
+    """The rows that there are to read. Only a count that takes a while asks the database."""
     devices: int = 0
     """The devices that would be sent to."""
     users: int | None = None

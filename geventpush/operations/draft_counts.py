@@ -1,12 +1,13 @@
 """Counts a draft's audience by a dry run in the background, and keeps the progress in Redis."""
 
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import gevent
 from gevent.pool import Pool
 from msgspec.structs import replace
 
+from geventpush.audience.query import SqlAudience
 from geventpush.errors import GeventpushError, UnreachableError
 from geventpush.logs import log
 from geventpush.model.cooperative import TimeSlicer
@@ -16,6 +17,7 @@ from geventpush.model.timestamps import iso
 from geventpush.operations.draft_plans import PlannedDraft
 from geventpush.operations.dry_run import DryRunner
 from geventpush.operations.workspace import Workspace
+from geventpush.sql.connecting import open_database
 from geventpush.store import drafts
 from geventpush.store.shard import new_token
 
@@ -72,6 +74,7 @@ class _Counting:
     def run(self) -> None:
         """Renew the lease beside the count, since one page of a slow query may outlast it."""
         began, worker = time.monotonic(), gevent.spawn(self._finished)
+        sizer = gevent.spawn_later(_PROGRESS_S, self._note_size)
         try:
             with suppress(UnreachableError):  # The lease then runs out, and the count has failed.
                 while not gevent.wait([worker], _PROGRESS_S):
@@ -82,6 +85,19 @@ class _Counting:
                 self.store()
         finally:
             worker.kill(block=False)
+            sizer.kill(block=False)
+
+    def _note_size(self) -> None:
+        """Ask how many rows there are, so that the progress is a share. The count needs none."""
+        plan = self._planned.planned.plan
+        if plan.query is None:
+            return
+        with (
+            suppress(GeventpushError),
+            closing(open_database(self._workspace.settings, plan.query.database)) as database,
+        ):
+            rows = SqlAudience(database, plan.query, plan.default_platform).count_rows()
+            self._count = replace(self._count, expected_rows=rows)
 
     def _finished(self) -> Count:
         try:

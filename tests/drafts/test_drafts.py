@@ -6,15 +6,22 @@ import signal
 from collections import Counter
 
 import pytest
+from gevent.event import Event
 
 from geventpush.errors import InputError
 from geventpush.model.drafts import Count, CountState
+from geventpush.operations.draft_counts import DraftCounter
+from geventpush.operations.draft_plans import plan_draft
+from geventpush.operations.dry_run import DryRunner
+from geventpush.operations.workspace import Workspace
+from geventpush.settings import Settings
 from geventpush.settings.segments import ParamSettings, ParamType, SegmentSettings
 from geventpush.store import drafts
 from geventpush.store.shard import Shard
 from tests.support.api import Api
 from tests.support.audiences import devices, token_of
 from tests.support.team import GERMANS, key_of, put
+from tests.support.waiting import eventually
 
 TEXTS = {
     "message": {"title": "Hi {{ first_name }}", "languages": {"de": {"title": "Hallo"}}},
@@ -107,6 +114,17 @@ def test_a_count_shows_its_progress_and_one_daemon_at_a_time_makes_it(team, site
     assert team.author.post("/v1/drafts/sale/preview")["count"]["devices"] == 50
     assert not drafts.store_count(shard, "sale", halfway, "elsewhere")
     assert put(team.author, GERMANS | TEXTS)["count"] is None
+
+
+def test_a_long_count_learns_how_many_rows_there_are(team, site, monkeypatch):
+    put(team.author, GERMANS)
+    workspace, counter = Workspace(Settings(site.config), site.link), DraftCounter()
+    draft = drafts.read(workspace.shard("shop"), "sale").draft
+    monkeypatch.setattr(DryRunner, "run", lambda _: Event().wait())
+    planned = plan_draft(workspace, "shop", "sale", draft.campaign, is_edit=False)
+    counter.count(workspace, draft, planned, 0)
+    eventually(lambda: team.viewer.get("/v1/drafts/sale")["count"]["expected_rows"] == 50)
+    counter.stop()
 
 
 def test_testers_get_every_version_whether_or_not_they_are_in_the_audience(team, site, sandbox):

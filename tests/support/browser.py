@@ -2,6 +2,7 @@
 
 import re
 
+from selenium.common import ElementClickInterceptedException, StaleElementReferenceException
 from selenium.webdriver import ActionChains, Keys
 from selenium_axe_python import Axe
 
@@ -18,6 +19,18 @@ _FIND_CONTROL = """
     return [...within.querySelectorAll("a, button, input, select, textarea, summary")].find(
         (each) => isNamed(each) && each.checkVisibility() && !each.disabled
             && each.ariaDisabled !== "true");
+"""
+# The page may move under the pointer, as when an error appears. Such a click must do nothing.
+_AIM_AT = """
+    const [control] = arguments;
+    control.scrollIntoView({block: "center"});
+    window.aim?.abort();
+    window.aim = new AbortController();
+    addEventListener("click", (event) => {
+        if (control.contains(event.target) && control.ariaDisabled !== "true") return aim.abort();
+        event.preventDefault();
+        event.stopPropagation();
+    }, {capture: true, signal: aim.signal});
 """
 _RUN_AXE = """
     const done = arguments[0];
@@ -75,11 +88,31 @@ class Browser:
         )
 
     def click(self, name):
-        self.control(name).click()
+        def hit():
+            try:
+                self.run(_AIM_AT, control := self.control(name))
+                control.click()
+            except (ElementClickInterceptedException, StaleElementReferenceException):
+                return False
+            return self.run("return window.aim?.signal.aborted ?? true")
+
+        eventually(hit, explain=lambda: f"no click reaches {name!r}")
 
     def type(self, name, *keys):
         """Replaces what the control holds."""
         self.control(name).send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.BACKSPACE, *keys)
+
+    def paste(self, name, text):
+        """Quicker than typing, and the same in every locale for a date."""
+        script = "arguments[0].value = arguments[1]; arguments[0].dispatchEvent(new Event('input'))"
+        self.run(script, self.control(name), text)
+
+    def holds(self, name):
+        return self.control(name).get_property("value")
+
+    def has_markup(self):
+        """Whether `HTML` has become elements anywhere."""
+        return self.run("return Boolean(document.querySelector('b, img[src=x]'))")
 
     def choose(self, name, option):
         self.control(name).find_element("xpath", f".//option[.='{option}']").click()
@@ -103,6 +136,10 @@ class Browser:
             Axe(self.driver).inject()
         for width, is_dark in ((PHONE, True), (1200, False)):
             self.look(width, is_dark=is_dark)
-            violations = self.driver.execute_async_script(_RUN_AXE)
-            assert not violations, "\n".join(violations)
-            assert self.run("return document.documentElement.scrollWidth <= innerWidth")
+            # A passing word may cover a control for some seconds, so only a lasting fault counts.
+            eventually(lambda: not self._faults(), explain=lambda: "\n".join(self._faults()))
+        assert not self.has_markup()
+
+    def _faults(self):
+        is_too_wide = self.run("return document.documentElement.scrollWidth > innerWidth")
+        return self.driver.execute_async_script(_RUN_AXE) + ["It overflows."] * is_too_wide

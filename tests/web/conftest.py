@@ -3,6 +3,7 @@ from selenium import webdriver
 
 from tests.support.browser import Browser
 from tests.support.servers import find_program
+from tests.support.waiting import PATIENCE_S
 
 
 @pytest.fixture(scope="session")
@@ -17,12 +18,16 @@ def chromium():
     )
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
     with webdriver.Chrome(options, webdriver.ChromeService(find_program("chromedriver"))) as driver:
+        driver.set_script_timeout(2 * PATIENCE_S)
         yield driver
 
 
 @pytest.fixture
 def browser(chromium):
     yield Browser(chromium)
+    chromium.delete_network_conditions()
+    # A later daemon may get the same port, and with it what was typed here.
+    chromium.execute_script("try { localStorage.clear() } catch {}")
     chromium.get("about:blank")
     chromium.execute_cdp_cmd("Network.clearBrowserCookies", {})
     assert not [line for line in chromium.get_log("browser") if line["source"] != "network"]

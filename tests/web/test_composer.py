@@ -3,6 +3,9 @@
 import pytest
 from selenium.webdriver import Keys
 
+from geventpush.model.drafts import Count, CountState
+from geventpush.store import drafts
+from geventpush.store.shard import Shard
 from tests.support.browser import HTML
 from tests.support.team import GERMANS, key_of, put, serve_team
 from tests.support.waiting import eventually
@@ -27,11 +30,6 @@ def open_as(browser, team, name, address):
     browser.sign_in(key_of(name))
 
 
-def paste(browser, name, text):
-    script = "arguments[0].value = arguments[1]; arguments[0].dispatchEvent(new Event('input'))"
-    browser.run(script, browser.control(name), text)
-
-
 def saved(team, name="sale"):
     return team.viewer.get(f"/v1/drafts/{name}")["campaign"]
 
@@ -44,17 +42,19 @@ def test_a_campaign_is_composed_checked_rejected_mended_and_approved(browser, te
     assert browser.focused() == "id"
     browser.check_access()
 
-    browser.type("Name", "weekend sale")
+    browser.type("Name", "wéekend sale!")
     browser.choose("Send to", "Customers in a country")
     browser.choose("Country", "DE")
+    browser.control("first_name")
     browser.type("Title", "Hi ")
-    browser.click("first_name")
-    browser.type("Text", HTML)
+    browser.tab_to("first_name")
+    browser.press(Keys.ENTER)
+    browser.paste("Text", HTML)
     browser.type("Link", "shop://sale")
     browser.wait_for("#preview", r"Hi Name1\s+<img.*shop://sale.*bytes left.*row 1 ")
     browser.choose("Another language", "German")
     browser.click("Add the language")
-    paste(browser, "Text", "ß" * 3000)
+    browser.paste("Text", "ß" * 3000)
     browser.wait_for("[id='message.languages.de.body-error']", "Shorten the text")
     browser.type("Text")
     browser.type("Title", "Hallo {{ firstname }}")
@@ -65,10 +65,10 @@ def test_a_campaign_is_composed_checked_rejected_mended_and_approved(browser, te
     browser.wait_for("#preview", r"Variant B, German.*Hallo Name2\s+Ein Drittel")
     browser.type("Rate", "fast")
     browser.type("Control group", "200")
-    browser.wait_for("#rate-error", "is not a rate")
+    browser.wait_for("#rate-error", "Write only a number")
     browser.wait_for("#control-error", "100")
-    browser.type("Rate", "500")
-    browser.type("Control group", "10")
+    browser.type("Rate", "1,500")
+    browser.type("Control group", "10 %")
     browser.choose("Goal", "order")
     browser.click("Count who opens it")
     browser.check_access()
@@ -85,12 +85,14 @@ def test_a_campaign_is_composed_checked_rejected_mended_and_approved(browser, te
     browser.wait_for("main", f"weekend-sale.*awaits approval.*Customers in a country.*{devices}")
     browser.check_access()
     browser.click("weekend-sale")
-    browser.wait_for("main", r"Country: DE.*500/s.*A, default.*A, German.*B, default.*Ein Drittel")
+    browser.wait_for("main", r"Country: DE.*1500/s.*A, default.*A, German.*B, default.*Ein Drittel")
     browser.click("Reject it instead")
-    browser.type("Note for the author", "Too fast.")
+    browser.paste("Note for the author", f"Too fast. {HTML}")
+    browser.driver.refresh()
+    assert browser.holds("Note for the author") == f"Too fast. {HTML}"
     browser.check_access()
     browser.click("Reject")
-    browser.wait_for("main", "approver rejected this draft.*Too fast")
+    browser.wait_for("main", "approver rejected this draft.*Too fast. <img")
 
     put(team.author, saved(team, "weekend-sale") | {"rate": "400/s"}, name="weekend-sale")
     browser.click("Show revision 2")
@@ -104,9 +106,6 @@ def test_a_campaign_is_composed_checked_rejected_mended_and_approved(browser, te
 
 
 def test_nothing_typed_is_lost(browser, team):
-    def holds(name):
-        return browser.control(name).get_property("value")
-
     put(team.colleague, GERMANS, name="taken")
     open_as(browser, team, "author", "#/drafts/new")
     browser.type("Name", "taken")
@@ -122,7 +121,8 @@ def test_nothing_typed_is_lost(browser, team):
     browser.type("Text", "Typed before the sign-in ended")
     browser.driver.execute_cdp_cmd("Network.clearBrowserCookies", {})
     browser.sign_in(key_of("author"))
-    assert (holds("Title"), holds("Text")) == ("Mine", "Typed before the sign-in ended")
+    assert browser.holds("Title") == "Mine"
+    assert browser.holds("Text") == "Typed before the sign-in ended"
 
     put(team.colleague, {**GERMANS, "message": {"title": "Theirs", "body": "Too"}, "revision": 1})
     browser.click("Save draft")
@@ -135,7 +135,14 @@ def test_nothing_typed_is_lost(browser, team):
     message = {"title": "Theirs", "body": "Typed before the sign-in ended"}
     assert saved(team) == {**GERMANS, "message": message}
 
-    put(team.colleague, {"message": 7, "variants": {"a": None}, "schedule": [1], "revision": 3})
+    browser.type("Title", "Typed before it was deleted")
+    team.colleague.ask("DELETE", "/v1/drafts/sale")
+    browser.driver.refresh()
+    browser.click("Save draft")
+    browser.wait_for("#saved", "revision 4")
+    assert saved(team)["message"]["title"] == "Typed before it was deleted"
+
+    put(team.colleague, {"message": 7, "variants": {"a": None}, "schedule": [1], "revision": 4})
     for step, words in (("compose", "Message"), ("approve", "cannot be sent as it is")):
         browser.go(f"#/drafts/sale/{step}")
         browser.driver.refresh()
@@ -160,7 +167,7 @@ def test_a_campaign_is_copied_scheduled_and_edited(browser, team, site):
     browser.click("Compose")
     browser.click("Later")
     for year, selector, words in (("2020", "main", "This is past"), ("2099", "#count", "Users")):
-        paste(browser, "Date and time", f"{year}-01-08T09:00")
+        browser.paste("Date and time", f"{year}-01-08T09:00")
         browser.click("Save and check")
         browser.wait_for(selector, words)
     browser.click("Delete")
@@ -180,3 +187,42 @@ def test_a_campaign_is_copied_scheduled_and_edited(browser, team, site):
         browser.click("Approve the change for 40 devices")
     assert site.wait_until(lambda status: status["revision"] == 2)
     assert team.viewer.get("/v1/campaigns/sale/message") == {"title": "Last day"}
+
+
+def test_slips_and_warnings_are_in_the_forms_words(browser, team, site, monkeypatch):
+    team.database.execute(f"UPDATE devices SET first_name = '{HTML.replace(chr(39), '')}'")
+    texts = {"a": {"message": {"body": "{{ first_name }}"}}, "b": {"message": {"image": HTML}}}
+    goal = {"name": "order", "within": "999h"}
+    put(team.author, GERMANS | {"variants": texts, "goal": goal, "expires_after": "1h"})
+    open_as(browser, team, "approver", "#/drafts/sale/compose")
+    browser.wait_for(".fault", "Variant B . Image: This must be an address")
+    browser.click("Save and check")
+    browser.wait_for("[id='variants.b.message.image-error']", "^This must be an address")
+    browser.paste("Image", " https://other.example/a.png ")
+    for label, typed, words in (
+        ("Title", "{{ first name }}", "The braces are not right"),
+        ("Title", "Hi {first_name}", "A column takes two braces"),
+        ("Link", "www.shop.example/sale", "A link to a website starts with https://"),
+        ("Canary", "150%", "a percentage between 0 and 100"),
+    ):
+        browser.paste(label, typed)
+        browser.wait_for("form", words)
+    typed = {"Highest id": "1,000", "Canary": "2,5%", "Rate": "1", "Link": HTML, "Weight": "60 %"}
+    for label, text in typed.items():
+        browser.paste(label, text)
+    browser.choose("Unit of rate", "an hour")
+    assert {label: browser.holds(label) for label in typed} == typed
+    browser.click("Save and check")
+    browser.wait_for("#count", "still gets it.*Shorten “Within”.*Raise the rate, or give up later")
+    assert not browser.text("#count code")
+    browser.wait_for("#versions", "<img.*Link\\s+<img")
+    assert not browser.has_markup()
+    campaign = saved(team)
+    assert (campaign["canary"], campaign["audience"]["params"]["most"]) == ("2.5%", "1000")
+
+    put(team.author, GERMANS, name="large")
+    count = Count(CountState.COUNTING, 1, "", rows=20, expected_rows=50)
+    monkeypatch.setattr(drafts, "COUNT_LEASE_MS", 600_000)
+    assert drafts.store_count(Shard(site.link, "shop"), "large", count, "elsewhere", is_first=True)
+    browser.go("#/drafts/large/check")
+    browser.wait_for("#count", r"40% \(20 of 50 devices\)")

@@ -41,7 +41,7 @@ def test_a_campaign_is_watched_and_controlled_by_keyboard(site, browser):
     browser.wait_for("tbody", "newer.*Next")
     browser.check_access()
     browser.press(Keys.ENTER)
-    browser.wait_for("[aria-label=Reasons]", r"Unregistered\s+1")
+    browser.wait_for("[aria-label=Reasons]", r"Unregistered\s+The app was removed.*\s1")
     assert browser.run("return document.querySelectorAll('#bars rect').length")
     browser.tab_to("toggle")
     browser.press(Keys.ENTER)
@@ -127,7 +127,7 @@ def test_an_expired_sign_in_returns_to_the_screen_with_what_was_typed(site, brow
     browser.wait_for("main", "Your sign-in has ended")
     assert browser.focused() == "key"
     browser.sign_in(KEY)
-    assert browser.control("User id").get_property("value") == "half-typ"
+    assert browser.holds("User id") == "half-typ"
 
 
 def test_old_figures_are_marked_and_an_old_refusal_goes(site, browser):
@@ -205,7 +205,7 @@ def test_the_demo_stays_up_with_work_for_an_author_and_an_approver(browser):
             browser.sign_in(keys["approver"])
             browser.wait_for("tbody", "new-arrivals.*sending.*friday-digest.*weekend-sale.*done")
             browser.go("#/campaigns/weekend-sale/report")
-            browser.wait_for("[aria-label=Differences]", "b against control")
+            browser.wait_for("[aria-label=Differences]", "B against Control group")
             browser.click("Campaigns")
             browser.click("1 draft awaits your approval")
             browser.wait_for("tbody", "double-points.*awaits approval.*many points.*demo-author")

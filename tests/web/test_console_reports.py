@@ -26,7 +26,7 @@ def test_a_report_draws_its_intervals_and_a_person_chooses_the_winner(site, brow
         shop.order({row["user_id"] for row in site.results("sale") if row["variant"] == "b"})
         shop.order(range(0, 1000, 10))
         browser.click("Count again")
-        browser.wait_for("[aria-label=Differences]", r"b against a\s+better")
+        browser.wait_for("[aria-label=Differences]", r"B against Variant A\s+better")
         arms = api.get("/v1/campaigns/sale/report")["arms"]
         for arm in arms:
             assert f"{percent(arm['low'])} to {percent(arm['high'])}" in browser.text("table")
@@ -38,9 +38,9 @@ def test_a_report_draws_its_intervals_and_a_person_chooses_the_winner(site, brow
         browser.wait_for("main", "the share of users who opened it")
 
         browser.click("Overview")
-        browser.click("Make b the winner")
-        browser.click("Send b")
-        browser.wait_for("main", "Variant b is the winner: a person chose it")
+        browser.click("Make Variant B the winner")
+        browser.click("Send Variant B")
+        browser.wait_for("main", "Variant B is the winner: a person chose it")
         assert site.wait_until(lambda status: status["ended_at"])["winner"] == "b"
         browser.click("Report")
-        browser.wait_for("[aria-label=Rates]", r"b\swinner, chosen by a person")
+        browser.wait_for("[aria-label=Rates]", r"B\swinner, chosen by a person")

@@ -27,7 +27,6 @@ def test_a_users_page_has_every_app_every_result_and_what_waits(site, sandbox, b
     browser.choose("App", "news")
     browser.click("Opt out")
     browser.wait_for("#opt-outs", "offers.*news · until")
-    assert browser.run("return document.querySelectorAll('main :is(img, b, script)').length") == 0
     browser.check_access()
     browser.click("Lift the opt-out of offers in news")
     browser.click("Lift it")

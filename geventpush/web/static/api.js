@@ -5,12 +5,15 @@ import { state } from "./state.js";
 
 const PATIENCE_MS = 30000;
 
+export const queryOf = (values) => new URLSearchParams(Object.entries(values).filter(([, value]) => value != null && value !== ""));
+
 export async function call(method, path, query = {}, body = undefined, patienceMs = PATIENCE_MS) {
   // The URL is relative, since a proxy may add a prefix. It starts from `location`, which holds no password.
   const url = new URL(`v1/${path}`, location.origin + location.pathname);
-  url.search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
+  url.search = queryOf(query);
   // `X-Requested-With` keeps the daemon from opening the browser's own prompt for a password.
   const headers = { "Content-Type": "application/json", "X-Requested-With": "console" };
+  const { signIn } = state;
   let reply, answer;
   try {
     reply = await fetch(url, { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(patienceMs) });
@@ -19,7 +22,8 @@ export async function call(method, path, query = {}, body = undefined, patienceM
     throw new Error("The daemon does not answer.");
   }
   if (reply.ok) return answer;
-  if (reply.status === 401 && state.session !== null) {
+  // A call from before the latest sign-in says nothing of that.
+  if (reply.status === 401 && state.session !== null && state.signIn === signIn) {
     state.signIn.hasExpired = Boolean(state.session);
     state.session = null;
     redraw();

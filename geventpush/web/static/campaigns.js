@@ -8,7 +8,7 @@ import { card, empty, field, heading, note, select } from "./parts.js";
 import { pauseAllButton } from "./pause-all.js";
 import { setQuery } from "./router.js";
 import { pager, readRuns, runTable } from "./run-table.js";
-import { hasApps, may } from "./session.js";
+import { hasApps, mayApprove, mayWrite } from "./session.js";
 import { state } from "./state.js";
 import { counted } from "./words.js";
 
@@ -52,18 +52,18 @@ function list(page) {
   const clear = () => filter(page, Object.fromEntries(FILTERS.map((name) => [name, ""])));
   const nothing = isFiltered
     ? empty("No campaign matches", "Try fewer words, or clear the filters.")
-    : empty("No campaigns yet", "A campaign appears here once it is approved, or submitted with ", h("code", "geventpush send FILE"), ".");
+    : empty("No campaigns yet", "A campaign appears here once its draft is approved, or a program submits it.");
   return card(null,
     page.runs.length ? runTable("Campaigns", page) : nothing,
     pager(page, isFiltered && h("button.small", { onclick: clear }, "Clear the filters")));
 }
 
 async function countAwaiting() {
-  const drafts = may("POST /v1/drafts/{id}/approve") ? (await call("GET", "drafts")).items : [];
+  const drafts = mayApprove() ? (await call("GET", "drafts")).items : [];
   return drafts.filter((draft) => isChecked(draft) && !draft.authors.includes(state.session.name)).length;
 }
 
-export const newCampaignLink = () => may("PUT /v1/drafts/{id}") && h("a.button.primary", { href: "#/drafts/new" }, icon("plus"), "New campaign");
+export const newCampaignLink = () => mayWrite() && h("a.button.primary", { href: "#/drafts/new" }, icon("plus"), "New campaign");
 
 export const campaignsScreen = {
   title: () => "Campaigns",

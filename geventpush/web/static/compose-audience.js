@@ -1,15 +1,16 @@
 // The composer's first card: the campaign's name, its app, and a segment with its parameters.
 
+import { paramLabel } from "./campaign-view.js";
 import { noteChange } from "./compose-checks.js";
-import { boundField, change, choiceField, section, textField } from "./compose-fields.js";
+import { boundField, change, choiceField, plainNumber, section, textField } from "./compose-fields.js";
 import { h } from "./dom.js";
 import { get, textAt } from "./draft-document.js";
 import { field, note, select } from "./parts.js";
 import { hasApps } from "./session.js";
-import { capitalised, counted } from "./words.js";
+import { counted } from "./words.js";
 
-export const idOf = (name) => name.trim().replace(/\s+/g, "-");
-export const paramLabel = (name, param) => param?.label ?? capitalised(name.replaceAll("_", " "));
+// A campaign's id has only Latin letters, digits, dots, dashes and underscores. "Größer Sale!" becomes "Grosser-Sale".
+export const idOf = (name) => name.normalize("NFKD").replace(/\p{M}/gu, "").replaceAll("ß", "ss").split(/[^\w.-]+/).filter(Boolean).join("-");
 
 function nameFields(page) {
   const write = (key) => ({ target }) => {
@@ -19,7 +20,7 @@ function nameFields(page) {
     noteChange(page);
   };
   const id = idOf(page.name);
-  const hint = id === page.name.trim() ? "It cannot change once the draft is saved." : `It will be saved as ${id}.`;
+  const hint = !id || id === page.name.trim() ? "It cannot change once the draft is saved." : `It will be saved as ${id}.`;
   const words = { label: "Name", hint, ...(page.nameError && { error: page.nameError }) };
   return h("div.columns",
     boundField(page, ["id"], words, h("input", { autocomplete: "off", maxlength: 100, placeholder: "weekend-sale", value: page.name, oninput: write("name") })),
@@ -36,10 +37,10 @@ function paramField(page, name, param) {
   }
   if (param.type === "boolean") return choiceField(page, path, { label }, [...usual, ["true", "Yes"], ["false", "No"]]);
   // The daemon converts a parameter that has a type. Any other must be a number if the SQL compares it with one.
-  const read = (text) => (!param.type && text === String(Number(text)) && Number.isFinite(Number(text)) ? Number(text) : text);
+  const guess = (text) => (text === String(Number(text)) && Number.isFinite(Number(text)) ? Number(text) : text);
   const inputmode = { integer: "numeric", number: "decimal" }[param.type];
-  const oninput = ({ target }) => change(page, path, read(target.value));
-  return textField(page, path, { label, type: param.type === "date" ? "date" : "text", inputmode, placeholder: param.default, oninput });
+  const read = inputmode ? plainNumber : param.type ? String : guess;
+  return textField(page, path, { label, type: param.type === "date" ? "date" : "text", inputmode, placeholder: param.default, read });
 }
 
 function segmentFields(page) {

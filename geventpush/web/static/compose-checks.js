@@ -1,10 +1,9 @@
 // Has the daemon check and render the form as it is typed, and decides at which field each error stands.
 
 import { call } from "./api.js";
-import { keepTyped } from "./compose-storage.js";
 import { redraw } from "./dom.js";
 import { changes, get, messagePath, textAt, variantsOf, wholeMessage } from "./draft-document.js";
-import { capitalised } from "./words.js";
+import { keepTyped } from "./storage.js";
 
 const TYPING_MS = 350;
 // The daemon names one fault at a time. To find the next, the faulty key is left out, or replaced by one of these.
@@ -13,9 +12,16 @@ const STAND_INS = { audience: { audience: { devices: [] } }, message: SOUND_TEXT
 
 export const keyOf = (id) => id.split(/[.[]/)[0];
 
+// Where the browser keeps the form. A saved draft goes by its id, and a new one by what it was started from.
+export function placeOfForm({ draft, params, query }) {
+  const id = draft?.id ?? params.id;
+  return id ? ["draft", draft?.app ?? query.app, id] : ["new draft", query.app, query.copy, query.edit, query.draft];
+}
+
 // Call this after every change to the form.
 export function noteChange(page) {
-  keepTyped(page);
+  const { name, app, campaign, base, revision } = page;
+  keepTyped(placeOfForm(page), { name, app, campaign, base, revision });
   clearTimeout(page.typing);
   page.typing = setTimeout(() => check(page), TYPING_MS);
 }
@@ -41,7 +47,7 @@ function gaps({ campaign, isTextOnly, name, segments }) {
 }
 
 // The field of an error. One about a whole message goes to the text that is too long, or that has the column it names.
-function placeOf(error, campaign) {
+function fieldOf(error, campaign) {
   if (/message$/.test(error.field) && / bytes /.test(error.message)) {
     const [, language] = /\bIn ([\w-]+): /.exec(error.message) ?? [];
     return `${error.field}${language ? `.languages.${language}` : ""}.body`;
@@ -51,11 +57,7 @@ function placeOf(error, campaign) {
   return (quoted && changes({}, campaign).find(uses)?.[0].join(".")) || error.field;
 }
 
-// An error without the words that say where it is, since it stands there.
-export const plainly = (message) =>
-  capitalised(message.replace(/^(In the variant `.*?`: )?(the (draft|edited campaign): )?(`[^`]*`: )?/i, "").replace(/^`[^`]*` (?=is |must |needs |cannot )/, "This "));
-
-// Resolves once `page.errors` and `page.preview` are those of the form as it is.
+// Resolves once `page.errors` and `page.samples` are those of the form as it is.
 // Each check asks the audience's database, so only one runs at a time, and of those that wait only the latest.
 export function check(page) {
   clearTimeout(page.typing);
@@ -68,7 +70,8 @@ async function askDaemon(page) {
   const missing = gaps(page);
   const errors = page.isStrict ? { ...missing } : {};
   const replaced = new Set();
-  let campaign = page.campaign;
+  const asked = structuredClone(page.campaign);
+  let campaign = asked;
   let preview = null;
   let trouble = null;
   const replace = (key) => {
@@ -83,10 +86,13 @@ async function askDaemon(page) {
     } catch (error) {
       if (!error.field || error.status >= 500) trouble = error.status === 401 ? null : error.message;
       if (!error.field || replaced.has(keyOf(error.field))) break;
-      errors[placeOf(error, page.campaign)] = error.message;
+      errors[fieldOf(error, asked)] = error.message;
       replace(keyOf(error.field));
     }
   }
+  // An error about what has since been typed over would stand at a field that may be right by now.
+  const typedOver = changes(asked, page.campaign).map(([path]) => path.join("."));
+  typedOver.forEach((id) => delete errors[id]);
   const hasText = !replaced.has("message") && !replaced.has("variants");
   Object.assign(page, { errors, checkTrouble: trouble, columns: preview?.columns ?? page.columns, samples: hasText ? preview?.samples : null });
   redraw();

@@ -4,14 +4,11 @@ import { noteChange } from "./compose-checks.js";
 import { h } from "./dom.js";
 import { changes, set } from "./draft-document.js";
 import { badge, note, table } from "./parts.js";
-import { capitalised, moment } from "./words.js";
+import { fieldName } from "./rewording.js";
+import { moment, raw } from "./words.js";
 
-const FORM_WORDS = { body: "text", url: "link", segment: "send to", at: "date and time", cron: "repeat", control: "control group" };
-const UNSAID = ["message", "languages", "data", "audience", "params", "schedule"];
-
-const nameOf = (path) => capitalised(path.filter((key, at) => at === path.length - 1 || !UNSAID.includes(key)).map((key) => FORM_WORDS[key] ?? key).join(" › "));
 const overlaps = (one, other) => one.slice(0, other.length).every((key, at) => key === other[at]);
-const shown = (value) => (value === undefined ? h("em", "removed") : typeof value === "object" ? JSON.stringify(value) : String(value));
+const shown = (value) => (value === undefined ? h("em", "removed") : raw(value));
 
 // Starts again from the colleague's revision, with these of the own changes.
 function rebase(page, own) {
@@ -26,7 +23,7 @@ export function conflictNote(page) {
   const own = changes(page.base, page.campaign);
   const clashes = (path) => own.some(([mine]) => overlaps(mine, path));
   const columns = [
-    ["Field", ([path]) => [nameOf(path), " ", clashes(path) && badge("bad", "you changed it too")]],
+    ["Field", ([path]) => [fieldName(path), " ", clashes(path) && badge("bad", "you changed it too")]],
     ["Their version", ([, value]) => shown(value), "text"],
   ];
   return h("div.fault", { id: "conflict", role: "alert", tabindex: -1 }, note("warn", h("div.stack",

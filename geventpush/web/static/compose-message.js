@@ -2,20 +2,19 @@
 
 import { ask } from "./actions.js";
 import { noteChange } from "./compose-checks.js";
-import { change, section, textField } from "./compose-fields.js";
+import { change, plainNumber, section, textField } from "./compose-fields.js";
 import { h } from "./dom.js";
 import { get, isTable, languagesOf, messagePath, messagePaths, set, tableAt, textAt, variantsOf, wholeMessage } from "./draft-document.js";
 import { icon } from "./icons.js";
-import { languageName, messageView } from "./message.js";
+import { messageView } from "./message.js";
+import { labelOf } from "./rewording.js";
+import { languageName, variantName } from "./words.js";
 
 const MAX_VARIANTS = 20;
 const OWN_KEYS = ["title", "body", "image", "data", "languages"];
 const NOT_FOR_TEXT = ["id", "token", "platform", "registered_at", "language", "timezone"];
 const LANGUAGES = ("ar bg bn ca cs da de el en en-GB es es-MX et fa fi fr fr-CA he hi hr hu id it ja ko lt lv ms nb nl pl pt pt-BR pt-PT " +
   "ro ru sk sl sr sv sw ta th tl tr uk ur vi zh-Hans zh-Hant").split(" ");
-
-export const variantName = (name) => `Variant ${name.length > 1 ? name : name.toUpperCase()}`;
-export const versionName = ({ variant, language }) => [variant && variantName(variant), language === "default" ? (variant ? "default text" : "Default text") : languageName(language)].filter(Boolean).join(", ");
 
 // The variant and the language that the form shows. Either may have been removed since it was chosen.
 export function shownVersion({ campaign, variant, language }) {
@@ -86,28 +85,38 @@ function languageTabs(page, { language }) {
     h("div.adder",
       h("select", { "aria-label": "Another language", value: page.newLanguage, onchange: ({ target }) => (page.newLanguage = target.value) },
         h("option", { value: "" }, "Another language…"), unused.map((tag) => h("option", { key: tag, value: tag }, languageName(tag)))),
-      h("button.small", { type: "button", "aria-label": "Add the language", "aria-disabled": !page.newLanguage, onclick: () => addLanguage(page) }, "Add")));
+      h("button.small", { type: "button", class: page.newLanguage && "primary", "aria-label": "Add the language", "aria-disabled": !page.newLanguage, onclick: () => addLanguage(page) }, "Add")));
 }
 
-// Puts the column at the cursor of the field that was used last.
-function insertColumn(page, column, bodyId) {
-  const control = document.getElementById(page.lastText) ?? document.getElementById(bodyId);
+function insertColumn(column, id) {
+  const control = document.getElementById(id);
   control.focus();
   control.setRangeText(`{{ ${column} }}`, control.selectionStart, control.selectionEnd, "end");
   control.dispatchEvent(new Event("input"));
 }
 
-function columnButtons(page, bodyId) {
+// A button puts its column into the one of the shown fields, `paths`, that was used last, or else into the first.
+function columnButtons(page, paths) {
   const columns = page.columns.filter((name) => !NOT_FOR_TEXT.includes(name));
   if (!columns.length) return !page.isTextOnly && h("p.hint", "Once the audience is chosen, you can put its columns into the text, such as a first name.");
-  return h("div.row", { role: "group", "aria-label": "Columns of the audience" }, h("span.hint", "Insert"),
-    columns.map((name) => h("button.chip", { type: "button", onclick: () => insertColumn(page, name, bodyId) }, name)));
+  const path = paths.find((each) => each.join(".") === page.lastText) ?? paths[0];
+  return h("div.row", { role: "group", "aria-label": "Columns of the audience" }, h("span.hint", `Insert into the ${labelOf(path.at(-1)).toLowerCase()}`),
+    columns.map((name) => h("button.chip", { type: "button", onclick: () => insertColumn(name, path.join(".")) }, name)));
 }
 
 // A copied campaign may carry more than the form has fields for. That is sent too, so it is shown.
 function extras({ title, body, image, languages, data, ...rest }) {
   const { url, ...more } = isTable(data) ? data : {};
   return Object.keys({ ...rest, ...more }).length > 0 && h("details", h("summary", "What else it carries"), messageView({ ...rest, data: more }));
+}
+
+const trimmed = (text) => text.trim();
+
+// What is allowed, and is likely a slip.
+function doubt(keys, text) {
+  const [braced, column] = /(?<!\{)\{ *(\w+) *\}(?!\})/.exec(text) ?? [];
+  if (braced) return h("span.doubt", `Everyone would see ${braced} as it stands. A column takes two braces: {{ ${column} }}.`);
+  return keys.at(-1) === "url" && /^[\w-]+(\.[\w-]+)+(\/|$)/.test(text) ? h("span.doubt", "A link to a website starts with https://.") : null;
 }
 
 export function messageCard(page) {
@@ -121,23 +130,25 @@ export function messageCard(page) {
   const input = (keys, props) => {
     const path = [...root, ...keys];
     const placeholder = textAt(whole, keys) || textAt(whole, keys.slice(within.length)) || props.placeholder;
-    return textField(page, path, { ...props, placeholder, key: path.join("."), dir: "auto", onfocus: () => (page.lastText = path.join(".")) });
+    // Tabbing through a field, on the way to the columns, is no use of it.
+    const use = ({ key }) => ["Tab", "Shift"].includes(key) || (page.lastText = path.join("."));
+    return textField(page, path, { ...props, hint: doubt(keys, textAt(campaign, path)) ?? props.hint, placeholder, key: path.join("."), dir: "auto", onpointerdown: use, onkeydown: use });
   };
   const lacksColumn = within.length > 0 && page.columns.length > 0 && !page.columns.includes("language");
   const dropLanguage = () => messagePaths(campaign).forEach((path) => set(campaign, [...path, "languages", language], undefined));
   return section(page, "Message", ["message", "variants"],
     variantTabs(page, shown),
     languageTabs(page, shown),
-    lacksColumn && h("p.error", "This audience has no language column, so everyone gets the default text."),
+    lacksColumn && h("p.error", "This audience does not give its users' languages, so everyone gets the default text."),
     input([...within, "title"], { label: "Title" }),
     input([...within, "body"], { label: "Text", tag: "textarea" }),
-    columnButtons(page, [...root, ...within, "body"].join(".")),
+    columnButtons(page, [["body"], ["title"], ...(within.length ? [] : [["image"], ["data", "url"]])].map((keys) => [...root, ...within, ...keys])),
     language === "default" && h("div.columns",
-      input(["image"], { label: "Image", inputmode: "url", placeholder: "https://…", hint: "Optional. The address of a picture." }),
-      input(["data", "url"], { label: "Link", inputmode: "url", hint: "Optional. What a tap opens." })),
+      input(["image"], { label: "Image", read: trimmed, inputmode: "url", placeholder: "https://…", hint: "Optional. The address of a picture." }),
+      input(["data", "url"], { label: "Link", read: trimmed, inputmode: "url", hint: "Optional. What a tap opens." })),
     language === "default" && extras(whole),
     variant !== null && !page.isTextOnly && h("div.columns",
-      textField(page, ["variants", variant, "weight"], { label: "Weight", inputmode: "decimal", placeholder: 1, key: variant, hint: shareOf(campaign, variant) })),
+      textField(page, ["variants", variant, "weight"], { label: "Weight", inputmode: "decimal", placeholder: 1, read: (text) => plainNumber(text.replace("%", "")), key: variant, hint: shareOf(campaign, variant) })),
     h("div.actions",
       language !== "default" && removeButton(page, languageName(language), "Its text is removed from every variant.", dropLanguage),
       variant !== null && !page.isTextOnly && removeButton(page, variantName(variant), "Its text is removed in every language.", () => removeVariant(page, variant))));

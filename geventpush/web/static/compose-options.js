@@ -3,7 +3,7 @@
 import { amountField, change, choiceField, section, switchField } from "./compose-fields.js";
 import { h } from "./dom.js";
 import { get, textAt, variantsOf } from "./draft-document.js";
-import { joined } from "./words.js";
+import { inUnits } from "./words.js";
 
 const RATES = [["/s", "a second"], ["/min", "a minute"], ["/h", "an hour"]];
 const DURATIONS = [["h", "hours"], ["d", "days"], ["m", "minutes"]];
@@ -13,15 +13,16 @@ function categoryField(page) {
   const { categories } = page.choices;
   const usual = categories.find((each) => each.default);
   const chosen = categories.find(({ name }) => name === textAt(page.campaign, ["category"])) ?? usual;
-  const rules = chosen && joined(chosen.caps.length && `At most ${chosen.caps.join(" and ").replaceAll("/", " in ")} for a user`, chosen.quiet_hours && `quiet ${chosen.quiet_hours}`);
+  const caps = chosen?.caps.map((cap) => cap.split("/").map(inUnits).join(" in ")).join(" and ");
+  const rules = [caps && `A user gets at most ${caps}.`, chosen?.quiet_hours && `Nothing goes out in the quiet hours, ${chosen.quiet_hours}.`].filter(Boolean).join(" ");
   const options = [["", usual ? `As usual: ${usual.name}` : "None"], ...categories.map(({ name }) => [name, name])];
   return choiceField(page, ["category"], { label: "Category", hint: rules || "Users can opt out of a category." }, options);
 }
 
 export function deliveryCard(page) {
   // An edit without a rate would keep the old one.
-  const rate = { label: "Rate", placeholder: "No limit", blank: page.isTextOnly ? "unlimited" : "", hint: "The most devices to send to. A limit spares your servers a rush." };
-  const canary = { label: "Canary", placeholder: "None", hint: "It goes to these first, and pauses until an approver resumes it." };
+  const rate = { label: "Rate", placeholder: "No limit", blank: page.isTextOnly ? "unlimited" : "", hint: "How fast it goes out. A limit spares your servers a rush of visitors." };
+  const canary = { label: "Canary", placeholder: "None", hint: "A trial: it goes to this many first, and pauses until an approver resumes it." };
   return section(page, "Delivery", ["category", "rate", "canary", "expires_after", "on_doubt"],
     h("div.columns",
       !page.isTextOnly && page.choices.categories.length > 0 && categoryField(page),
@@ -46,7 +47,7 @@ function winnerFields(page) {
     get(page.campaign, ["winner"]) && h("div.columns.narrow",
       amountField(page, ["winner", "test"], { label: "Test on" }, PERCENT),
       amountField(page, ["winner", "after"], { label: "Then wait" }, DURATIONS),
-      choiceField(page, ["winner", "by"], { label: "The best has the most" }, [["goal", "Users who reach the goal"], ["opens", "Opens"]])),
+      choiceField(page, ["winner", "by"], { label: "The best has the most" }, [["goal", "Goals reached"], ["opens", "Opens"]])),
   ];
 }
 

@@ -6,22 +6,23 @@
 import { act, actionButton, ask } from "./actions.js";
 import { call, onRun } from "./api.js";
 import { audienceCard, idOf } from "./compose-audience.js";
-import { check, plainly } from "./compose-checks.js";
+import { check, noteChange, placeOfForm } from "./compose-checks.js";
 import { conflictNote } from "./compose-conflict.js";
 import { otherErrors } from "./compose-fields.js";
-import { messageCard, shownVersion, versionName } from "./compose-message.js";
+import { messageCard, shownVersion } from "./compose-message.js";
 import { deliveryCard, measureCard } from "./compose-options.js";
 import { scheduleCard } from "./compose-schedule.js";
-import { findTyped, forgetTyped } from "./compose-storage.js";
 import { h, redraw } from "./dom.js";
 import { changes, languagesOf, merged, tableAt, textAt, variantsOf, wholeMessage } from "./draft-document.js";
 import { phone, sizeOf } from "./draft-preview.js";
 import { draftHeading, draftLink, onDraft, rejectionNote } from "./draft-steps.js";
 import { icon } from "./icons.js";
 import { note, prose } from "./parts.js";
+import { plainError } from "./rewording.js";
 import { go, renameAddress } from "./router.js";
-import { may } from "./session.js";
-import { moment } from "./words.js";
+import { mayWrite } from "./session.js";
+import { findTyped, forgetTyped } from "./storage.js";
+import { moment, versionName } from "./words.js";
 
 const fromDraft = (draft) => ({ draft, name: draft.id, app: draft.app, base: draft.campaign, revision: draft.revision, isEdit: draft.is_edit || draft.state === "approved" });
 const copyOf = ({ id, app, ...base }) => ({ name: `${id.slice(0, 95)}-copy`, app, base });
@@ -35,8 +36,20 @@ async function editOf(run) {
   return { name: id, app, isEdit: true, base: { message, ...(texts.length && { variants: Object.fromEntries(texts) }), rate } };
 }
 
-async function startingPoint({ params, query }, apps) {
-  if (params.id) return fromDraft(await onDraft("GET", { id: params.id, app: query.app }));
+// What was typed into a draft outlasts a colleague's deleting it.
+async function savedDraft(page) {
+  const { params: { id }, query: { app } } = page;
+  try {
+    return fromDraft(await onDraft("GET", { id, app }));
+  } catch (error) {
+    if (error.status !== 404 || !findTyped(placeOfForm(page)).at) throw error;
+    return { name: id, app, base: {} };
+  }
+}
+
+async function startingPoint(page, apps) {
+  const { params, query } = page;
+  if (params.id) return savedDraft(page);
   if (query.edit) return editOf({ id: query.edit, app: query.app });
   if (query.draft) return copyOf({ id: query.draft, app: query.app, ...(await onDraft("GET", { id: query.draft, app: query.app })).campaign });
   if (query.copy) return copyOf(await onRun("GET", { id: query.copy, app: query.app }, "/content"));
@@ -45,14 +58,14 @@ async function startingPoint({ params, query }, apps) {
 
 // The form is filled only once, so that nothing that the daemon says replaces what was typed.
 async function read(page) {
-  if (!may("PUT /v1/drafts/{id}")) throw Object.assign(new Error("Your role cannot write drafts."), { status: 403 });
+  if (!mayWrite()) throw Object.assign(new Error("Your role cannot write drafts."), { status: 403 });
   if (!page.campaign) {
     const [choices, { items: segments }] = await Promise.all([call("GET", "choices"), call("GET", "segments")]);
     const start = await startingPoint(page, choices.apps);
     if (page.campaign) return;
     Object.assign(page, start, { choices, segments, campaign: structuredClone(start.base), isStrict: Boolean(start.draft) });
     page.isTextOnly = page.isEdit && !page.base.audience;
-    const { at, ...typed } = findTyped(page) ?? {};
+    const { at, ...typed } = findTyped(placeOfForm(page));
     if (at && (changes(typed.base, typed.campaign).length || typed.name !== start.name)) Object.assign(page, typed, { restoredAt: at });
     if (page.draft && page.revision !== page.draft.revision) page.theirs = page.draft;
   }
@@ -70,19 +83,20 @@ function showFirstFault(page) {
 
 // Returns whether the draft is saved. If it is not, the form says why.
 async function save(page) {
-  const target = { id: idOf(page.name), app: page.app };
+  const target = { id: page.isEdit ? page.name : idOf(page.name), app: page.app };
   try {
-    if (!/^[^.]/.test(target.id)) throw Object.assign(new Error("Give the campaign a name, which starts with a letter or a digit."), { field: "id" });
+    if (!/^[^.]/.test(target.id)) throw Object.assign(new Error("Give the campaign a name, which starts with a Latin letter or a digit."), { field: "id" });
     const audience = page.isEdit ? {} : { audience: {} }; // With an audience, it cannot pass for an edit of another campaign.
     const draft = await onDraft("PUT", target, "", { ...audience, ...page.campaign, revision: page.revision });
     const typedMeanwhile = { ...audience, ...page.campaign };
-    forgetTyped(page);
+    forgetTyped(placeOfForm(page));
     Object.assign(page, fromDraft(draft), { campaign: typedMeanwhile, restoredAt: null, theirs: null });
+    if (isUnsaved(page)) noteChange(page);
     renameAddress(draftLink(draft, "compose"));
     return true;
   } catch (error) {
     if (error.field === "revision") page.theirs = await onDraft("GET", target);
-    else if (error.field === "id" && !page.draft && !page.isEdit) page.nameError = plainly(error.message).replace(/\bid\b/g, "name");
+    else if (error.field === "id" && !page.draft && !page.isEdit) page.nameError = plainError(error.message).replace(/\bid\b/g, "name");
     else if (error.field === "id") page.theirs = await onDraft("GET", target);
     else throw error;
     showFirstFault(page);
@@ -102,7 +116,7 @@ async function goOn(page) {
 function restoredNote(page) {
   const discard = async () => {
     if (!(await ask({ title: "Discard your changes?", text: "What you typed and did not save will be gone.", button: "Discard", isDangerous: true }))) return;
-    forgetTyped(page);
+    forgetTyped(placeOfForm(page));
     location.reload();
   };
   return note("info", h("div.spread",
@@ -151,7 +165,7 @@ function view(page) {
 
 export const composeScreen = {
   title: (page) => page.draft?.id ?? page.params.id ?? "New campaign",
-  start: () => ({ revision: 0, errors: {}, checks: 0, checking: Promise.resolve(), columns: [], row: 0, units: {}, oldSchedule: {}, newLanguage: "" }),
+  start: () => ({ revision: 0, errors: {}, checks: 0, checking: Promise.resolve(), columns: [], row: 0, units: {}, spellings: {}, oldSchedule: {}, newLanguage: "" }),
   leave: (page) => clearTimeout(page.typing),
   read,
   view,

@@ -6,7 +6,7 @@ import { state } from "./state.js";
 import { moment } from "./words.js";
 
 // Says whether the daemon works by the settings as they were last reloaded.
-export function settingsOf({ settings_loaded_at: loadedAt, settings_rejected_at: rejectedAt }) {
+export function settingsState({ settings_loaded_at: loadedAt, settings_rejected_at: rejectedAt }) {
   if (!rejectedAt) return loadedAt ? `Last loaded ${moment(loadedAt)}` : "Its version does not say when it loaded them";
   return [h("strong", `The reload at ${moment(rejectedAt)} was rejected,`), " so the old settings are in force. Its log says why, as ", h("code", "settings.rejected"), "."];
 }
@@ -15,7 +15,7 @@ const COLUMNS = [
   ["Daemon", (daemon) => daemon.name],
   ["Version", (daemon) => daemon.version],
   ["Providers", (daemon) => daemon.providers.join(", ")],
-  ["Settings", settingsOf, "text"],
+  ["Settings", settingsState, "text"],
   ["Busy", ({ busy, pool }) => `${busy} of ${pool}`, "number"],
   ["Started", (daemon) => moment(daemon.started_at), "number"],
 ];

@@ -4,9 +4,7 @@ import { h } from "./dom.js";
 import { textAt } from "./draft-document.js";
 import { icon } from "./icons.js";
 import { prose } from "./parts.js";
-import { count } from "./words.js";
-
-export const PLATFORMS = { apns: "Apple", fcm: "Android", webpush: "Browsers", huawei: "Huawei", expo: "Expo", xiaomi: "Xiaomi", harmony: "HarmonyOS", webhook: "Webhook" };
+import { count, platformName } from "./words.js";
 
 export function notification(app, message) {
   const [title, body, image] = ["title", "body", "image"].map((key) => textAt(message, [key]));
@@ -34,6 +32,6 @@ export function sizeOf({ bytes, bytes_left: left, platform, error }) {
   const words = left < 0 ? `${count(-left)} bytes too long` : `${count(left)} bytes left`;
   return h("div.size",
     left !== null && h("progress", { class: left < 0 && "over", max: bytes + left, value: bytes, "aria-label": "Size of the push" }),
-    left !== null && h("p.quiet", h("strong", words), ` for ${PLATFORMS[platform] ?? platform}`),
+    left !== null && h("p.quiet", h("strong", words), ` for ${platformName(platform)}`),
     error && left >= 0 && h("p.error", "This user would get nothing: ", prose(error)));
 }

@@ -4,24 +4,25 @@
 
 import { actionButton } from "./actions.js";
 import { call, isOutage, onRun } from "./api.js";
-import { versionName } from "./compose-message.js";
+import { settingsOf } from "./campaign-view.js";
 import { h } from "./dom.js";
 import { countCard } from "./draft-count.js";
-import { PLATFORMS } from "./draft-preview.js";
 import { draftHeading, draftLink, onDraft, rejectionNote } from "./draft-steps.js";
 import { summaryCard, versionsCard } from "./draft-summary.js";
 import { icon } from "./icons.js";
 import { card, field, note, prose, table } from "./parts.js";
 import { refresh } from "./reading.js";
+import { fieldName, plainError } from "./rewording.js";
 import { go, linkTo, runLink } from "./router.js";
-import { may } from "./session.js";
+import { mayApprove, mayWrite } from "./session.js";
 import { state } from "./state.js";
 import { badgeOf } from "./status.js";
-import { counted } from "./words.js";
+import { findTyped, forgetTyped, keepTyped } from "./storage.js";
+import { counted, platformName, versionName } from "./words.js";
 
 const FRESH_COUNT_MS = 10 * 60000;
 
-const mayWrite = () => may("PUT /v1/drafts/{id}");
+const placeOfNote = ({ app, id }) => ["note", app, id];
 const stepOf = (page) => (page.params.step === "check" ? "check" : "approve");
 
 // The daemon notes which count a preview has shown to whom, and an approval binds that one.
@@ -31,7 +32,7 @@ async function preview(draft, recount) {
     return found.revision === draft.revision ? { preview: found, fault: null, draft: { ...draft, count: found.count } } : {};
   } catch (error) {
     if (isOutage(error) || error.status === 401) throw error;
-    return error.field === "revision" ? {} : { preview: null, fault: error.message };
+    return error.field === "revision" ? {} : { preview: null, fault: [error.field && fieldName(error.field.split(".")), plainError(error.message)].filter(Boolean).join(": ") };
   }
 }
 
@@ -40,6 +41,8 @@ async function read(page) {
   if (page.draft && draft.revision !== page.draft.revision) return { newer: draft };
   const found = { draft, newer: null };
   if (!page.draft) {
+    found.note = page.note || (findTyped(placeOfNote(draft)).note ?? "");
+    found.isRejecting = Boolean(found.note);
     const live = draft.is_edit && draft.state !== "approved" ? onRun("GET", draft, "/content").catch(() => null) : null;
     [found.choices, { items: found.segments }, found.live] = await Promise.all([call("GET", "choices"), call("GET", "segments"), live]);
   }
@@ -73,13 +76,13 @@ function testCard(page) {
   };
   const columns = [
     ["Text", versionName],
-    ["Device", ({ id, platform }) => `${id} (${PLATFORMS[platform] ?? platform})`, "text"],
+    ["Device", ({ id, platform }) => `${platformName(platform)} · id ${id}`, "text"],
     ["Result", ({ outcome, explanation }) => [badgeOf(outcome), outcome !== "accepted" && h("p.quiet", prose(explanation))], "text"],
   ];
   return h("div", { id: "test" }, card("Try it on a phone",
     h("div.spread",
       h("p.quiet", testers ? `Your ${counted(testers, "tester")} will get every language and variant. Nobody else gets anything.` : "There are no testers. Whoever runs geventpush can list them in its settings."),
-      testers > 0 && actionButton(page, { name: "send the test", work }, icon("send"), "Send a test")),
+      testers > 0 && actionButton(page, { name: "send the test", work }, icon("send"), page.busy === "send the test" ? "Sending…" : "Send a test")),
     page.answers && table("Results of the test", columns, page.answers)));
 }
 
@@ -87,7 +90,7 @@ function testCard(page) {
 function obstacle({ draft }) {
   const { name, role } = state.session;
   const share = "Send an approver the address of this page.";
-  if (!may("POST /v1/drafts/{id}/approve")) return `It is not sent until an approver agrees. ${share}`;
+  if (!mayApprove()) return `It is not sent until an approver agrees. ${share}`;
   return role !== "admin" && draft.authors.includes(name) ? `You wrote some of it, so someone else must approve it. ${share}` : null;
 }
 
@@ -98,8 +101,13 @@ function approveButton(page) {
   const devices = counted(count.devices, "device");
   const isAtOnce = !draft.is_edit && !draft.campaign.schedule;
   const label = draft.is_edit ? `Approve the change for ${devices}` : `Approve and ${isAtOnce ? "send to" : "schedule for"} ${devices}`;
-  const text = isAtOnce ? "It starts at once, and a push that has gone out cannot be called back." : "It takes effect without anyone being asked again.";
-  const work = async () => go(runLink(await onDraft("POST", draft, "/approve", { revision, devices: count.devices })));
+  const when = draft.is_edit ? "The devices that still wait get the change at once" : isAtOnce ? "It starts at once" : `It goes out by itself: ${settingsOf(draft.campaign, page.segments).When}`;
+  const text = `${when}. A push that has gone out cannot be called back.`;
+  const work = async () => {
+    const run = await onDraft("POST", draft, "/approve", { revision, devices: count.devices });
+    forgetTyped(placeOfNote(draft));
+    go(runLink(run));
+  };
   return actionButton(page, { id: "approve", class: "primary", name: "approve it", work, question: { title: `Approve ${draft.id}?`, text, button: label } }, label);
 }
 
@@ -107,13 +115,16 @@ function decisionCard(page) {
   if (obstacle(page)) return card("Waiting for approval", h("p", obstacle(page)));
   const reject = async () => {
     await onDraft("POST", page.draft, "/reject", { revision: page.draft.revision, note: page.note });
+    forgetTyped(placeOfNote(page.draft));
+    page.note = "";
     return "The draft is rejected.";
   };
+  const oninput = ({ target }) => keepTyped(placeOfNote(page.draft), { note: (page.note = target.value) });
   return card("Your decision",
     approveButton(page),
     h("p.hint", "You approve this revision and this count. If the audience grows by over a fifth, the campaign pauses."),
-    h("details", h("summary", "Reject it instead"), h("div.stack",
-      field({ id: "note", label: "Note for the author" }, h("textarea", { maxlength: 2000, dir: "auto", value: page.note, oninput: ({ target }) => (page.note = target.value) })),
+    h("details", { open: page.isRejecting }, h("summary", "Reject it instead"), h("div.stack",
+      field({ id: "note", label: "Note for the author" }, h("textarea", { maxlength: 2000, dir: "auto", value: page.note, oninput })),
       actionButton(page, { class: "danger", name: "reject it", work: reject }, "Reject"))));
 }
 

@@ -4,7 +4,7 @@ import { call } from "./api.js";
 import { h } from "./dom.js";
 import { badge, heading, note } from "./parts.js";
 import { linkTo } from "./router.js";
-import { hasApps, may } from "./session.js";
+import { hasApps, mayWrite } from "./session.js";
 import { joined, moment } from "./words.js";
 
 const STEPS = [["compose", "Compose"], ["check", "Check"], ["approve", "Approve"]];
@@ -22,7 +22,7 @@ export function stateBadge(draft) {
 
 // The later steps show what is saved, so they cannot be opened from a form that is not.
 export function draftHeading({ draft }, shown, { title, actions, isUnsaved = false }) {
-  const isOpen = (step) => draft && !isUnsaved && (step !== "compose" || (may("PUT /v1/drafts/{id}") && draft.state !== "approved"));
+  const isOpen = (step) => draft && !isUnsaved && (step !== "compose" || (mayWrite() && draft.state !== "approved"));
   const step = ([name, text]) =>
     h("li", h(isOpen(name) ? "a" : "span", { href: isOpen(name) && draftLink(draft, name), "aria-current": name === shown && "step" }, text));
   const lead = draft && joined(hasApps() && draft.app, `Revision ${draft.revision}`, `saved by ${draft.saved_by}`, moment(draft.saved_at));

@@ -7,14 +7,14 @@ import { headline, textAt } from "./draft-document.js";
 import { draftLink, isChecked, stateBadge } from "./draft-steps.js";
 import { badge, card, empty, heading, table } from "./parts.js";
 import { refresh } from "./reading.js";
-import { hasApps, may } from "./session.js";
+import { hasApps, mayWrite } from "./session.js";
 import { count, moment } from "./words.js";
 
 const STEP = 50;
 const MOST = 1000;
 
 function list(page) {
-  const stepFor = (draft) => (may("PUT /v1/drafts/{id}") && !isChecked(draft) ? "compose" : "approve");
+  const stepFor = (draft) => (mayWrite() && !isChecked(draft) ? "compose" : "approve");
   const segmentOf = ({ campaign }) => textAt(campaign, ["audience", "segment"]);
   const columns = [
     ["Draft", (draft) => [h("a", { href: draftLink(draft, stepFor(draft)) }, draft.id), " ", draft.is_edit && badge("info", "edit"), h("p.quiet", { dir: "auto" }, headline(draft.campaign).slice(0, 80))]],

@@ -1,9 +1,9 @@
 // A campaign's history: who did what and when, the latest first, with each revision's text.
 
+import { settingsOf, textsView } from "./campaign-view.js";
 import { h } from "./dom.js";
-import { messageView } from "./message.js";
 import { card, empty, facts, prose } from "./parts.js";
-import { capitalised, joined, moment } from "./words.js";
+import { joined, moment } from "./words.js";
 
 const DEEDS = {
   save: "saved the draft", test: "sent a test", reject: "rejected the draft", approve: "approved it", delete: "deleted the draft",
@@ -12,22 +12,16 @@ const DEEDS = {
 };
 const WAYS = { command: "by a command", client: "by the Python client", backoffice: "by the back office" };
 
-function revision({ message, variants = {}, id, app, ...settings }) {
-  const inWords = (value) => (value?.constructor === Object ? Object.entries(value).map(([name, each]) => `${name}: ${inWords(each)}`).join(", ") : String(value));
-  return h("details", h("summary", "Its text"), h("div.stack",
-    messageView(message),
-    Object.entries(variants ?? {}).map(([name, each]) => [h("h3", `Variant ${name}`), messageView(each?.message)]),
-    facts(Object.fromEntries(Object.entries(settings).map(([name, value]) => [capitalised(name.replaceAll("_", " ")), inWords(value)])))));
-}
+const revision = (content, segments) => h("details", h("summary", "Its text"), h("div.stack", textsView(content), facts(settingsOf(content, segments))));
 
-function line(entry, at) {
+function line(entry, at, segments) {
   const { who, via, action, time, run, note, content } = entry;
   return h("li", { key: at },
     h("p", h("strong", who), ` ${DEEDS[action] ?? action}`),
     h("p.quiet", joined(moment(time), WAYS[via], run?.includes("@") && run, entry.revision && `revision ${entry.revision}`)),
     note && h("p.said", { dir: "auto" }, action === "reject" ? note : prose(note)),
-    content && revision(content));
+    content && revision(content, segments));
 }
 
-export const historyView = (entries) =>
-  card("History", entries.length ? h("ol.history", entries.map(line).reverse()) : empty("Nothing is recorded", "An earlier version of geventpush submitted this campaign."));
+export const historyView = (entries, segments) =>
+  card("History", entries.length ? h("ol.history", entries.map((entry, at) => line(entry, at, segments)).reverse()) : empty("Nothing is recorded", "An earlier version of geventpush submitted this campaign."));

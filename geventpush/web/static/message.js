@@ -2,17 +2,7 @@
 
 import { h } from "./dom.js";
 import { facts } from "./parts.js";
-import { capitalised, span } from "./words.js";
-
-const LANGUAGE_NAMES = new Intl.DisplayNames(["en"], { type: "language" });
-
-export function languageName(tag) {
-  try {
-    return LANGUAGE_NAMES.of(tag.replace("_", "-"));
-  } catch {
-    return tag;
-  }
-}
+import { capitalised, languageName, span } from "./words.js";
 
 const text = (label, { title, body }) =>
   h("div.bubble", label && h("p.quiet", label), title && h("strong", { dir: "auto" }, title), body && h("p", { dir: "auto" }, body));
@@ -27,10 +17,10 @@ export function messageView(message) {
   const options = { ...rest, silent: silent && "Yes: it shows nothing", kept_for: typeof ttl === "number" ? span(ttl) : ttl };
   const lines = [
     ...Object.entries(options).filter(([, value]) => value !== false && value != null).map(([name, value]) => [capitalised(name.replaceAll("_", " ")), shown(value)]),
-    ...Object.entries(data ?? {}).map(([name, value]) => [`Data: ${name}`, shown(value)]),
+    ...Object.entries(data ?? {}).map(([name, value]) => [name === "url" ? "Link" : `Data: ${name}`, shown(value)]),
   ];
   return h("div.message",
-    (title || body) && text(translations.length > 0 && "Any other language", { title, body }),
+    (title || body) && text(translations.length > 0 && "Default text", { title, body }),
     translations.map(([tag, each]) => text(`${languageName(tag)} (${tag})`, { title, body, ...each })),
     lines.length > 0 && facts(Object.fromEntries(lines)));
 }

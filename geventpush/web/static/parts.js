@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
+import { count, moment, percent } from "./words.js";
 
 // A screen's title. `back` is a link above it, as [address, text], and `beside` stands next to the title.
 export const heading = ({ title, back, beside, lead, actions }) =>
@@ -18,8 +19,9 @@ export const card = (title, ...children) => h("section.card.stack", title && h("
 export const badge = (kind, text) => h("span.badge", { class: kind }, text);
 export const note = (kind, ...children) => h("div.note", { class: kind }, icon(kind), h("div", ...children));
 
-// The daemon's sentences put names between backticks.
-export const prose = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : part));
+// The daemon's sentences put names between backticks, and give times in UTC.
+const inOwnZone = (text) => text.replace(/(\d{4}-\d\d-\d\d)[T ](\d\d:[\d:.]+)(?:Z| UTC)/g, (_, day, time) => moment(`${day}T${time}Z`));
+export const prose = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : inOwnZone(part)));
 
 export const empty = (title, ...children) => h("div.empty", h("p.title", title), h("p.quiet", ...children));
 
@@ -51,6 +53,10 @@ export function table(label, columns, items, keyOf = (_, at) => at) {
     h("thead", h("tr", shown.map(([name, , kind]) => h("th", { class: kind, scope: "col" }, name)))),
     h("tbody", items.map((item, at) => h("tr", { key: keyOf(item, at) }, shown.map((column, place) => cell(item, column, place))))));
 }
+
+// A list of [words, number], each with its share of `total`.
+export const shares = (label, total, lines) =>
+  h("ul.counts", { "aria-label": label }, lines.map(([words, number]) => h("li", h("span", words), h("span", count(number)), h("span.quiet", percent(number / total)))));
 
 const pair = ([name, value]) => (value || value === 0) && h("div", h("dt", name), h("dd", value));
 

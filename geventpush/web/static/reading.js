@@ -42,7 +42,9 @@ async function takePulse() {
   try {
     // The session is read each time, since a reload of the settings may change the caller's role.
     const isFirst = !state.session;
-    state.session = await ask("session");
+    const session = await ask("session");
+    if (state.session === null) return; // It has ended meanwhile.
+    state.session = session;
     if (isFirst) refresh();
     const [daemons, { paused }] = await Promise.all([ask("daemons"), ask("pause-all")]);
     Object.assign(state, { daemons: daemons.items, pausedApps: paused });

@@ -4,7 +4,7 @@ import { onRun } from "./api.js";
 import { h, redraw } from "./dom.js";
 import { icon } from "./icons.js";
 import { badge, card, note, prose, table } from "./parts.js";
-import { count, moment, percent } from "./words.js";
+import { count, moment, percent, variantName } from "./words.js";
 
 const PATIENCE_MS = 300000;
 
@@ -34,11 +34,11 @@ function intervals(all) {
       h("p.quiet", `${words(low)} to ${words(high)}`));
 }
 
-const WINNER_BADGES = { proven: ["good", "winner"], unproven: ["warn", "winner, unproven"], person: ["info", "chosen by a person"] };
+const WINNER_BADGES = { proven: ["good", "winner"], unproven: ["warn", "winner, unproven"], person: ["info", "winner, chosen by a person"] };
+const armName = (name) => (name === "control" ? "Control group" : name === "treatment" ? "The message" : variantName(name));
 
 function armColumn({ winner, winner_basis: basis }) {
-  const mark = { proven: badge("good", "winner"), unproven: badge("warn", "winner, unproven"), person: badge("info", "winner, chosen by a person") }[basis];
-  return ["Arm", ({ name }) => h("span.row", h("strong", name), name === winner && mark)];
+  return ["Group", ({ name, label }) => h("span.row", h("strong", label ?? armName(name)), name === winner && basis && badge(...WINNER_BADGES[basis]))];
 }
 
 function rates(report) {
@@ -55,7 +55,7 @@ function rates(report) {
 }
 
 function counts(report) {
-  const arms = [...report.arms, ...(report.after_test ? [{ ...report.after_test, name: "Outside the test" }] : [])];
+  const arms = [...report.arms, ...(report.after_test ? [{ ...report.after_test, label: "Outside the test" }] : [])];
   const column = (title, name, words) => arms.some((arm) => arm[name] != null) && [title, (arm) => (arm[name] == null ? "–" : words(arm[name])), "number"];
   return card("Users", table("Users", [
     armColumn(report),
@@ -73,9 +73,9 @@ function comparisons(report) {
   const verdict = (each) => badge(kind(each), each.clear ? (each.difference > 0 ? "better" : "worse") : report.final ? "not clear" : "not clear yet");
   return card("Differences",
     table("Differences", [
-      ["Comparison", (each) => [h("strong", each.arm), " against ", h("strong", each.against)]],
+      ["Comparison", (each) => [h("strong", armName(each.arm)), " against ", h("strong", armName(each.against))]],
       ["Verdict", verdict],
-      ["p", ({ p }) => (p < 0.001 ? "< 0.001" : p.toFixed(3)), "number"],
+      ["p-value", ({ p }) => (p < 0.001 ? "< 0.001" : p.toFixed(3)), "number"],
       ["Points", (each) => h("strong", points(each.difference)), "number"],
       ["95% interval", (each) => draw(each.difference, each, points, kind(each)), "drawn"],
     ], report.comparisons),

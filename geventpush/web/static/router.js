@@ -1,11 +1,12 @@
 // Turns the address into a screen and its page. An address is `#/PATH?QUERY`.
 
+import { queryOf } from "./api.js";
 import { redraw } from "./dom.js";
 import { refresh } from "./reading.js";
 import { state } from "./state.js";
 
 export function linkTo(path, query = {}) {
-  const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
+  const given = queryOf(query);
   return `#${path}${given.size ? `?${given}` : ""}`;
 }
 

@@ -6,9 +6,9 @@ import { h } from "./dom.js";
 import { icon } from "./icons.js";
 import { refresh } from "./reading.js";
 import { go, linkTo, runLink } from "./router.js";
-import { may } from "./session.js";
+import { may, mayWrite } from "./session.js";
 import { isHeld, isLive, isSchedule, isUrgent } from "./status.js";
-import { counted } from "./words.js";
+import { counted, variantName } from "./words.js";
 
 const button = (page, action, props, ...children) =>
   may(`POST /v1/campaigns/{id}/${action}`) && actionButton(page, { name: `${action} it`, ...props }, ...children);
@@ -36,10 +36,10 @@ export function overrideButton(page) {
 export function winnerButton(page, variant) {
   const { run } = page;
   const text = `It goes now to the ${counted(run.awaiting_winner, "device")} that wait, whatever the report would have shown. This cannot be undone.`;
-  const question = { title: `Make ${variant} the winner?`, text, button: `Send ${variant}` };
+  const question = { title: `Make ${variantName(variant)} the winner?`, text, button: `Send ${variantName(variant)}` };
   const work = () => call("POST", `campaigns/${run.address}/winner`, { app: run.app }, { variant });
   return isLive(run) && run.awaiting_winner > 0 && !run.winner &&
-    button(page, "winner", { name: "choose the winner", class: "small", question, work }, `Make ${variant} the winner`);
+    button(page, "winner", { name: "choose the winner", class: "small", question, work }, `Make ${variantName(variant)} the winner`);
 }
 
 function pauseOrResume(page) {
@@ -77,6 +77,6 @@ function retry(page) {
 export function buttons(page) {
   const { run } = page;
   const draft = (how, text) =>
-    may("PUT /v1/drafts/{id}") && h("a.button", { href: linkTo("/drafts/new", { [how]: run.id, app: run.app }) }, icon(how), text);
+    mayWrite() && h("a.button", { href: linkTo("/drafts/new", { [how]: run.id, app: run.app }) }, icon(how), text);
   return !isUrgent(run) && [draft("copy", "Copy as a draft"), isLive(run) ? [draft("edit", "Edit"), pauseOrResume(page), cancel(page)] : retry(page)];
 }

@@ -1,13 +1,13 @@
 // Says why a run waits or went wrong, and what to do about it.
 
-import { settingsOf } from "./daemons.js";
+import { settingsState } from "./daemons.js";
 import { h } from "./dom.js";
 import { note, prose } from "./parts.js";
 import { runLink } from "./router.js";
 import { overrideButton, retryOf, tryAgainButton } from "./run-buttons.js";
 import { state } from "./state.js";
 import { hasAllFailed, isHeld, isLive } from "./status.js";
-import { counted, moment } from "./words.js";
+import { counted, moment, variantName } from "./words.js";
 
 const MOST_DAEMONS = 5;
 
@@ -23,7 +23,7 @@ function hold(page) {
     h("ol.lines",
       h("li", "Have whoever runs geventpush mend the cause above."),
       h("li", "They must then reload every daemon with SIGHUP, as in ", h("code", "kill -HUP PID"), ". Until then it uses the old settings and keys.",
-        h("ul.lines", daemons.slice(0, MOST_DAEMONS).map((daemon) => h("li", `${daemon.name}: `, settingsOf(daemon))))),
+        h("ul.lines", daemons.slice(0, MOST_DAEMONS).map((daemon) => h("li", `${daemon.name}: `, settingsState(daemon))))),
       h("li", tryAgain ? "Press Try again. If the settings were right all along, override the hold instead." : "Ask an approver to resume it.")),
     h("div.actions", tryAgain, override)));
 }
@@ -39,12 +39,12 @@ function failure({ run, advice }) {
   return note(hasAllFailed(run) ? "bad" : "warn", h("div.stack",
     h("p", h("strong", hasAllFailed(run) ? "No device accepted it." : `${counted(run.failed, "device")} failed.`)),
     lines.length > 0 && h("ul.lines", lines.map(({ reason, advice: text }) => h("li", h("code", reason), " ", prose(text)))),
-    h("p", "Mend the cause that the reasons name. If it is in the settings, reload the daemon with SIGHUP. Then Retry sends to the failed devices alone.")));
+    h("p", "Have whoever runs geventpush mend the cause, and reload the daemon if it is in the settings. Then Retry sends to the failed devices alone.")));
 }
 
 function winner({ winner: name, winner_basis: basis, winner_due_at: dueAt, awaiting_winner: waiting }) {
   const how = { proven: "the numbers show that it did best", unproven: "it led when its time came, which is no proof", person: "a person chose it" }[basis];
-  if (name) return note(basis === "unproven" ? "info" : "good", `Variant ${name} is the winner: ${how}.`);
+  if (name) return note(basis === "unproven" ? "info" : "good", `${variantName(name)} is the winner: ${how}.`);
   const when = dueAt ? `at ${moment(dueAt)}` : "once the test has been sent";
   return waiting > 0 && note("info", `${counted(waiting, "device waits", "devices wait")} for the winner, which is chosen ${when}.`);
 }
@@ -57,7 +57,7 @@ export function notes(page) {
   return h("div.notes", { id: "notes", "aria-live": "polite" },
     isHeld(run) ? hold(page) : page.holdLifted && lifted(page),
     Object.entries(run.outages).map(([name, why]) => note("warn", prose(`It waits for ${name}, and tries again by itself. ${why}`))),
-    isLive(run) && run.reason && !isOnlyHeld && run.paused_by !== "all" && note("warn", prose(run.reason)),
+    isLive(run) && run.reason && !isOnlyHeld && run.paused_by !== "all" && note("warn", prose(run.reason), run.paused_by === "canary" && " If all is well, an approver can resume it, which sends the rest."),
     run.ended_at && run.failed > 0 && !retry && failure(page),
     retry && note("info", "Its failed devices were retried in ", h("a", { href: runLink(retry) }, retry.id), "."),
     winner(run),

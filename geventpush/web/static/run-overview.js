@@ -1,16 +1,17 @@
 // The first tab of a run's page: how far it has come, what became of its devices, its message and its settings.
 
+import { settingsOf } from "./campaign-view.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
-import { audienceWords, scheduleWords } from "./draft-summary.js";
 import { messageView } from "./message.js";
-import { badge, card, empty, facts, figures } from "./parts.js";
+import { badge, card, empty, facts, figures, shares } from "./parts.js";
 import { staleness } from "./reading.js";
+import { reasonMeaning, reasonName } from "./rewording.js";
 import { winnerButton } from "./run-buttons.js";
 import { pager, runTable } from "./run-table.js";
 import { speed } from "./speed.js";
 import { badgeOf, handled, isSchedule, isUrgent, outOf, progressBar } from "./status.js";
-import { count, joined, pace, percent, span } from "./words.js";
+import { count, joined, pace, percent, span, variantName } from "./words.js";
 
 const OUTCOMES = {
   accepted: "The provider took it",
@@ -40,37 +41,27 @@ function progress({ run, samples, timeline }) {
 }
 
 function breakdown(title, counts, total, label) {
-  const line = ([name, number]) => h("li", h("span", label(name)), h("span", count(number)), h("span.quiet", percent(number / total)));
-  const found = counts.filter(([, number]) => number);
-  return found.length > 0 && [h("h2", title), h("ul.counts", { "aria-label": title }, found.map(line))];
+  const found = counts.filter(([, number]) => number).map(([name, number]) => [label(name), number]);
+  return found.length > 0 && [h("h2", title), shares(title, total, found)];
 }
 
 const breakdowns = ({ run }) =>
   run.total > 0 && card(null,
     breakdown("Outcomes", Object.keys(OUTCOMES).map((name) => [name, run[name]]), run.total, (name) => [badgeOf(name), h("span.quiet", OUTCOMES[name])]),
-    breakdown("Reasons", Object.entries(run.reasons), run.total, (name) => name));
+    breakdown("Reasons", Object.entries(run.reasons), run.total, (name) => [reasonName(name), h("span.quiet", reasonMeaning(name))]));
 
 function variant({ name, share, message }, page) {
   const { run } = page;
   if (!name) return card("Message", messageView(message));
-  const title = h("span.row", message ? (name === "treatment" ? "Message" : `Variant ${name}`) : "Control group", badge(null, percent(share, share < 0.1 ? 1 : 0)), name === run.winner && badge("good", "winner"));
+  const title = h("span.row", message ? (name === "treatment" ? "Message" : variantName(name)) : "Control group", badge(null, percent(share, share < 0.1 ? 1 : 0)), name === run.winner && badge("good", "winner"));
   if (!message) return card(title, h("p.quiet", "These users get nothing, so that the others can be compared with them."));
   return card(title, messageView(message), winnerButton(page, name));
 }
 
 function settings({ content, segments }) {
-  const { audience, schedule, category, rate, canary, goal, winner, track, expires_after: expiresAfter } = content;
-  return card("Settings", facts({
-    Audience: audience ? audienceWords(audience, segments) : "A list or a query of its own",
-    When: schedule && scheduleWords(schedule),
-    Category: category,
-    Rate: rate ?? "As fast as it can",
-    Canary: canary,
-    Goal: goal && joined(goal.name, goal.within && `within ${goal.within}`),
-    Winner: winner && `By ${winner.by}, ${winner.after} after a test on ${winner.test}`,
-    Opens: track && "Tracked",
-    "Expires after": expiresAfter,
-  }));
+  const said = settingsOf(content, segments);
+  // The variants and the control group have cards of their own.
+  return card("Settings", facts({ ...said, Audience: said.Audience || "A list or a query of its own", Rate: said.Rate || "unlimited", Variants: null, "Control group": null }));
 }
 
 function family(page) {

@@ -10,6 +10,7 @@ import { buttons } from "./run-buttons.js";
 import { notes } from "./run-notes.js";
 import { overview } from "./run-overview.js";
 import { readRuns } from "./run-table.js";
+import { hasApps } from "./session.js";
 import { sampled } from "./speed.js";
 import { badgeOf, isSchedule, isUrgent, nameOf, stateOf } from "./status.js";
 import { joined, moment } from "./words.js";
@@ -34,7 +35,7 @@ async function readDetails(page, run) {
 function lead(run) {
   const due = !run.started_at && !isSchedule(run) && run.due_at;
   return joined(
-    run.app,
+    hasApps() && run.app,
     isSchedule(run) && "a schedule",
     isSchedule(run) && run.next_run && `next run ${moment(run.next_run)}`,
     due && `due ${moment(due)}`,
@@ -51,7 +52,7 @@ function tabLinks({ run, params }) {
 
 function tab(page) {
   if (page.params.tab === "report") return reportView(page);
-  return page.params.tab === "history" ? historyView(page.history?.items ?? []) : overview(page);
+  return page.params.tab === "history" ? historyView(page.history?.items ?? [], page.segments) : overview(page);
 }
 
 export const runScreen = {

@@ -8,6 +8,8 @@ import { state } from "./state.js";
 
 // Whether the caller may use a route, named as in web/roles.py. This only hides buttons: the daemon decides.
 export const may = (route) => state.session.may.includes(route);
+export const mayWrite = () => may("PUT /v1/drafts/{id}");
+export const mayApprove = () => may("POST /v1/drafts/{id}/approve");
 export const hasApps = () => state.session.apps.length > 1;
 
 async function signIn(key) {

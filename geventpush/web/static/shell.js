@@ -52,13 +52,15 @@ function content({ screen, page }) {
 
 function dialog(question) {
   const ondraw = (element) => (question ? element.open || element.showModal() : element.close());
+  // The second half of a double click may land on this button, where the first one opened it.
+  const agree = ({ detail }) => detail > 1 || question.answer(true);
   return h("dialog", { "aria-labelledby": "question", ondraw, oncancel: () => question?.answer(false) },
     question && h("div.stack",
       h("h2", { id: "question" }, question.title),
       h("div.stack", question.text),
       h("div.actions",
         h("button", { id: "no", autofocus: true, onclick: () => question.answer(false) }, "Go back"),
-        h("button.primary", { id: "yes", class: question.isDangerous && "danger", onclick: () => question.answer(true) }, question.button))));
+        h("button.primary", { id: "yes", class: question.isDangerous && "danger", onclick: agree }, question.button))));
 }
 
 export function shell() {

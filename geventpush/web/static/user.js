@@ -6,10 +6,11 @@ import { icon } from "./icons.js";
 import { optOutCard } from "./opt-outs.js";
 import { badge, card, empty, field, heading, note, prose, table } from "./parts.js";
 import { refresh } from "./reading.js";
+import { reasonMeaning } from "./rewording.js";
 import { go, runLink } from "./router.js";
 import { appColumn } from "./run-table.js";
 import { badgeOf, nameOf } from "./status.js";
-import { counted, joined, moment } from "./words.js";
+import { counted, joined, moment, platformName } from "./words.js";
 
 const MOST_RESULTS = 5000;
 
@@ -18,9 +19,9 @@ const runColumn = ["Campaign", ({ app, run, outcome }) => {
   const address = outcome && !run.includes("@") ? `${run}@first` : run;
   return h("a", { href: runLink({ app, address }) }, nameOf({ id: run }));
 }];
-const deviceColumn = ["Device", ({ platform, id }) => joined(platform, id != null && `id ${id}`), "text"];
+const deviceColumn = ["Device", ({ platform, id }) => joined(platformName(platform), id != null && `id\u00a0${id}`), "text"];
 const tokenColumn = ["Token", ({ token }) => h("code", token.length > 24 ? `${token.slice(0, 12)}…${token.slice(-6)}` : token)];
-const whyColumn = ["Why", (row) => prose(row.why ?? row.reason ?? ""), "text"];
+const whyColumn = ["Why", (row) => prose(row.why ?? reasonMeaning(row.reason) ?? row.reason ?? ""), "text"];
 
 function deviceBadge(device, report) {
   if (!device.is_valid) return badge("bad", "not valid");
@@ -67,7 +68,7 @@ function reportView(page) {
         listed("Devices", [deviceColumn, tokenColumn, ["State", (row) => deviceBadge(row, report)]], report.devices)),
       optOutCard(page)),
     results(page),
-    listed("Dead tokens", [["Platform", (row) => row.platform], tokenColumn, whyColumn, ["Skipped", (row) => (row.until ? `until ${moment(row.until)}` : "for good")]], report.dead_tokens),
+    listed("Dead tokens", [["Platform", (row) => platformName(row.platform)], tokenColumn, whyColumn, ["Skipped", (row) => (row.until ? `until ${moment(row.until)}` : "for good")]], report.dead_tokens),
     listed("Caps", [["Category", (row) => row.category], ["Cap", (row) => row.cap], ["Used", (row) => `${row.used} of ${row.most}`], ["Has room", (row) => (row.room_at ? `from ${moment(row.room_at)}` : "now")]], report.caps),
     listed("Rejected pushes", [["Time", (row) => moment(row.time)], whyColumn], report.rejected),
     listed("Not in the audience", [runColumn, whyColumn], report.not_in_audience),

@@ -1,12 +1,33 @@
-// Formats figures and times for a person to read.
+// Formats figures, times and names for a person to read.
 
 const UNITS = [[1, "s"], [60, "min"], [3600, "h"]];
+const UNIT_NAMES = { s: "second", m: "minute", h: "hour", d: "day" };
+const LANGUAGE_NAMES = new Intl.DisplayNames(["en"], { type: "language" });
+const PLATFORMS = { apns: "Apple", fcm: "Android", webpush: "Browsers", huawei: "Huawei", expo: "Expo", xiaomi: "Xiaomi", harmony: "HarmonyOS", webhook: "Webhook" };
 
 export const count = (number) => Math.round(number).toLocaleString("en");
 export const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
 export const percent = (fraction, digits = 1) => `${(100 * fraction).toFixed(digits)}%`;
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
+export const raw = (value) => (typeof value === "object" ? JSON.stringify(value) : String(value));
+export const platformName = (name) => PLATFORMS[name] ?? name;
+export const variantName = (name) => `Variant ${name.length > 1 ? name : name.toUpperCase()}`;
+
+export function languageName(tag) {
+  try {
+    return tag === "default" ? "Default text" : LANGUAGE_NAMES.of(tag.replace("_", "-"));
+  } catch {
+    return tag;
+  }
+}
+
+// One language of one variant.
+export const versionName = ({ variant, language }) =>
+  variant ? `${variantName(variant)}, ${language === "default" ? "default text" : languageName(language)}` : languageName(language);
+
+// Spells out the unit of a duration such as "2h".
+export const inUnits = (text) => text.replace(/^([\d.]+) ?([smhd])$/, (_, number, unit) => `${number} ${UNIT_NAMES[unit]}${number === "1" ? "" : "s"}`);
 
 // A rate, in the smallest unit in which it reaches 1.
 export function pace(perSecond) {
