@@ -19,7 +19,8 @@ import msgspec
 from geventpush.documents import convert, parse_document
 from geventpush.engine.push_checks import PushChecker
 from geventpush.errors import InputError, NotFoundError, first_line
-from geventpush.model.campaign import parse_campaign, read_campaign_file
+from geventpush.model.campaign import parse_campaign
+from geventpush.model.campaign_input import read_campaign_file
 from geventpush.model.status import Status
 from geventpush.model.urgent import parse_push
 from geventpush.operations import consent, keyed_pushes

@@ -28,7 +28,9 @@ from geventpush.cli.dry_run import show_answers, show_dry_run
 from geventpush.cli.pausing import paused_all_lines
 from geventpush.cli.wait import exit_code, wait_for, warn_if_no_daemon
 from geventpush.errors import InputError
-from geventpush.model.campaign import parse_campaign, parse_edit, read_campaign_file
+from geventpush.model.campaign import parse_campaign
+from geventpush.model.campaign_input import read_campaign_file
+from geventpush.model.edits import parse_edit
 from geventpush.model.status import RunStatus
 from geventpush.operations import control
 from geventpush.operations.choose_winner import choose_winner

@@ -8,7 +8,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from geventpush.errors import ConflictError, InputError
-from geventpush.model.campaign import Campaign, Changes
+from geventpush.model.campaign import Campaign
+from geventpush.model.edits import Changes
 from geventpush.model.run import Approval, Plan, campaign_of
 from geventpush.model.status import RunStatus, State
 from geventpush.operations import planning

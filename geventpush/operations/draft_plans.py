@@ -9,16 +9,10 @@ import msgspec
 
 from geventpush.documents import Table
 from geventpush.errors import ConflictError, InputError
-from geventpush.model.campaign import (
-    Audience,
-    Campaign,
-    Changes,
-    check_named_audience,
-    digest_of,
-    parse_campaign,
-    parse_replacement,
-)
+from geventpush.model.audience import Audience, check_named_audience
+from geventpush.model.campaign import Campaign, digest_of, parse_campaign
 from geventpush.model.devices import Page
+from geventpush.model.edits import Changes, parse_replacement
 from geventpush.model.status import RunStatus
 from geventpush.operations import control, planning
 from geventpush.operations.planning import Planned

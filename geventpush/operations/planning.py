@@ -15,7 +15,8 @@ from geventpush.audience.inline import read_inline
 from geventpush.audience.query import SqlAudience
 from geventpush.documents import suggest
 from geventpush.errors import InputError, blaming
-from geventpush.model.campaign import Audience, Campaign
+from geventpush.model.audience import Audience
+from geventpush.model.campaign import Campaign
 from geventpush.model.categories import Categories, read_categories
 from geventpush.model.devices import Page
 from geventpush.model.pages import Queued

@@ -9,13 +9,9 @@ from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 from geventpush.documents import Table, convert
 from geventpush.errors import NotFoundError
-from geventpush.model.campaign import (
-    Campaign,
-    Changes,
-    check_named_audience,
-    parse_campaign,
-    parse_changes,
-)
+from geventpush.model.audience import check_named_audience
+from geventpush.model.campaign import Campaign, parse_campaign
+from geventpush.model.edits import Changes, parse_changes
 from geventpush.model.history import Entry
 from geventpush.model.message import Message
 from geventpush.model.report import Report

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from geventpush.clock import clock
 from geventpush.documents import Table, convert
 from geventpush.errors import ForbiddenError, InputError
-from geventpush.model.campaign import check_named_audience
+from geventpush.model.audience import check_named_audience
 from geventpush.model.drafts import Count, CountState, Draft
 from geventpush.model.status import Status
 from geventpush.operations import drafts

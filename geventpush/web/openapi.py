@@ -12,7 +12,7 @@ import msgspec
 
 from geventpush import __version__
 from geventpush.documents import Table
-from geventpush.model.campaign import NamedAudience
+from geventpush.model.audience import NamedAudience
 from geventpush.providers import working_types
 from geventpush.units import Duration, DurationOrNever, Rate, Share
 from geventpush.web import access, problems, roles

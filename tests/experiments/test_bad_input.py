@@ -1,7 +1,8 @@
 import pytest
 
 from geventpush.errors import InputError
-from geventpush.model.campaign import parse_campaign, read_campaign_file
+from geventpush.model.campaign import parse_campaign
+from geventpush.model.campaign_input import read_campaign_file
 
 A_AND_B = {"a": {"message": {"body": "A"}}, "b": {"message": {"body": "B"}}}
 TEST = {"test": "20%", "after": "4h"}

@@ -7,8 +7,10 @@ import msgspec
 import pytest
 
 from geventpush.errors import InputError
-from geventpush.model.campaign import parse_campaign, parse_changes, read_campaign_file
+from geventpush.model.campaign import parse_campaign
+from geventpush.model.campaign_input import read_campaign_file
 from geventpush.model.devices import GorushMeta
+from geventpush.model.edits import parse_changes
 from geventpush.model.message import Message
 from geventpush.model.personal import personal_message
 from geventpush.model.run import Plan

@@ -14,8 +14,13 @@ import msgspec.inspect
 
 import geventpush
 from geventpush import cli, plugin
-from geventpush.model.campaign import Campaign, Changes
+from geventpush.model.campaign import Campaign
 from geventpush.model.urgent import UrgentPush
+
+try:
+    from geventpush.model.edits import Changes
+except ImportError:  # Earlier releases have it beside `Campaign`.
+    from geventpush.model.campaign import Changes
 
 try:
     from geventpush.settings.sections import SettingsFile

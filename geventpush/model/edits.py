@@ -1,0 +1,73 @@
+"""An edit of a campaign, as its author writes it."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from geventpush.documents import Table, convert
+from geventpush.errors import InputError
+from geventpush.model.campaign import Campaign, parse_campaign
+from geventpush.model.campaign_input import in_normal_form
+from geventpush.model.experiment import Experiment
+from geventpush.model.message import Message
+from geventpush.model.sections import to_written
+from geventpush.model.variants import (
+    SharedMessage,
+    VariantChanges,
+    edited_experiment,
+    laid_over,
+)
+from geventpush.units import Rate
+
+_EDITED = "the edited campaign"
+
+
+class Changes(Struct, frozen=True):
+    """An edit that holds only what is to change."""
+
+    id: str | None = None
+    app: str | None = None
+    message: Table | None = None
+    rate: Rate | None = None
+    variants: dict[str, VariantChanges] = {}
+
+    def __post_init__(self) -> None:
+        if self.message is None and self.rate is None and not self.variants:
+            raise ValueError("it changes nothing; give a `message`, a `rate` or `variants`")
+
+    def applied_to(self, message: Message) -> Message:
+        """Return the message with these changes. Keys that are not named stay, at any depth."""
+        if self.variants:
+            raise InputError(
+                "The campaign has no variants, and an edit cannot add any.", "variants"
+            )
+        return laid_over(to_written(message), self.message or {}, _EDITED)
+
+    def applied_to_variants(self, experiment: Experiment) -> Experiment:
+        return edited_experiment(experiment, self.message or {}, self.variants, _EDITED)
+
+
+class Replacement(Changes, frozen=True):
+    """A draft's edit. Each message that it has is whole, so a key that it leaves out is removed."""
+
+    def applied_to(self, message: Message) -> Message:
+        return super().applied_to(message if self.message is None else SharedMessage())
+
+    def applied_to_variants(self, experiment: Experiment) -> Experiment:
+        shared = experiment.shared if self.message is None else self.message
+        variants = [
+            replace(v, own={}) if v.name in self.variants else v for v in experiment.variants
+        ]
+        emptied = replace(experiment, shared=shared, variants=variants)
+        return edited_experiment(emptied, {}, self.variants, _EDITED)
+
+
+def parse_edit(raw: Table, source: object) -> Campaign | Changes:
+    return parse_campaign(raw, source) if "audience" in raw else parse_changes(raw, source)
+
+
+def parse_changes(raw: Table, source: object) -> Changes:
+    return convert(in_normal_form(raw, source), Changes, source)
+
+
+def parse_replacement(raw: Table, source: object) -> Replacement:
+    return convert(in_normal_form(raw, source), Replacement, source)
