@@ -16,14 +16,15 @@ from uuid import UUID
 
 import msgspec
 
-from geventpush.documents import convert, parse_document
+from geventpush.documents import Table, convert, parse_document
 from geventpush.engine.push_checks import PushChecker
 from geventpush.errors import InputError, NotFoundError, first_line
 from geventpush.model.campaign import parse_campaign
 from geventpush.model.campaign_input import read_campaign_file
+from geventpush.model.edits import parse_edit
 from geventpush.model.status import Status
 from geventpush.model.urgent import parse_push
-from geventpush.operations import consent, keyed_pushes
+from geventpush.operations import consent, editing, keyed_pushes
 from geventpush.operations.erase import erase
 from geventpush.operations.events import Recorder, ReportedEvents
 from geventpush.operations.report import build_report, find_run
@@ -122,15 +123,21 @@ class Client:
 
     def submit(self, campaign: Mapping[str, Any] | str | os.PathLike[str]) -> Status:
         """Queue a campaign, given as its keys or as a file. Doing so again changes nothing."""
-        if isinstance(campaign, Mapping):
-            source, folder = "the campaign", Path()
-            document = parse_document(_as_json(campaign), source, is_json=True)
-        else:
-            source, folder = str(campaign), Path(campaign).parent
-            document = read_campaign_file(Path(campaign))
+        document, source, folder = _read(campaign, "the campaign")
         parsed = parse_campaign(document, source, self._app)
         with self._workspace() as workspace:
             return submit(workspace, parsed, folder).status.public()
+
+    def edit(self, id: str | int, changes: Mapping[str, Any] | str | os.PathLike[str]) -> Status:
+        """Change a campaign's message or rate, or move one that has not started.
+
+        `changes` is the whole campaign or only the keys that change, given as keys or as a file.
+        """
+        document, source, folder = _read(changes, "the edit")
+        content = parse_edit(document, source)
+        with self._workspace() as workspace:
+            (run, *_), _ = editing.edit(workspace, str(id), self._app, content, folder)
+            return workspace.latest(str(id), run.app).public()
 
     def status(self, id: str | int) -> Status:
         """Return the status of a run, or of a campaign's latest run."""
@@ -198,6 +205,13 @@ class Client:
             # The private Redis runs only while a process uses it, so each call opens and closes it.
             with open_redis(self._settings) as (link, _):
                 yield Workspace(self._settings, link, via="client")
+
+
+def _read(given: Mapping[str, Any] | str | os.PathLike[str], name: str) -> tuple[Table, str, Path]:
+    """Return the document, its name in errors, and the folder where a relative CSV path starts."""
+    if isinstance(given, Mapping):
+        return parse_document(_as_json(given), name, is_json=True), name, Path()
+    return read_campaign_file(Path(given)), str(given), Path(given).parent
 
 
 def _as_dict(reply: msgspec.Struct) -> dict[str, Any]:

@@ -62,6 +62,12 @@ class Duration(Quantity):
         return round(self * 1000)
 
 
+def duration_text(ms: int) -> str:
+    """The duration as `Duration.parse` reads it, in the largest unit that gives a whole number."""
+    sizes = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+    return next(f"{ms // size}{unit}" for unit, size in sizes.items() if ms % size == 0)
+
+
 class DurationOrNever(Duration):
     """Seconds; infinite for "never"."""
 

@@ -12,7 +12,7 @@ from geventpush.backoffice.rows import RowClaim
 from geventpush.backoffice.table import CampaignTable, Row
 from geventpush.errors import InputError, UnreachableError
 from geventpush.logs import log
-from geventpush.operations import control, planning
+from geventpush.operations import control, editing, planning
 from geventpush.operations.submit import queue
 from geventpush.operations.workspace import Workspace
 from geventpush.store import progress, runs
@@ -31,7 +31,7 @@ _EDIT_LOST = (
 )
 _EDITED_ELSEWHERE = (
     "The campaign was edited elsewhere, and this row does not show what is sent."
-    " Setting `ready` would replace that edit with this row's message and rate."
+    " Setting `ready` would replace that edit with this row's message, rate and time."
 )
 
 
@@ -164,7 +164,7 @@ class RowSync:
             return
         try:
             content = rows.to_campaign(self._row)
-            edited, _ = control.edit(self._workspace, claim.campaign, claim.app, content, Path())
+            edited, _ = editing.edit(self._workspace, claim.campaign, claim.app, content, Path())
         except InputError as error:
             self._pause_with_error(claim, error)
             return

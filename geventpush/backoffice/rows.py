@@ -1,5 +1,7 @@
 """Converts a back-office row into a campaign, and a campaign's progress into cells of its row."""
 
+from datetime import datetime
+
 import msgspec
 
 from geventpush.backoffice.table import STAFF_COLUMNS, Row
@@ -8,6 +10,7 @@ from geventpush.errors import InputError
 from geventpush.model.campaign import Campaign, digest_of, parse_campaign
 from geventpush.model.message_input import MAX_BYTES
 from geventpush.model.run import Plan
+from geventpush.model.schedule import Timing
 from geventpush.model.sections import to_written
 from geventpush.model.status import RunStatus, State
 from geventpush.model.timestamps import iso
@@ -84,7 +87,7 @@ def canonical_digest(row: Row) -> str:
 
 
 def cells_showing(plan: Plan, row: Row) -> Row:
-    """Return the cells that must change for the row to show the plan's message and rate."""
+    """Return the cells that must change for the row to show the plan's message, rate and time."""
     shown, rest = to_campaign(row), to_written(plan.message)
     cells: Row = {}
     if plan.experiment and shown.variants:
@@ -101,7 +104,21 @@ def cells_showing(plan: Plan, row: Row) -> Row:
         cells["message"] = msgspec.json.encode(rest).decode() if rest else None
     if shown.rate.limit != plan.rate:
         cells["rate"] = (Rate(plan.rate) if plan.rate else UNLIMITED).text
+    if plan.timing and plan.timing != (shown.schedule and shown.schedule.timing()):
+        if shown.schedule and shown.schedule.has_offset:
+            raise InputError("`send_at` has a type of the staff's own, which may respell a time.")
+        cells |= _time_cells(plan.timing, row)
     return cells
+
+
+def _time_cells(timing: Timing, row: Row) -> Row:
+    """Each cell is spelled as the database will give it back, or it would count as a change."""
+    written = timing.written()
+    return {
+        "send_at": None if timing.cron else str(datetime.fromisoformat(written["at"])),
+        "local_time": timing.local if isinstance(row["local_time"], bool) else int(timing.local),
+        **{name: written.get(name) for name in ("cron", "timezone", "grace")},
+    }
 
 
 def to_campaign(row: Row) -> Campaign:

@@ -32,7 +32,7 @@ from geventpush.model.campaign import parse_campaign
 from geventpush.model.campaign_input import read_campaign_file
 from geventpush.model.edits import parse_edit
 from geventpush.model.status import RunStatus
-from geventpush.operations import control
+from geventpush.operations import control, editing
 from geventpush.operations.choose_winner import choose_winner
 from geventpush.operations.dry_run import run_dry
 from geventpush.operations.planning import plan_campaign
@@ -167,15 +167,15 @@ def cancel(wanted: str, app: str | None) -> None:
 @_campaign_command
 @click.argument("file", type=click.Path(path_type=Path))
 def edit(wanted: str, file: Path, app: str | None) -> None:
-    """Change the message or the rate for everyone still waiting.
+    """Change a campaign's message or rate, or move one that has not started.
 
     FILE is the campaign file with those changed, or a file with only the keys that change.
     """
     content = parse_edit(read_campaign_file(file), file)
     with open_workspace() as workspace:
-        found, has_changed = control.edit(workspace, wanted, app, content, file.parent)
+        found, has_changed = editing.edit(workspace, wanted, app, content, file.parent)
     if not has_changed:
-        notice("It already has this message and rate.")
+        notice("It already has this message, rate and schedule.")
     for run in found:
         say(f"{one_line(run)} It is at revision {run.revision}.")
 

@@ -91,7 +91,7 @@ class Campaign(Struct, frozen=True):
         )
 
     def fixed_parts(self) -> dict[str, str]:
-        """Return a digest of each key that `edit` cannot change, however the file spells it.
+        """Return a digest of each key but the messages and the rate, however it is spelled.
 
         Defaults are left out, so that a new key never changes a stored fingerprint. The source of
         listed or CSV rows is left out too, since they count by their content.
@@ -110,7 +110,7 @@ class Campaign(Struct, frozen=True):
             "on_doubt": self.on_doubt is OnDoubt.SKIP,
             "expires_after": self.expires_after != _DEFAULT_EXPIRY and self.expires_after.ms,
         }
-        return {key: digest_of(value)[:16] for key, value in parts.items() if value}
+        return {key: digest_of_part(value) for key, value in parts.items() if value}
 
 
 class _CampaignWithVariants(Campaign, frozen=True):
@@ -119,6 +119,10 @@ class _CampaignWithVariants(Campaign, frozen=True):
 
 def digest_of(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
+
+
+def digest_of_part(value: object) -> str:
+    return digest_of(value)[:16]
 
 
 def parse_campaign(raw: Table, source: object, app: str | None = None) -> Campaign:

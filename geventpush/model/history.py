@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from geventpush.documents import Table
 from geventpush.model.experiment import TREATMENT
 from geventpush.model.run import Plan
+from geventpush.model.schedule import Timing
 from geventpush.model.sections import to_written
 
 
@@ -39,6 +40,10 @@ class Entry(Struct, frozen=True, kw_only=True):
         if plan.rate:
             content["rate"] = f"{plan.rate:.10g}/s"
         return replace(self, revision=plan.revision, content=content)
+
+    def with_move(self, old: Timing | None, new: Timing) -> Self:
+        note = f"Moved from {old.words if old else 'sending at once'} to {new.words}."
+        return replace(self, note=note, content={**(self.content or {}), "schedule": new.written()})
 
     def with_draft(self, revision: int, campaign: Table) -> Self:
         """Of the audience only the segment's name is kept, since the rest may name users."""

@@ -65,6 +65,8 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     """The audience's query. None if its rows were uploaded to Redis."""
     default_platform: str | None = None
     timing: Timing | None = None
+    at_has_offset: bool = False
+    """Whether `schedule.at` had an offset, in which case `timing.zone` is not its author's zone."""
     canary: int | None = None
     revision: int = 1
     columns: list[str] = []
@@ -72,7 +74,7 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     staged_by: str | None = None
     """The cron campaign whose uploaded rows this run reads."""
     fixed_parts: dict[str, str] = {}
-    """A digest of each part of the campaign that an edit cannot change, by its key."""
+    """A digest of each part of the campaign but its messages and its rate, by its key."""
     rows_digest: str = ""
     """A digest of the uploaded rows."""
     origin: str | None = None

@@ -13,10 +13,10 @@ from dateutil import parser
 from msgspec import Struct
 from msgspec.structs import replace
 
-from geventpush.documents import suggest
+from geventpush.documents import Table, suggest
 from geventpush.model.timestamps import epoch_ms
 from geventpush.model.zones import device_zone, iana_names, zone_name
-from geventpush.units import Duration
+from geventpush.units import Duration, duration_text
 
 _HOUR_MS = 3_600_000
 _EAST_MS, _WEST_MS = 14 * _HOUR_MS, 12 * _HOUR_MS
@@ -91,6 +91,24 @@ class Timing(Struct, frozen=True, omit_defaults=True):
         shown = epoch_ms(at.astimezone(ZoneInfo(self.zone)).replace(tzinfo=UTC))
         return f"{at:%Y%m%dT%H%MZ}{'-gap' if self.local and shown != self.moment else ''}"
 
+    def written(self) -> Table:
+        """Return the `[schedule]` that gives this timing."""
+        at = datetime.fromtimestamp(self.moment / 1000, UTC if self.local else ZoneInfo(self.zone))
+        keys = {
+            "at": None if self.cron else f"{at:%Y-%m-%dT%H:%M:%S}".removesuffix(":00"),
+            "cron": self.cron,
+            "timezone": self.zone,
+            "local": self.local,
+            "grace": self.grace_ms != DEFAULT_GRACE.ms and duration_text(self.grace_ms),
+        }
+        return {key: value for key, value in keys.items() if value}
+
+    @property
+    def words(self) -> str:
+        """The time for a person to read, such as "2027-01-08 09:00 Asia/Shanghai"."""
+        when = f"`{self.cron}`" if self.cron else self.written()["at"].replace("T", " ")
+        return f"{when} {'local time' if self.local else self.zone}"
+
     def occurrence(self, moment: int) -> "Timing":
         return replace(self, cron=None, moment=moment)
 
@@ -109,6 +127,15 @@ class Timing(Struct, frozen=True, omit_defaults=True):
         """Yield the occurrences that are still ahead in the schedule's own zone."""
         start = now_ms - _WEST_MS if self.local else now_ms
         return (each for each in self.after(start) if each.at_ms > now_ms)
+
+    def first_after_move(self, last_due_ms: int, now_ms: int) -> "Timing":
+        """Return the next occurrence of a changed cron, whose latest run was due at `last_due_ms`.
+
+        A local-time run starts ahead of its time. The occurrences that have begun beside it are
+        left out, or a move from 09:00 to 10:00 would send that day's push twice.
+        """
+        upcoming = self.upcoming(max(last_due_ms, now_ms))
+        return next(each for each in upcoming if last_due_ms <= now_ms or each.first_ms > now_ms)
 
     def catch_up(self, due: int, now_ms: int) -> tuple["Timing", "Timing"]:
         """Return the latest occurrence that has come, and the next. Earlier ones do not run."""
@@ -144,6 +171,10 @@ class Schedule(Struct, frozen=True):
             raise ValueError('`grace` must be from "1s" to "7d"')
         self.timing()
 
+    @property
+    def has_offset(self) -> bool:
+        return self.at is not None and has_offset(self.at)
+
     def timing(self) -> Timing:
         zone = None if self.timezone is None else zone_name(self.timezone)
         if self.timezone is not None and zone is None:
@@ -163,6 +194,11 @@ class Schedule(Struct, frozen=True):
             return Timing(self.grace.ms, zone, self.local, _read_cron(self.cron or ""))
         moment = epoch_ms(at.replace(tzinfo=UTC if self.local else ZoneInfo(zone)))
         return Timing(self.grace.ms, zone, self.local, moment=moment)
+
+
+def has_offset(at: object) -> bool:
+    """Whether `at` names its offset from UTC. Raises ValueError if it is no time."""
+    return _read_at(at).tzinfo is not None
 
 
 def _suggest_zone(text: str) -> str:

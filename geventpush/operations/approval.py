@@ -12,7 +12,7 @@ from geventpush.errors import ConflictError, ForbiddenError
 from geventpush.model.drafts import Count, CountState, Draft, DraftState
 from geventpush.model.run import Approval
 from geventpush.model.status import RunStatus
-from geventpush.operations import control
+from geventpush.operations import control, editing
 from geventpush.operations.draft_counts import DraftCounter
 from geventpush.operations.draft_plans import PlannedDraft, plan_draft
 from geventpush.operations.drafts import authors_of_run, check_revision, entry_about, find
@@ -87,7 +87,7 @@ class Approver:
         change = stored.change_to(approved, entry)
         if draft.is_edit:
             content, both = checked.content, (approval, change)
-            if not control.edit(workspace, draft.id, draft.app, content, Path(), both)[1]:
+            if not editing.edit(workspace, draft.id, draft.app, content, Path(), both)[1]:
                 raise ConflictError(f"`{draft.id}` has ended, so there is nothing to edit.")
             return
         plan = replace(checked.planned.plan, approval=approval)

@@ -1,22 +1,16 @@
 """Writes a run's plan out as a campaign again, to copy it or to edit it."""
 
-from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
-
 from geventpush.documents import Table
 from geventpush.errors import NotFoundError
 from geventpush.model.campaign import OnDoubt
 from geventpush.model.experiment import TREATMENT, Experiment
 from geventpush.model.message import pruned
 from geventpush.model.run import Plan, campaign_of
-from geventpush.model.schedule import DEFAULT_GRACE, Timing
 from geventpush.model.sections import to_written
 from geventpush.operations.workspace import Workspace
 from geventpush.settings import Settings
 from geventpush.store import runs
-from geventpush.units import Rate, Share
-
-_UNITS_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+from geventpush.units import Rate, Share, duration_text
 
 
 def content_of(workspace: Workspace, wanted: str, app: str | None) -> Table:
@@ -38,15 +32,15 @@ def content_of(workspace: Workspace, wanted: str, app: str | None) -> Table:
                 if text.experiment
                 else {"message": to_written(text.message)}
             ),
-            "schedule": plan.timing and _schedule(plan.timing),
+            "schedule": plan.timing and plan.timing.written(),
             "category": plan.category,
             "rate": text.rate and Rate(text.rate).text,
             "canary": Share(plan.canary_share).text if plan.canary_share else plan.canary,
             "expires_after": plan.fixed_parts.get("expires_after")
-            and _duration(plan.expires_after_ms),
+            and duration_text(plan.expires_after_ms),
             "on_doubt": plan.on_doubt.value if plan.on_doubt is OnDoubt.SKIP else None,
             "goal": plan.goal
-            and {"name": plan.goal.name, "within": _duration(plan.goal.within_ms)},
+            and {"name": plan.goal.name, "within": duration_text(plan.goal.within_ms)},
             "track": plan.track or None,
         }
     )
@@ -71,24 +65,9 @@ def _experiment(experiment: Experiment) -> Table:
         },
         "control": Share(experiment.control).text if experiment.control else None,
         "winner": rule
-        and {"test": Share(rule.test).text, "after": _duration(rule.after_ms), "by": rule.by.value},
+        and {
+            "test": Share(rule.test).text,
+            "after": duration_text(rule.after_ms),
+            "by": rule.by.value,
+        },
     }
-
-
-def _schedule(timing: Timing) -> Table:
-    at = datetime.fromtimestamp(
-        timing.moment / 1000, UTC if timing.local else ZoneInfo(timing.zone)
-    )
-    return pruned(
-        {
-            "at": None if timing.cron else f"{at:%Y-%m-%dT%H:%M:%S}".removesuffix(":00"),
-            "cron": timing.cron,
-            "timezone": timing.zone,
-            "local": timing.local or None,
-            "grace": None if timing.grace_ms == DEFAULT_GRACE.ms else _duration(timing.grace_ms),
-        }
-    )
-
-
-def _duration(ms: int) -> str:
-    return next(f"{ms // size}{unit}" for unit, size in _UNITS_MS.items() if ms % size == 0)

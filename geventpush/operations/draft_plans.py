@@ -14,7 +14,7 @@ from geventpush.model.campaign import Campaign, digest_of, parse_campaign
 from geventpush.model.devices import Page
 from geventpush.model.edits import Changes, parse_replacement
 from geventpush.model.status import RunStatus
-from geventpush.operations import control, planning
+from geventpush.operations import control, editing, planning
 from geventpush.operations.planning import Planned
 from geventpush.operations.workspace import Workspace
 from geventpush.store import contents, runs
@@ -58,10 +58,10 @@ def _plan_edit(workspace: Workspace, app: str, name: str, raw: Table) -> Planned
     content: Campaign | Changes
     if "audience" in raw:
         content = parse_campaign(raw, _SOURCE, app)
-        control.refuse_other_changes(workspace, content, old, Path())
+        editing.refuse_other_changes(workspace, content, old, Path())
     else:
         content = parse_replacement(raw, _SOURCE)
-    plan = control.edited(old, content)
+    plan = editing.moved(shard, live, editing.edited(old, content), content)
     planning.check_message(plan)
     channel = plan.message.channel
     audience = Audience(channel=channel) if channel else Audience(devices=[])

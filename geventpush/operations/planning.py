@@ -43,6 +43,8 @@ from geventpush.settings import Settings
 from geventpush.settings.tracking import NO_SECRET
 from geventpush.sql.connecting import open_database
 
+_LATER_OR_NOW = "Set a later time, or drop [schedule] to send now."
+
 
 @dataclass(frozen=True, slots=True)
 class Planned:
@@ -152,16 +154,14 @@ def _check_columns(used: list[str], known: list[str]) -> None:
             )
 
 
-def refuse_if_past(plan: Plan, now_ms: int) -> None:
+def refuse_if_past(plan: Plan, now_ms: int, remedy: str = _LATER_OR_NOW) -> None:
     if plan.timing and not plan.timing.cron and plan.timing.last_ms < now_ms:
-        raise already_past(plan.timing)
+        raise already_past(plan.timing, remedy)
 
 
-def already_past(timing: Timing) -> InputError:
+def already_past(timing: Timing, remedy: str = _LATER_OR_NOW) -> InputError:
     when = "is past in every time zone" if timing.local else f"is past: it was {iso(timing.at_ms)}"
-    return InputError(
-        f"`schedule.at` {when}. Set a later time, or drop [schedule] to send now.", "schedule.at"
-    )
+    return InputError(f"`schedule.at` {when}. {remedy}", "schedule.at")
 
 
 def _make_plan(settings: Settings, app: str, campaign: Campaign, categories: Categories) -> Plan:
@@ -192,6 +192,7 @@ def _make_plan(settings: Settings, app: str, campaign: Campaign, categories: Cat
         query=query,
         default_platform=platform,
         timing=campaign.schedule.timing() if campaign.schedule else None,
+        at_has_offset=bool(campaign.schedule and campaign.schedule.has_offset),
         canary=campaign.canary if isinstance(campaign.canary, int) else None,
         track=campaign.track,
         goal=campaign.goal.planned() if campaign.goal else None,

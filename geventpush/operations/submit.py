@@ -55,8 +55,8 @@ def queue(
     if answer == "different":
         raise ConflictError(
             f"The id `{name}` belongs to a campaign with other content, and nothing was queued."
-            " To send this one, give it a new `id`. To change the message or rate of one that"
-            " has not ended, `edit` it.",
+            " To send this one, give it a new `id`. To change the message, rate or time of one"
+            " that has not ended, `edit` it.",
             "id",
         )
     status = progress.status_of_submitted(shard, name)

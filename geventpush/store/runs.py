@@ -43,7 +43,7 @@ def create(
     fields = new_fields(plan, staged.pages)
     if plan.timing and plan.timing.cron:
         first = next(plan.timing.upcoming(shard.now_ms()))
-        fields |= {**cron_fields(first), "expires_at": _NEVER_MS}
+        fields |= cron_fields(first)
     args = {
         "run": run,
         "format": FORMAT,
@@ -103,16 +103,22 @@ def new_fields(plan: Plan, pages: int) -> dict[str, object]:
         fields["variants"] = len(experiment.variants)
         if experiment.winner and not experiment.earlier_winner:
             fields["winner_after"] = experiment.winner.after_ms
-            fields |= {"is_local": 1} if plan.timing and plan.timing.local else {}
     if plan.approval:
         fields |= plan.approval.limits
-    if timing := plan.timing:
-        fields |= {
-            "grace": timing.grace_ms,
-            "due_at": timing.at_ms,
-            "feed_at": timing.first_ms,
-            "expires_at": timing.last_ms + plan.expires_after_ms,
-        }
+    return fields | _time_fields(plan)
+
+
+def _time_fields(plan: Plan) -> dict[str, object]:
+    if not (timing := plan.timing):
+        return {}
+    fields: dict[str, object] = {
+        "grace": timing.grace_ms,
+        "due_at": timing.at_ms,
+        "feed_at": timing.first_ms,
+        "expires_at": timing.last_ms + plan.expires_after_ms,
+    }
+    if timing.local and plan.experiment and plan.experiment.winner:
+        fields["is_local"] = 1
     return fields
 
 
@@ -139,6 +145,7 @@ def cron_fields(occurrence: Timing) -> dict[str, object]:
         "cron_moment": occurrence.moment,
         "due_at": occurrence.at_ms,
         "feed_at": occurrence.first_ms,
+        "expires_at": _NEVER_MS,
     }
 
 
@@ -224,7 +231,10 @@ def edit(
     entry: Entry | None = None,
     draft: drafts.Change | None = None,
 ) -> bool:
-    """Replace the plan `old` with `new`. False if the run has ended, or another edit came first."""
+    """Replace the plan `old` with `new`.
+
+    Return False if the run has ended, another edit came first, or a move comes after a start.
+    """
     details: dict[str, object] = {
         "revision": new.revision,
         "rate": new.rate,
@@ -233,4 +243,17 @@ def edit(
         "limits": new.approval.limits if new.approval and new.approval != old.approval else None,
     }
     details |= {"history": entry and entry.with_plan(new), **_text_fields(new)}
+    if new.timing and new.timing != old.timing:
+        details |= _move(shard, run, new, new.timing)
+        details["history"] = entry and entry.with_plan(new).with_move(old.timing, new.timing)
     return control(shard, run, "edit", gate.admit(shard, new), old_revision=old.revision, **details)
+
+
+def _move(shard: Shard, run: str, plan: Plan, timing: Timing) -> dict[str, object]:
+    """Return what the script needs to move a run, or a cron campaign's later runs."""
+    if not timing.cron:
+        return {"times": _time_fields(plan)}
+    last_run = (shard.command("hget", shard.keys_of(run).run, "last_run") or b"").decode()
+    last_due = last_run and shard.command("hget", shard.keys_of(last_run).run, "due_at")
+    first = timing.first_after_move(int(last_due or 0), shard.now_ms())
+    return {"times": _time_fields(plan) | cron_fields(first), "last_run": last_run or None}

@@ -19,7 +19,7 @@ from geventpush.model.sections import to_written
 from geventpush.model.status import DaemonFacts, RunStatus, Status
 from geventpush.model.timestamps import epoch_ms
 from geventpush.model.urgent import MAX_ENTRY_BYTES
-from geventpush.operations import control, paging, planning, run_list, tokens
+from geventpush.operations import control, editing, paging, planning, run_list, tokens
 from geventpush.operations.choose_winner import choose_winner
 from geventpush.operations.content import content_of
 from geventpush.operations.history import history_of
@@ -105,11 +105,11 @@ def read_campaign(call: Call[AppQuery]) -> Status:
 
 @route("PATCH", "/campaigns/{id}", Body(Changes, {"message": {"title": "Sale!"}}, MAX_ENTRY_BYTES))
 def edit_campaign(call: Call[AppQuery]) -> Status:
-    """Change the message or the rate for everyone still waiting. Keys that are not named stay."""
+    """Change the message, the rate or, before the start, the schedule. Keys not named stay."""
     changes = call.parse(lambda raw: parse_changes(raw, BODY))
     workspace = call.context.workspace()
     with call.context.submitting():
-        (run, *_), _ = control.edit(workspace, call.id, call.query.app, changes, Path())
+        (run, *_), _ = editing.edit(workspace, call.id, call.query.app, changes, Path())
     return workspace.latest(call.id, run.app).public()
 
 

@@ -29,6 +29,24 @@ def test_the_row_shows_the_edit_and_ready_keeps_it(site, databases):
     assert site.status()["revision"] == 2
 
 
+def test_a_row_moves_its_campaign_and_shows_a_move_from_elsewhere(site, office):
+    office.add(1, **LATER)
+    site.start()
+    office.wait(1, state="scheduled")
+    office.set(1, send_at="2100-01-09 09:00:00", state="ready")
+    office.wait(1, state="scheduled", error=None)
+    assert site.status()["due_at"].startswith("2100-01-09T09:00")
+
+    site.edit(schedule={"at": "2100-01-10 09:30", "timezone": "Asia/Tokyo", "local": True})
+    row = office.wait(1, timezone="Asia/Tokyo", local_time=True)
+    assert str(row["send_at"]) == "2100-01-10 09:30:00"
+    site.cli("pause", "sale")
+    office.wait(1, state="paused", error=None)
+    office.set(1, state="ready")
+    office.wait(1, state="scheduled", error=None)
+    assert site.status()["revision"] == 3
+
+
 def test_a_change_by_staff_is_never_overwritten(site, small_office):
     small_office.add(1, **LATER)
     small_office.add(2, message=json.dumps({"data": {"a": [0] * 200_000}}))

@@ -38,7 +38,7 @@ def test_whatever_is_unclear_pauses_a_taken_row(site, office):
         ({"state": "stop"}, "'stop' is no state"),
         ({"title": "Mended"}, "Set `ready` to apply"),
         ({"send_at": "2101-01-08 09:00:00"}, "Set `ready` to apply"),
-        ({"send_at": "2101-01-08 09:00:00", "state": "ready"}, "changes `schedule`"),
+        ({"send_at": "2001-01-08 09:00:00", "state": "ready"}, "is past"),
     ]
     site.start(), site.start()
     for number in range(len(slips)):

@@ -106,11 +106,30 @@ function actions.supersede()
   return true
 end
 
+-- A run that expired while it was paused has not started, but its rows may be read already.
+local function can_move()
+  return not (run.started_at or run.fed or number(run.total) > 0) and run.last_run == args.last_run
+end
+
+local function move()
+  run_del('is_local')
+  for field, value in pairs(args.times) do run_set(field, value) end
+  -- The new step stops a feeder that still has the old times.
+  run_set('step', args.token)
+  if run.winner then run_set('winner_wait_ends', args.times.expires_at) end
+  keep_history(args.times.due_at + HISTORY_OF_RUN_MS)
+end
+
 -- Given old_revision, revision, rate, fingerprint, needs, title and search_text, and the plan as a blob.
 -- An edit that approves a draft also has draft, for lib_drafts, and limits, which bind a run that has not started.
+-- One that moves the run has times, its new fields; and for a cron campaign last_run, the latest that the caller saw.
 -- The lanes prove themselves again, since the new message may be refused.
 function actions.edit()
   if number(run.revision) ~= args.old_revision or draft_has_moved() then return false end
+  if args.times then
+    if not can_move() then return false end
+    move()
+  end
   change_draft()
   for field, value in pairs(not run.started_at and args.limits or {}) do run_set(field, value) end
   store_plan()
