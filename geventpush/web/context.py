@@ -20,11 +20,11 @@ from geventpush.settings.http import HttpSettings
 from geventpush.settings.team import Role
 from geventpush.store.sessions import Sessions
 from geventpush.store.shard import Shard
+from geventpush.web.auth.callers import ANYONE, Caller, Directory
+from geventpush.web.auth.sign_in_limit import FailedSignIns
 from geventpush.web.bodies import BodyReader
-from geventpush.web.callers import ANYONE, Caller, Directory
 from geventpush.web.pacing import Pacer
 from geventpush.web.push_batcher import PushBatcher
-from geventpush.web.sign_in_limit import FailedSignIns
 
 MAX_SUBMISSIONS = 4
 MAX_SEARCHES = 2

@@ -15,7 +15,8 @@ from geventpush.documents import Table
 from geventpush.model.audience import NamedAudience
 from geventpush.providers import working_types
 from geventpush.units import Duration, DurationOrNever, Rate, Share
-from geventpush.web import access, problems, roles
+from geventpush.web import problems
+from geventpush.web.auth import access, roles
 from geventpush.web.routing import Route
 
 _REFERENCE = "#/components/schemas/{name}"

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, get_args, get_type_hints
 
 import falcon
 import msgspec
@@ -12,13 +12,14 @@ import msgspec
 from geventpush.documents import Table, convert, parse_document
 from geventpush.errors import InputError
 from geventpush.settings.team import Role
+from geventpush.web.auth.callers import Caller
+from geventpush.web.auth.short_tokens import with_short_tokens
 from geventpush.web.bodies import MAX_BODY_BYTES
-from geventpush.web.callers import Caller
 from geventpush.web.context import WebContext
-from geventpush.web.short_tokens import with_short_tokens
 
 Q = TypeVar("Q")
 T = TypeVar("T")
+Handler = TypeVar("Handler", bound=Callable[..., object])
 
 BODY = "the body"
 
@@ -79,6 +80,23 @@ class Route:
             reply = self.handler(Call(context, query, id, content, request, response))
         data = msgspec.json.encode(reply)
         response.data = data if context.caller.role is Role.ADMIN else with_short_tokens(data)
+
+
+def route_in(
+    routes: list[Route],
+    method: str,
+    path: str,
+    body: Body | None = None,
+    statuses: tuple[int, ...] = (200,),
+) -> Callable[[Handler], Handler]:
+    """Add the decorated handler to `routes`. The first of `statuses` is the usual one."""
+
+    def add(handler: Handler) -> Handler:
+        (query,) = get_args(get_type_hints(handler)["call"])
+        routes.append(Route(method, f"/v1{path}", handler, query, body, statuses))
+        return handler
+
+    return add
 
 
 Responder = Callable[..., None]

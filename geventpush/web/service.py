@@ -10,22 +10,8 @@ import gevent
 import msgspec
 
 from geventpush import open_files
-from geventpush.web import (
-    access,
-    api,
-    choices,
-    control_all,
-    drafts,
-    events,
-    metrics,
-    openapi,
-    problems,
-    pushes,
-    roles,
-    run_details,
-    sessions,
-    users,
-)
+from geventpush.web import metrics, openapi, problems
+from geventpush.web.auth import access, roles
 from geventpush.web.context import WebContext
 from geventpush.web.event_service import EventService
 from geventpush.web.gorush import gateway
@@ -33,9 +19,22 @@ from geventpush.web.gorush.feedback import FeedbackHook
 from geventpush.web.problems import RefusalError
 from geventpush.web.routing import Responder, add_routes, context_of
 from geventpush.web.server import HttpServer
+from geventpush.web.v1 import (
+    campaigns,
+    choices,
+    control_all,
+    drafts,
+    events,
+    pushes,
+    results,
+    run_details,
+    sessions,
+    users,
+)
 
 ROUTES = [
-    *api.ROUTES,
+    *campaigns.ROUTES,
+    *results.ROUTES,
     *run_details.ROUTES,
     *pushes.ROUTES,
     *users.ROUTES,

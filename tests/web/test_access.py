@@ -8,7 +8,7 @@ import pytest
 from geventpush.errors import InputError
 from geventpush.settings import Settings
 from geventpush.settings.http import Address
-from geventpush.web.roles import roles_of
+from geventpush.web.auth.roles import roles_of
 from geventpush.web.service import ROUTES
 from tests.support.api import KEY, push_to
 from tests.support.daemons import GEVENTPUSH

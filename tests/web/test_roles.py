@@ -8,7 +8,7 @@ import pytest
 from geventpush.errors import InputError
 from geventpush.settings import Settings
 from geventpush.settings.team import Role
-from geventpush.web import roles
+from geventpush.web.auth import roles
 from geventpush.web.gorush.gateway import Gateway
 from geventpush.web.service import ROUTES, WebService
 from tests.support.api import push_to

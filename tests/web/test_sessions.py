@@ -6,7 +6,7 @@ import signal
 from geventpush.clock import clock
 from geventpush.store import sessions
 from geventpush.store.sessions import Sessions
-from geventpush.web.sign_in_limit import MAX_FAILURES
+from geventpush.web.auth.sign_in_limit import MAX_FAILURES
 from tests.support.api import KEY, Api
 from tests.support.team import TEAM_KEYS, key_of
 

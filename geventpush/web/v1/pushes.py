@@ -25,12 +25,11 @@ from geventpush.providers import provider_type
 from geventpush.providers.base import InvalidTokenError
 from geventpush.store import gate, waiting
 from geventpush.store.shard import Shard
-from geventpush.web import api
-from geventpush.web.routing import Body, Call, Route
-from geventpush.web.schemas import AppQuery
+from geventpush.web.routing import Body, Call, Route, route_in
+from geventpush.web.v1.schemas import AppQuery
 
 ROUTES: list[Route] = []
-route = partial(api.route, routes=ROUTES)
+route = partial(route_in, ROUTES)
 
 _MOST_WARNINGS = 10
 _DEVICE = {"platform": "apns", "token": "0a1b2c3d", "user_id": 42}

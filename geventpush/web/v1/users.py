@@ -13,12 +13,11 @@ from geventpush.operations import consent
 from geventpush.operations.erase import Erased, erase
 from geventpush.operations.user_facts import UserReport
 from geventpush.operations.user_report import report_on_user
-from geventpush.web import api
-from geventpush.web.routing import BODY, Body, Call, Route
-from geventpush.web.schemas import AppsQuery
+from geventpush.web.routing import BODY, Body, Call, Route, route_in
+from geventpush.web.v1.schemas import AppsQuery
 
 ROUTES: list[Route] = []
-route = partial(api.route, routes=ROUTES)
+route = partial(route_in, ROUTES)
 
 _MAX_BODY_BYTES = 4096
 

@@ -10,12 +10,11 @@ from geventpush.model.message import Message
 from geventpush.model.sections import to_written
 from geventpush.providers import advice_for
 from geventpush.store import runs
-from geventpush.web import api
-from geventpush.web.routing import Call, Route
-from geventpush.web.schemas import AppQuery, Listing
+from geventpush.web.routing import Call, Route, route_in
+from geventpush.web.v1.schemas import AppQuery, Listing
 
 ROUTES: list[Route] = []
-route = partial(api.route, routes=ROUTES)
+route = partial(route_in, ROUTES)
 
 
 class ArmMessage(Struct):

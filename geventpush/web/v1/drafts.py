@@ -22,14 +22,14 @@ from geventpush.settings.team import Role
 from geventpush.store import history
 from geventpush.store.drafts import note_seen
 from geventpush.store.runs import was_submitted
-from geventpush.web import api, roles
-from geventpush.web.routing import BODY, Body, Call, Route, read_cursor, write_cursor
-from geventpush.web.schemas import AppQuery, Listing, PageQuery
+from geventpush.web.auth import roles
+from geventpush.web.routing import BODY, Body, Call, Route, read_cursor, route_in, write_cursor
+from geventpush.web.v1.schemas import AppQuery, Listing, PageQuery
 
 T = TypeVar("T")
 
 ROUTES: list[Route] = []
-route = partial(api.route, routes=ROUTES)
+route = partial(route_in, ROUTES)
 
 _MAX_BODY_BYTES = 2**20
 _DRAFT = {"audience": {"segment": "country", "params": {"code": "DE"}}, "message": {"body": "Hi"}}

@@ -8,12 +8,11 @@ from msgspec import Meta, Struct
 from geventpush.model.status import RunStatus
 from geventpush.operations import control_all
 from geventpush.store.pause_all import PausedApp
-from geventpush.web import api
-from geventpush.web.routing import Call, Route
-from geventpush.web.schemas import AppsQuery
+from geventpush.web.routing import Call, Route, route_in
+from geventpush.web.v1.schemas import AppsQuery
 
 ROUTES: list[Route] = []
-route = partial(api.route, routes=ROUTES)
+route = partial(route_in, ROUTES)
 
 
 class HeldQuery(AppsQuery, frozen=True):

@@ -10,12 +10,11 @@ from geventpush.settings.people import CategorySettings
 from geventpush.settings.segments import ParamSettings
 from geventpush.sql.connecting import dialect_of
 from geventpush.sql.text import parameter_names
-from geventpush.web import api
-from geventpush.web.routing import Call, Route
-from geventpush.web.schemas import AppQuery, Listing
+from geventpush.web.routing import Call, Route, route_in
+from geventpush.web.v1.schemas import AppQuery, Listing
 
 ROUTES: list[Route] = []
-route = partial(api.route, routes=ROUTES)
+route = partial(route_in, ROUTES)
 
 
 class Segment(Struct):

@@ -1,4 +1,4 @@
-"""Finds out who calls, and refuses whom web/roles.py does not allow, or another site's page."""
+"""Finds out who calls, and refuses whom web/auth/roles.py does not allow, or another site's page."""
 
 import base64
 import re
@@ -12,8 +12,8 @@ import falcon
 
 from geventpush.errors import ForbiddenError
 from geventpush.settings.team import Role
-from geventpush.web import roles
-from geventpush.web.callers import ANYONE, NOBODY, Caller, Directory
+from geventpush.web.auth import roles
+from geventpush.web.auth.callers import ANYONE, NOBODY, Caller, Directory
 from geventpush.web.context import WebContext
 from geventpush.web.problems import RefusalError
 

@@ -5,12 +5,11 @@ from functools import partial
 from geventpush.documents import convert
 from geventpush.model.references import REFERENCE_LENGTH
 from geventpush.operations.events import Recorded, ReportedEvents
-from geventpush.web import api
-from geventpush.web.routing import BODY, Body, Call, Route
-from geventpush.web.schemas import NoQuery
+from geventpush.web.routing import BODY, Body, Call, Route, route_in
+from geventpush.web.v1.schemas import NoQuery
 
 ROUTES: list[Route] = []
-route = partial(api.route, routes=ROUTES)
+route = partial(route_in, ROUTES)
 
 _MAX_BODY_BYTES = 2 * 2**20
 _EVENTS = {"events": [{"ref": "0" * REFERENCE_LENGTH, "event": "opened"}]}

@@ -10,14 +10,14 @@ from msgspec import Meta, Struct
 from geventpush.documents import convert
 from geventpush.settings.team import Role
 from geventpush.store.sessions import LIFE_S
-from geventpush.web import access, api, roles
-from geventpush.web.callers import Caller, Proof
+from geventpush.web.auth import access, roles
+from geventpush.web.auth.callers import Caller, Proof
 from geventpush.web.problems import RefusalError
-from geventpush.web.routing import BODY, Body, Call, Route
-from geventpush.web.schemas import NoQuery
+from geventpush.web.routing import BODY, Body, Call, Route, route_in
+from geventpush.web.v1.schemas import NoQuery
 
 ROUTES: list[Route] = []
-route = partial(api.route, routes=ROUTES)
+route = partial(route_in, ROUTES)
 
 _MAX_BODY_BYTES = 8192
 

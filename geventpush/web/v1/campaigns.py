@@ -1,11 +1,8 @@
-"""The routes of /v1. Each calls the same operation as the matching command.
+"""The routes of /v1/campaigns."""
 
-A handler's name, docstring and annotations become its entry in the OpenAPI document.
-"""
-
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, cast, get_args, get_type_hints
+from typing import Any, cast
 
 from geventpush.documents import Table, convert
 from geventpush.errors import NotFoundError
@@ -16,46 +13,28 @@ from geventpush.model.history import Entry
 from geventpush.model.message import Message
 from geventpush.model.report import Report
 from geventpush.model.sections import to_written
-from geventpush.model.status import DaemonFacts, RunStatus, Status
+from geventpush.model.status import RunStatus, Status
 from geventpush.model.timestamps import epoch_ms
 from geventpush.model.urgent import MAX_ENTRY_BYTES
-from geventpush.operations import control, editing, paging, planning, run_list, tokens
+from geventpush.operations import control, editing, planning, run_list
 from geventpush.operations.choose_winner import choose_winner
 from geventpush.operations.content import content_of
 from geventpush.operations.history import history_of
 from geventpush.operations.report import build_report, find_run
-from geventpush.operations.results import DeviceResult, Filter
 from geventpush.operations.retry import retry
 from geventpush.operations.submit import queue
 from geventpush.operations.user_counts import with_user_counts
 from geventpush.store import runs
 from geventpush.store.timeline import Timeline, timeline
-from geventpush.web import schemas
-from geventpush.web.routing import BODY, Body, Call, Route, read_cursor, write_cursor
-from geventpush.web.schemas import AppQuery, Listing
-
-Handler = TypeVar("Handler", bound=Callable[[Call[Any]], object])
+from geventpush.web.routing import BODY, Body, Call, Route, read_cursor, route_in, write_cursor
+from geventpush.web.v1 import schemas
+from geventpush.web.v1.schemas import AppQuery, Listing
 
 ROUTES: list[Route] = []
+route = partial(route_in, ROUTES)
+
 _DEVICE = {"platform": "apns", "token": "0a1b2c3d", "user_id": 42}
 _CAMPAIGN = {"id": "sale", "audience": {"devices": [_DEVICE]}, "message": {"title": "Sale"}}
-
-
-def route(
-    method: str,
-    path: str,
-    body: Body | None = None,
-    statuses: tuple[int, ...] = (200,),
-    routes: list[Route] = ROUTES,
-) -> Callable[[Handler], Handler]:
-    """Add the decorated handler to `routes`. The first of `statuses` is the usual one."""
-
-    def add(handler: Handler) -> Handler:
-        (query,) = get_args(get_type_hints(handler)["call"])
-        routes.append(Route(method, f"/v1{path}", handler, query, body, statuses))
-        return handler
-
-    return add
 
 
 @route("POST", "/campaigns", Body(Campaign, _CAMPAIGN), (201, 200))
@@ -192,39 +171,3 @@ def read_history(call: Call[AppQuery]) -> Listing[Entry]:
 
 def _latest(call: Call[Any]) -> RunStatus:
     return call.context.workspace().latest(call.id, call.query.app)
-
-
-@route("GET", "/results")
-def list_results(call: Call[schemas.ResultQuery]) -> Listing[DeviceResult]:
-    """Find what happened to devices. A pending device has no result yet."""
-    query, after = call.query, read_cursor(call.query.cursor, paging.ResultCursor)
-    since_ms = epoch_ms(query.since) if query.since else 0
-    where = Filter(query.user, query.token, query.outcome, query.id, since_ms)
-    workspace, campaign = call.context.workspace(), query.campaign
-    rows, after = paging.page_of_results(workspace, campaign, query.app, where, after, query.limit)
-    return Listing(rows, write_cursor(after))
-
-
-@route("GET", "/dead-tokens")
-def list_dead_tokens(call: Call[schemas.DeadTokenQuery]) -> Listing[tokens.RetiredToken]:
-    """List the tokens that a provider called gone, from the earliest."""
-    query, after = call.query, read_cursor(call.query.cursor, paging.TokenCursor)
-    since_ms = max(epoch_ms(query.since), 0) if query.since else 0
-    workspace = call.context.workspace()
-    rows, after = paging.page_of_retired(workspace, query.app, since_ms, after, query.limit)
-    return Listing(rows, write_cursor(after))
-
-
-@route(
-    "POST", "/dead-tokens/revive", Body(schemas.Tokens, {"tokens": ["0a1b2c3d"]}, MAX_ENTRY_BYTES)
-)
-def revive_tokens(call: Call[AppQuery]) -> schemas.Revived:
-    """Let campaigns send to those tokens again."""
-    given = call.parse(lambda raw: convert(raw, schemas.Tokens, BODY)).tokens
-    return schemas.Revived(tokens.revive_tokens(call.context.workspace(), call.query.app, given))
-
-
-@route("GET", "/daemons")
-def list_daemons(call: Call[AppQuery]) -> Listing[DaemonFacts]:
-    """List the daemons that are alive."""
-    return Listing(call.context.workspace().daemons(call.query.app))
