@@ -57,7 +57,6 @@ setup(
         "structlog>=25.5",
         "tzdata",  # for hosts without a zone database
         "tzlocal>=5",  # for Windows' names of zones
-        "urllib3>=2",
         "xxhash>=3.4",
     ],
     extras_require={

@@ -100,7 +100,10 @@ class PushChecker:
             # may have no such device. Any that they have fail alone.
             return [kind for kind in kinds if not _refuses_text(push.message, kind)] or kinds
         names = {platform_name(device.platform, cleaners) for device in push.devices}
-        return [provider_type(name) for name in names if name in installed()]
+        kinds = [provider_type(name) for name in names if name in installed()]
+        # A newer provider's rules bind only the apps that have it. In the others, [platforms] may
+        # give its name to the webhook.
+        return [kind for kind in kinds if not kind.feature or kind in self._kinds]
 
     def _read_params(self, name: str, push: UrgentPush) -> dict[str, Value | None]:
         segment, _, dialect = self._segment(name)

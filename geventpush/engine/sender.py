@@ -76,7 +76,10 @@ def _decide(app: App, claim: Claim, permit: Permit, settings: SenderSettings) ->
         return settlement
     if job.after_test:
         job.variant = job.variant or lease.winner
-    settlement = _send(app, claim, job, plan and plan.for_variant(job.variant), permit, settings)
+    if plan:
+        due_ms = min(lease.devices_expire_at - plan.expires_after_ms, lease.claimed_at)
+        plan = plan.for_variant(job.variant).stamped(lease.run, due_ms)
+    settlement = _send(app, claim, job, plan, permit, settings)
     for ending in settlement.endings:
         ending.variant, ending.after_test = job.variant, job.after_test
     settlement.job = job

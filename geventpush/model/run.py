@@ -93,6 +93,9 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     goal: PlannedGoal | None = None
     approval: Approval | None = None
     """None if it was sent without a draft."""
+    state_at_ms: int = 0
+    """When an edit last changed its Live Activity. In a run that `retry` started, when the state
+    that it repeats was current."""
     needs: list[str] = []
     """The features that a daemon must have to run it. `store.gate.admit` fills this in."""
 
@@ -113,6 +116,20 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     def for_variant(self, name: str | None) -> "Plan":
         """The plan with that variant's message as its own."""
         return replace(self, message=self.variants.get(name, self.message)) if name else self
+
+    @property
+    def has_live_activity(self) -> bool:
+        return any(each.live_activity for each in self.variants.values())
+
+    def stamped(self, run: str, due_ms: int) -> "Plan":
+        """Give its Live Activity the time at which its devices were due, or it was edited.
+
+        A push that leaves late then cannot undo a later update.
+        """
+        if not self.message.live_activity:
+            return self
+        at_ms = self.state_at_ms if RETRY_MARK in run else max(due_ms, self.state_at_ms)
+        return replace(self, message=self.message.stamped(at_ms))
 
     @property
     def fingerprint(self) -> str:

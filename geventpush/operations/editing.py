@@ -56,6 +56,8 @@ def edit(
                 new = moved(shard, live[0], new, content)
             if new.fingerprint != old.fingerprint or approval not in (None, old.approval):
                 new = replace(new, revision=revision, approval=approval or old.approval)
+                if new.has_live_activity and new.variants != old.variants:
+                    new = replace(new, state_at_ms=shard.now_ms())
                 edits.append((run, old, new))
         if not edits:
             return live, has_changed

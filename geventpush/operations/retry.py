@@ -44,6 +44,8 @@ def retry(workspace: Workspace, wanted: str, app: str | None) -> RunStatus:
     )
     if plan.experiment and source.winner:
         plan = replace(plan, experiment=replace(plan.experiment, earlier_winner=source.winner.name))
+    if plan.has_live_activity and not number:
+        plan = replace(plan, state_at_ms=max(plan.state_at_ms, source.due_ms or 0))
     runs.create(shard, run, plan, staged, entry=workspace.entry("retry"))
     return workspace.latest(run, source.app)
 

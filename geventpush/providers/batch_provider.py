@@ -99,6 +99,8 @@ class BatchProvider(Provider):
     """Whether it has a `sign_in`, whose token `request` is given as `bearer`."""
     groups_alike: ClassVar[bool] = False
     """Whether all the devices of a request must get the same message."""
+    uses_keys: ClassVar[bool] = True
+    """Whether it reads `Push.key`. If not, the keys stay empty, which saves 2 ms for each slice."""
 
     def __init__(self, options: Any, context: ProviderContext) -> None:
         from geventpush.transport.poster import Poster  # noqa: PLC0415 (requests is slow to load)
@@ -113,6 +115,10 @@ class BatchProvider(Provider):
     @abstractmethod
     def judge(self, reply: Reply, pushes: list[Push]) -> Verdict | Verdicts | Judgement | None:
         """Return one verdict for all, or verdicts by position. A device with none is accepted."""
+
+    def most_devices(self, first: Push) -> int:
+        """How many devices may share the request that this one begins."""
+        return self.devices_per_request
 
     def sign_in(self) -> tuple[str, float] | Verdict:
         """Return a bearer token and its life in seconds, or a verdict on why there is none."""
@@ -200,7 +206,7 @@ class BatchProvider(Provider):
         pushes = []
         for token, row, user, envelope, payload in rows:
             # Each run and urgent push has its own collapse id, which a retry keeps.
-            key = digest(self.app, envelope.collapse_id, token)
+            key = digest(self.app, envelope.collapse_id, token) if self.uses_keys else ""
             pushes.append(
                 Push(token, row, user, batch.run, key, payload, envelope.target, envelope)
             )
@@ -213,12 +219,12 @@ class BatchProvider(Provider):
             alike = push.payload if self.groups_alike else None
             groups[alike if push.target == "token" else at].append(at)
         # A request that keeps failing is cut up, so that one bad device ends alone.
-        most = max(1, self.devices_per_request // 10 ** min(max(attempts - 1, 0), 3))
-        return [
-            group[start : start + most]
-            for group in groups.values()
-            for start in range(0, len(group), most)
-        ]
+        after_failures = max(1, self.devices_per_request // 10 ** min(max(attempts - 1, 0), 3))
+        requests = []
+        for group in groups.values():
+            most = min(after_failures, self.most_devices(pushes[group[0]]))
+            requests += [group[start : start + most] for start in range(0, len(group), most)]
+        return requests
 
     def _send_one(
         self, pushes: list[Push], bearer: str | None, may_send: MaySend

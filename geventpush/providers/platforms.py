@@ -23,6 +23,8 @@ _USUAL_NAMES = {
 }
 _PROVIDER_OF = {word: name for name, words in _USUAL_NAMES.items() for word in words.split()}
 _SEPARATORS_AND_VERSION = re.compile(r"[\s_-]|\d[\d.,]*$")
+_OLD_HARMONY = re.compile(r"harmony[\s_-]*os[\s_-]*[1-4]([.,][\d.,]*)?")
+"""HarmonyOS up to version 4, which is not the provider `harmony`."""
 _WHOLE_NUMBER = re.compile(r"(\d+)\.0+")
 
 
@@ -31,6 +33,8 @@ def resolve(cell: object, providers: Collection[str], mapped: Mapping[str, str])
     word = _normalised(cell)
     if word in mapped or word in providers:
         return mapped.get(word, word)
+    if _OLD_HARMONY.fullmatch(word):
+        return word
     return _PROVIDER_OF.get(_SEPARATORS_AND_VERSION.sub("", word), word) or None
 
 

@@ -12,6 +12,8 @@ from geventpush.sandbox.keyring import HARMONY_ACCOUNT, HARMONY_PROJECT, KEY_ID,
 from geventpush.sandbox.wire import Answer, ReceivedPush, json_object
 
 PATH = "/v3/"
+TEMPLATE_PATH = f"/v1/{HARMONY_PROJECT}/service_notification/send"
+APP_ID, TEMPLATE, TEMPLATE_VARIABLES = "6000000000000000972", "1000000000002", {"thing_0"}
 _AUDIENCE = "https://oauth-login.cloud.huawei.com/oauth2/v3/token"
 _CAUSES = {"dead": "tokenFormatError", "bad": "noRight"}
 _CATEGORIES = """IM VOIP MISS_CALL SUBSCRIPTION TRAVEL HEALTH WORK ACCOUNT EXPRESS FINANCE
@@ -31,10 +33,14 @@ class FakeHarmony:
     def split_by_device(self, push: ReceivedPush) -> list[ReceivedPush] | Answer:
         if code := self._token_fault(push.headers.get("authorization", "")):
             return huawei_answer(code, status=401)
-        if push.headers[":path"] != f"{PATH}{HARMONY_PROJECT}/messages:send":
-            return huawei_answer("80300002")
         is_json = push.headers.get("content-type", "").startswith("application/json")
         request = (json_object(push.body) if is_json else None) or {}
+        if push.headers[":path"] == TEMPLATE_PATH:
+            if not _fits_template(request):
+                return huawei_answer("80100001")
+            return push.for_devices([request["toOpenId"]], push.body)
+        if push.headers[":path"] != f"{PATH}{HARMONY_PROJECT}/messages:send":
+            return huawei_answer("80300002")
         target = request.get("target")
         tokens = target.get("token") if isinstance(target, dict) else None
         if not isinstance(tokens, list) or not 1 <= len(tokens) <= 1000:
@@ -44,6 +50,10 @@ class FakeHarmony:
         push_type = push.headers.get("push-type", "")
         if code := "80300008" if len(body) > 4096 else _fault(body, push_type):
             return huawei_answer(code)
+        if push_type == "1" and len(tokens) > 1:
+            return huawei_answer("80300010")
+        if request.get("pushOptions", {}).get("testMessage") and len(tokens) > 10:
+            return huawei_answer("80300030")
         if push_type not in self.push_types:
             return _refusal("80300007", {"noPushTypeRight": tokens}, 0)
         return push.for_devices(list(map(str, tokens)), body)
@@ -101,6 +111,19 @@ def _fault(body: bytes, push_type: str) -> str | None:
         "notification" not in payload or _is_notification(payload["notification"])
     )
     return None if is_sound else "80100003"
+
+
+def _fits_template(request: dict[str, Any]) -> bool:
+    given = request.get("templateParams")
+    return (
+        (request.get("appId"), request.get("templateId")) == (APP_ID, TEMPLATE)
+        and isinstance(given, dict)
+        and given.keys() == TEMPLATE_VARIABLES
+        and all(
+            each and isinstance(each, str)
+            for each in (request.get("msgId"), request.get("toOpenId"), *given.values())
+        )
+    )
 
 
 def _is_notification(shown: Any) -> bool:

@@ -181,6 +181,7 @@ class Sandbox:
             ("/v1/projects/", partial(one, "fcm", self.google)),
             (browsers.PATH, partial(one, "webpush", self.browsers)),
             ("/oauth2/v3/token", lambda push: self.huawei.grant(push.body)),
+            (harmony.TEMPLATE_PATH, partial(many, "harmony", self.harmony)),
             ("/v1/", partial(many, "huawei", self.huawei)),
             (expo.SEND_PATH, partial(many, "expo", self.expo)),
             (expo.RECEIPTS_PATH, self.expo.give_receipts),

@@ -5,13 +5,15 @@ It follows no redirect and keeps no cookie.
 """
 
 import http.client
+import select
+import socket
 import time
 from collections.abc import Callable, Mapping, Sized
 from contextlib import suppress
 
+from gevent import monkey
 from gevent.lock import Semaphore
 from gevent.pool import Group
-from urllib3.util import wait_for_read
 
 from geventpush.transport.exchange import MaySend, NoReply, Reply, stall_error
 from geventpush.transport.tls import DEFAULT_PORTS, Dialer, Endpoint
@@ -131,8 +133,7 @@ class Http1Client:
     def _connection_to(self, endpoint: Endpoint) -> http.client.HTTPConnection:
         while own := [at for at, each in enumerate(self._idle) if each[0] == endpoint]:
             _, since, connection = self._idle.pop(own[-1])
-            # An idle connection is readable only if the server has hung up.
-            if time.monotonic() - since < _MAX_IDLE_S and not wait_for_read(connection.sock, 0):
+            if time.monotonic() - since < _MAX_IDLE_S and not _has_hung_up(connection.sock):
                 return connection
             connection.close()
         connection = http.client.HTTPConnection(endpoint.host, endpoint.port)
@@ -142,6 +143,16 @@ class Http1Client:
         connection.sock = self._dialer.connect(endpoint, http2=False)
         self._dialer.traffic.connections += 1
         return connection
+
+
+def _has_hung_up(idle: socket.socket) -> bool:
+    """An idle connection is readable only if the server has hung up.
+
+    gevent's own `poll` would let every other greenlet run first, while the connection stands idle.
+    """
+    poll = monkey.get_original("select", "poll")()
+    poll.register(idle, select.POLLIN)
+    return bool(poll.poll(0))
 
 
 def _lower_case(response: http.client.HTTPResponse) -> list[tuple[bytes, bytes]]:

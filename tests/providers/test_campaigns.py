@@ -4,7 +4,7 @@ import json
 import signal
 from collections import Counter
 
-from geventpush.sandbox.keyring import Keyring
+from geventpush.sandbox.keyring import KEY_ID, Keyring
 from geventpush.sandbox.server import PROVIDERS
 from geventpush.sandbox.wire import Answer, Fault
 from tests.support.audiences import SELECT_ALL, fill_table
@@ -80,6 +80,43 @@ def test_wrong_keys_hold_each_provider_until_they_are_mended(site, sandbox, tmp_
     site.cli("resume", "sale")
     assert site.finish() == {"accepted": 600}
     assert sandbox.accepted == once_each(rows)
+
+
+def test_expo_xiaomi_and_harmony_through_a_hold_a_kill_variants_and_a_cap(
+    site, sandbox, tmp_path
+):
+    names, keys = ("expo", "xiaomi", "harmony"), sandbox.keys
+    right = sandbox.settings(providers=names)
+    account = tmp_path / "wrong.json"
+    account.write_text(keys.harmony_account_file.read_text().replace(KEY_ID, "another"))
+    wrong = right.replace(str(keys.harmony_account_file), str(account))
+    wrong = wrong.replace(keys.expo_access_token, "wrong").replace(keys.xiaomi_secret, "wrong")
+    capped = '[categories.news]\ndefault = true\ncap = ["1/24h"]'
+    site.configure(capped, apps=wrong)
+    checked = site.cli("check", "--json").json["checks"]
+    errors = {each["subject"] for each in checked if each["level"] == "error"}
+    assert errors == {f"apps.shop.{name}" for name in names}
+
+    daemon = site.start()
+    rows = [row | {"user_id": row["id"]} for row in sandbox.devices(900, names)]
+    variants = {arm: {"message": {"body": f"Arm {arm}, {{{{ user_id }}}}."}} for arm in "ab"}
+    site.send(rows, variants=variants)
+    holds = site.wait_paused()["holds"]
+    for name, key in zip(names, ("access_token", "app_secret", "service_account"), strict=True):
+        assert f"`{key}`" in holds[name]
+    daemon.kill()
+
+    site.configure(capped, apps=right)
+    site.start()
+    site.cli("resume", "sale")
+    assert site.finish() == {"accepted": 900}
+    assert sandbox.accepted == once_each(rows)
+    bodies = {push.token: push.body for push in sandbox.pushes}
+    for result in site.results("sale"):
+        text = f"Arm {result['variant']}, {result['id']}."
+        assert text.encode() in bodies[rows[result["id"] - 1]["token"]]
+    site.send(rows, id="next")
+    assert site.finish("next") == {"skipped": 900}
 
 
 def test_an_outage_fails_nobody_and_a_batch_that_is_tried_again_keeps_its_id(site, sandbox):

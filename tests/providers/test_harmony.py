@@ -11,6 +11,7 @@ from geventpush.model.outcome import Action
 from geventpush.pipeline.render import Renderer
 from geventpush.providers.base import Batch, Envelope
 from geventpush.providers.harmony.provider import Harmony
+from geventpush.sandbox.harmony import APP_ID, TEMPLATE
 from geventpush.sandbox.huawei import huawei_answer
 from geventpush.sandbox.keyring import HARMONY_ACCOUNT, HARMONY_PROJECT, KEY_ID
 from tests.support.sending import message_of, on_requests, send
@@ -77,6 +78,36 @@ def test_the_reference_reaches_the_app_in_either_form(provider, sandbox):
     assert silent == {"extraData": '{"gp_ref":"ref"}'}
 
 
+@pytest.mark.parametrize(
+    ("own", "requests"),
+    [
+        ({}, 1),
+        ({"pushOptions": {"testMessage": True}}, 3),
+        ({"push_type": 1, "payload": {"formData": {}}}, 25),
+    ],
+)
+def test_widgets_and_test_messages_take_fewer_tokens(provider, sandbox, own, requests):
+    assert send(provider("harmony"), list(map(str, range(25))), **TEXT, harmony=own) == {}
+    assert (len(sandbox.accepted), sandbox.statuses.total()) == (25, requests)
+
+
+def test_a_template_goes_to_each_account_as_huawei_documents_it(provider, sandbox):
+    own = {"template_id": TEMPLATE, "template_param": {"thing_0": 7}}
+    (verdict,) = send(provider("harmony"), ["a"], harmony=own).values()
+    assert (verdict.action, "`app_id`" in Harmony.advice[verdict.reason]) == (Action.HOLD, True)
+    harmony = provider("harmony", f'{sandbox.settings(providers=["harmony"])}app_id = "{APP_ID}"')
+    assert send(harmony, ["a", "b"], data={"n": 1}, harmony=own) == {}
+    bodies = {push.token: json.loads(push.raw_body) for push in sandbox.pushes}
+    assert bodies["a"].pop("msgId") != bodies["b"]["msgId"]
+    assert bodies["a"] == {
+        "appId": APP_ID,
+        "toOpenId": "a",
+        "templateId": TEMPLATE,
+        "templateParams": {"thing_0": "7"},
+        "clickAction": {"actionType": 0, "data": {"n": 1}},
+    }
+
+
 def listing(code, **causes):
     return huawei_answer(code, json.dumps({"illegalTokens": causes}))
 
@@ -112,6 +143,8 @@ def test_replies(provider, sandbox, answer, actions):
         (TEXT | {"harmony": {"push_type": 1}}, r"needs a \[message.harmony.payload\]"),
         (TEXT | {"harmony": {"payload": {"notification": 5}}}, "must be a table"),
         (TEXT | {"harmony": {"target": {}}}, "unknown key"),
+        (TEXT | {"harmony": {"template_param": {"a": "b"}}}, "goes with a `template_id`"),
+        (TEXT | {"harmony": {"template_id": 1, "push_type": 6}}, "goes only with"),
     ],
 )
 def test_a_wrong_message_is_refused(message, words):

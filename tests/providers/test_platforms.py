@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from geventpush import Client
 from geventpush.pipeline.feed import platform_name
 from tests.support.audiences import token_of
 
@@ -12,7 +13,8 @@ USUAL = {
     "webpush": ["Web", "web_push", "Chrome"],
     "huawei": ["HMS"],
     "xiaomi": ["Xiaomi", "Mi Push", "MIUI 14"],
-    "harmony": ["HarmonyOS NEXT", "harmonyos"],
+    "harmony": ["HarmonyOS NEXT", "harmonyos", "HarmonyOS 5.1"],
+    "harmonyos 4.2": ["HarmonyOS 4.2"],
     "1": [1, "1.0"],
     "windows": [" Windows "],
     None: [None, " "],
@@ -51,6 +53,15 @@ def test_a_newer_providers_name_may_be_mapped_until_an_app_has_that_provider(sit
     assert site.try_send(rows, "--dry-run", "--json").json["platforms"] == {"webhook": 1}
     site.configure(section, apps=sandbox.settings(providers=["webhook", "expo"]))
     assert "a provider's own name" in site.try_send(rows).err
+
+
+def test_a_newer_providers_rules_bind_no_app_that_lacks_it(site, sandbox):
+    site.configure('[platforms]\nxiaomi = "webhook"', apps=sandbox.settings(providers=["webhook"]))
+    site.start()
+    devices = [{"platform": name, "token": "a"} for name in ("xiaomi", "harmony", "expo")]
+    with Client(site.config) as client:
+        client.push(devices=devices, message={"body": "It has no title."})
+    site.wait_until(lambda status: (status["accepted"], status["skipped"]) == (1, 2), "@urgent")
 
 
 @pytest.mark.parametrize(

@@ -19,8 +19,10 @@ from geventpush.providers.apns.provider import Apns
 from geventpush.providers.channels import channel_token
 from geventpush.sandbox.apple import apns_error
 from geventpush.sandbox.keyring import TOPIC
+from geventpush.store.shard import Shard
 from tests.support.docs import examples
 from tests.support.sending import certificate_settings, message_of, on_requests, send
+from tests.support.waiting import eventually
 
 T = 1_800_000_000
 UPDATE = {"event": "update", "content_state": {"minutes": 5}}
@@ -276,6 +278,30 @@ def test_broadcasts_and_activities_by_every_way_in(site, sandbox):
     api.post("/v1/pushes", {"devices": [device], "message": {"live_activity": UPDATE}}, 202)
     sandbox.wait_for(7)
     assert script.seen[0].payload == script.seen[1].payload
+
+
+def test_a_campaigns_activity_keeps_its_time_until_it_is_edited(site, sandbox):
+    """Otherwise a push that leaves late would undo a later update."""
+    rows, redis = sandbox.devices(3, ["apns"]), site.redis.client
+    site.send(rows, message={"live_activity": UPDATE}, canary=1)
+    run = Shard(site.link, "shop").keys_of("sale").run
+    due_s = redis.hincrby(run, "due_at", -600_000) // 1000
+    site.start()
+    site.wait_paused()
+    assert sandbox.pushes[0].payload["aps"]["timestamp"] == due_s
+
+    assert site.edit(message={"live_activity": UPDATE | {"relevance": 1}}).code == 0
+    refusal = apns_error(400, "BadPriority")
+    sandbox.script = lambda push: refusal if push.token == rows[2]["token"] else None
+    site.cli("resume", "sale")
+    assert site.finish() == {"accepted": 2, "failed": 1}
+    edited_s = sandbox.pushes[1].payload["aps"]["timestamp"]
+    assert edited_s >= due_s + 600
+
+    sandbox.script = None
+    eventually(lambda: redis.time()[0] > edited_s)
+    assert site.cli("retry", "sale", "--wait").code == 0
+    assert sandbox.pushes[2].payload["aps"]["timestamp"] == edited_s
 
 
 def test_an_app_that_may_not_broadcast_is_held(provider, sandbox):

@@ -7,7 +7,7 @@ import jwt
 import pytest
 import requests
 
-from geventpush.sandbox import xiaomi
+from geventpush.sandbox import harmony, xiaomi
 from geventpush.sandbox.keyring import (
     HARMONY_ACCOUNT,
     HARMONY_PROJECT,
@@ -209,6 +209,7 @@ def test_harmony_verifies_the_jwt_the_push_type_and_the_body(sandbox):
         shown = {"category": "IM", "title": "a", "body": "b", "clickAction": {"actionType": 0}}
         return {"payload": {"notification": shown | change}}
 
+    two, test = {"target": {"token": ["a", "b"]}}, {"testMessage": True}
     for code, headers, change in [
         ("80000000", signed(), {}),
         ("80200001", signed("RS256"), {}),
@@ -220,6 +221,8 @@ def test_harmony_verifies_the_jwt_the_push_type_and_the_body(sandbox):
         ("80100003", signed() | {"push-type": "6"}, {"payload": {"extraData": {}}}),
         ("80300007", signed() | {"push-type": "10"}, {"payload": {"extraData": ""}}),
         ("80300010", signed(), {"target": {"token": ["a"] * 1001}}),
+        ("80300010", signed() | {"push-type": "1"}, two | {"payload": {"formData": {}}}),
+        ("80300030", signed(), {"target": {"token": ["a"] * 11}, "pushOptions": test}),
         ("80100004", signed(), {"pushOptions": {"ttl": "60s"}}),
         ("80300008", signed(), showing(body="x" * 4096)),
         ("80100003", signed(), showing(category="im")),
@@ -230,3 +233,9 @@ def test_harmony_verifies_the_jwt_the_push_type_and_the_body(sandbox):
         body = {"target": {"token": ["a"]}, **showing(), **change}
         said = post_http1(sandbox, f"/v3/{HARMONY_PROJECT}/messages:send", headers, json=body)
         assert said["code"] == code, (headers["push-type"], change)
+
+    body = {"msgId": "1", "appId": harmony.APP_ID, "toOpenId": "a", "templateId": harmony.TEMPLATE}
+    body |= {"templateParams": {"thing_0": "7"}}
+    for change in ({}, {"msgId": ""}, {"appId": 1}, {"templateParams": {"thing_0": 7}}):
+        said = post_http1(sandbox, harmony.TEMPLATE_PATH, signed(), json=body | change)
+        assert said["code"] == ("80100001" if change else "80000000")

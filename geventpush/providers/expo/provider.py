@@ -63,6 +63,7 @@ class Expo(BatchProvider):
     content_keys = ("title", "body", "data", "sound", "badge", "silent")
     section_type = Section
     devices_per_request = 100
+    uses_keys = False
     receipts_per_request = 300
     assumed_per_s = 10_000
     payload_table = staticmethod(message_object)

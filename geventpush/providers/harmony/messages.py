@@ -12,9 +12,10 @@ from geventpush.providers.batch_provider import digest
 from geventpush.providers.huawei.provider import MAX_TTL_S
 from geventpush.units import Choice
 
-ALERT, SPOKEN, SILENT, CALL = 0, 2, 6, 10
+ALERT, WIDGET, SPOKEN, SILENT, CALL = 0, 1, 2, 6, 10
 SHOWN = (ALERT, SPOKEN)
 _MAX_BADGE = 99
+_MAX_TEST_TOKENS = 10
 
 
 class Category(Choice):
@@ -42,6 +43,28 @@ class Section(Struct, rename={"push_options": "pushOptions"}):
     notification: Table = {}
     payload: Table = {}
     push_options: Table = {}
+    template_id: str | int | None = None
+    template_param: dict[str, str | int] = {}
+
+    def __post_init__(self) -> None:
+        if self.template_id is None and self.template_param:
+            raise ValueError("`template_param` goes with a `template_id`; add that")
+        has_own = self.push_type or self.notification or self.payload or self.push_options
+        if self.template_id is not None and has_own:
+            raise ValueError("a `template_id` goes only with `template_param`; remove the rest")
+
+
+def has_template(message: Message) -> bool:
+    """Whether it is an atomic service's message to a Huawei account, which has its own route."""
+    return message.section("harmony").get("template_id") is not None
+
+
+def most_devices(message: Message) -> int | None:
+    """Huawei's limit on the tokens of a request, if this message has a lower one than usual."""
+    if has_template(message) or push_type_of(message) == WIDGET:
+        return 1
+    is_test = message.section("harmony").get("pushOptions", {}).get("testMessage")
+    return _MAX_TEST_TOKENS if is_test else None
 
 
 def push_type_of(message: Message) -> int:
@@ -54,9 +77,15 @@ def push_type_of(message: Message) -> int:
 
 
 def request_body(envelope: Envelope) -> Table:
-    """The body of a request, without its `target`."""
+    """The body of a request, without the keys that name its devices."""
     message, push_type = envelope.message, push_type_of(envelope.message)
     own = msgspec.convert(message.section("harmony"), Section)
+    if has_template(message):
+        return {
+            "templateId": str(own.template_id),
+            "templateParams": {name: str(value) for name, value in own.template_param.items()},
+            "clickAction": _click_action(message),
+        }
     payload: Table = {}
     if push_type in SHOWN:
         payload["notification"] = merged(_notification(envelope, own.category), own.notification)
@@ -73,6 +102,10 @@ def request_body(envelope: Envelope) -> Table:
     return {"payload": payload, "pushOptions": merged(pruned(options), own.push_options)}
 
 
+def _click_action(message: Message) -> Table:
+    return pruned({"actionType": 0, "data": message.data})
+
+
 def _notification(envelope: Envelope, category: Category) -> Table:
     message = envelope.message
     return pruned(
@@ -83,7 +116,7 @@ def _notification(envelope: Envelope, category: Category) -> Table:
             "image": message.image,
             "sound": None if message.sound == "default" else message.sound,
             "badge": None if message.badge is None else {"setNum": min(message.badge, _MAX_BADGE)},
-            "clickAction": pruned({"actionType": 0, "data": message.data}),
+            "clickAction": _click_action(message),
             "notifyId": envelope.collapse_number if message.collapse_id else None,
             # The phone shows only the first of a day's pushes with this id, so a repeat is dropped.
             "appMessageId": digest(envelope.collapse_id),

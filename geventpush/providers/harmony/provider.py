@@ -13,12 +13,15 @@ from geventpush.model.message import Message
 from geventpush.model.outcome import Verdict, Verdicts
 from geventpush.providers.addresses import are_opaque, clean_opaque_token
 from geventpush.providers.base import Envelope, HostedOptions, ProviderContext, require_one
-from geventpush.providers.batch_provider import BatchProvider, Push, Request
+from geventpush.providers.batch_provider import BatchProvider, Push, Request, digest
+from geventpush.providers.credential import VerdictError
 from geventpush.providers.harmony import replies
 from geventpush.providers.harmony.messages import (
     ALERT,
     SHOWN,
     Section,
+    has_template,
+    most_devices,
     push_type_of,
     request_body,
 )
@@ -36,6 +39,7 @@ _ACCOUNT_KEYS = ("project_id", "key_id", "sub_account")
 class HarmonyOptions(HostedOptions, frozen=True, kw_only=True):
     service_account_file: str | None = None
     service_account: str | None = None
+    app_id: str | int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -52,6 +56,7 @@ class Harmony(BatchProvider):
     section_type = Section
     devices_per_request = 1000
     signs_in = groups_alike = True
+    uses_keys = False
     max_message_bytes = 4096 - _WRAPPING_BYTES
     assumed_per_s = 5000
     are_clean = staticmethod(are_opaque)
@@ -80,6 +85,8 @@ class Harmony(BatchProvider):
     @classmethod
     def check_message(cls, message: Message) -> None:
         cls.read_section(message, Section)
+        if has_template(message):
+            return
         payload = request_body(Envelope(message, ""))["payload"]
         if not payload:
             raise InputError("This `message.harmony.push_type` needs a [message.harmony.payload].")
@@ -94,7 +101,8 @@ class Harmony(BatchProvider):
 
     @classmethod
     def sample_headers(cls, settings: Settings, app: str, envelope: Envelope) -> dict[str, str]:
-        return {"push-type": str(push_type_of(envelope.message))}
+        message = envelope.message
+        return {} if has_template(message) else {"push-type": str(push_type_of(message))}
 
     def sign_in(self) -> tuple[str, float]:
         """Sign a token. Huawei takes it as it is, so no request is made."""
@@ -103,9 +111,15 @@ class Harmony(BatchProvider):
         claims = {"iss": self._account, "aud": audience, "iat": now, "exp": now + _TOKEN_LIFE_S}
         return jwt.encode(claims, self._key, "PS256", {"kid": self._key_id}), _TOKEN_LIFE_S
 
+    def most_devices(self, first: Push) -> int:
+        assert first.envelope
+        return most_devices(first.envelope.message) or self.devices_per_request
+
     def request(self, pushes: list[Push], bearer: str | None) -> Request:
         first, tokens = pushes[0], [push.token for push in pushes]
         assert first.envelope
+        if has_template(first.envelope.message):
+            return self._template_request(first, first.envelope, bearer)
         return self._request(first.payload, tokens, push_type_of(first.envelope.message), bearer)
 
     def judge(self, reply: Reply, pushes: list[Push]) -> Verdict | Verdicts | None:
@@ -116,6 +130,18 @@ class Harmony(BatchProvider):
         self._try_without_devices(self._request(payload, [], ALERT, self.sign_in()[0]))
         host, proxy = self._endpoint.authority, self._proxy_note(self._endpoint.url)
         return f"{host} does not refuse the key in a request with no devices{proxy}"
+
+    def _template_request(self, push: Push, envelope: Envelope, bearer: str | None) -> Request:
+        if not self.options.app_id:
+            raise VerdictError(replies.NO_APP_ID)
+        names = {
+            "msgId": digest(envelope.collapse_id, push.token),
+            "appId": str(self.options.app_id),
+            "toOpenId": push.token,
+        }
+        url = f"{self._endpoint.url}/v1/{self._project}/service_notification/send"
+        body = msgspec.json.encode(names | push.message)
+        return Request(url, body, {"Authorization": f"Bearer {bearer}"})
 
     def _request(
         self, payload: bytes, tokens: list[str], push_type: int, bearer: str | None

@@ -7,6 +7,7 @@ from geventpush.providers.huawei.replies import PARTIAL, judge_whole, read_resul
 from geventpush.providers.replies import is_code, parse_json
 from geventpush.transport.exchange import Reply
 
+NO_APP_ID = Verdict(Action.HOLD, "NoAppId", "The message has a `template_id`")
 _ALL_REFUSED = "80300007"
 _CODES = {
     Action.REAUTH: "80200001 80200005 HTTP_401",
@@ -45,6 +46,7 @@ ADVICE = {
     ),
     "80300002": "Enable Push Kit for the service account's project in AppGallery Connect.",
     "80300037": _PENALTY,
+    NO_APP_ID.reason: "Set `app_id` to the atomic service's APP ID, from AppGallery Connect.",
     "80100003": "Huawei refuses the message's structure. Check [message.harmony].",
     "80100022": "Huawei has not vetted the `image`. Have that done, or remove it.",
 }

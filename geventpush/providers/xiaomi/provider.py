@@ -42,6 +42,7 @@ class Xiaomi(BatchProvider):
     section_type = Section
     devices_per_request = 1000
     groups_alike = True
+    uses_keys = False
     assumed_per_s = 10_000
     payload_table = staticmethod(form_fields)
     check_texts = staticmethod(check_texts)
