@@ -82,9 +82,7 @@ def test_wrong_keys_hold_each_provider_until_they_are_mended(site, sandbox, tmp_
     assert sandbox.accepted == once_each(rows)
 
 
-def test_expo_xiaomi_and_harmony_through_a_hold_a_kill_variants_and_a_cap(
-    site, sandbox, tmp_path
-):
+def test_expo_xiaomi_and_harmony_through_a_hold_a_kill_variants_and_a_cap(site, sandbox, tmp_path):
     names, keys = ("expo", "xiaomi", "harmony"), sandbox.keys
     right = sandbox.settings(providers=names)
     account = tmp_path / "wrong.json"

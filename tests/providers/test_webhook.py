@@ -27,7 +27,7 @@ def test_the_reference_library_verifies_it_with_either_secret(provider, sandbox)
     (push,) = sandbox.pushes
     first, second = (Webhook(secret).verify(push.raw_body, push.headers) for secret in secrets)
     assert first == second
-    documented = json.loads(examples("providers.md", "json")[0])
+    documented = json.loads(examples("webhook.md", "json")[0])
     assert (first.keys(), first["data"].keys()) == (documented.keys(), documented["data"].keys())
     (device,), (example,) = first["data"]["devices"], documented["data"]["devices"]
     assert device.keys() == example.keys()
@@ -49,7 +49,7 @@ def test_the_id_names_the_devices_and_each_keeps_its_key(provider, sandbox):
 
 def test_the_reply_may_judge_each_device(provider, sandbox):
     said = [
-        *json.loads(examples("providers.md", "json")[1])["results"],
+        *json.loads(examples("webhook.md", "json")[1])["results"],
         {"outcome": "Failed", "reason": "free text, which is not counted"},
         {"outcome": "retry", "retry_after": "100000"},
         {"outcome": "accepted"},

@@ -32,7 +32,7 @@ def origin(site, sandbox):
     site.configure(f"{TRACKING}listen = 0", apps=sandbox.settings(providers=["webpush"]))
     port = site.start().wait_for("daemon.started")["tracking_http"]
     reporting = examples("tracking.md", "js")[0].replace("https://push.example.com", port)
-    worker = examples("providers.md", "js")[1] + reporting + CLICK_ON_MESSAGE
+    worker = examples("web-push.md", "js")[1] + reporting + CLICK_ON_MESSAGE
 
     def serve(environ, start_response):
         is_worker = environ["PATH_INFO"] == "/sw.js"
