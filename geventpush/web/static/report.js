@@ -4,6 +4,7 @@ import { onRun } from "./api.js";
 import { h, redraw } from "./dom.js";
 import { icon } from "./icons.js";
 import { badge, card, note, prose, table } from "./parts.js";
+import { plainSummary } from "./rewording.js";
 import { count, moment, percent, variantName } from "./words.js";
 
 const PATIENCE_MS = 300000;
@@ -99,7 +100,7 @@ export function reportView(page) {
   return [
     card(null,
       h("div.spread", h("div.row", badge(report.final ? "good" : "info", report.final ? "final" : "so far"), h("p.quiet", `Counted at ${moment(at)}`)), tools(page)),
-      h("p.verdict", { id: "verdict" }, prose(report.summary)),
+      h("p.verdict", { id: "verdict" }, prose(plainSummary(report.summary))),
       report.warnings.map((text) => note("warn", prose(text)))),
     report.by && rates(report),
     report.comparisons.length > 0 && comparisons(report),

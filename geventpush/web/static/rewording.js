@@ -63,6 +63,8 @@ export const sortedWarnings = (warnings) => [
   warnings.filter((each) => FOR_OPERATORS.test(each)),
 ];
 
+export const plainSummary = (summary) => summary.replace("a `goal` or `track` would", "a goal, or counting who opens it, would");
+
 const REASONS = [
   [/^opted out$/, "Their users have opted out."],
   [/^capped$/, "Their users have had as many as the category allows."],
