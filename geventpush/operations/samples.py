@@ -70,7 +70,7 @@ class Samples:
             if (provider, language) not in kept and len(kept) < self._most_each:
                 at = languages.index(language)
                 fills = batch.fills[at] if batch.fills else []
-                envelope = batch.for_each(lambda each: each)[at]
+                envelope = batch.each_envelope[at]
                 kept[provider, language] = Sample(
                     provider,
                     language,

@@ -10,7 +10,7 @@ from geventpush.model.run import Plan
 from geventpush.model.urgent import decode_message
 from geventpush.pipeline.render import renderer_for
 from geventpush.pipeline.stage import Ended, SendContext, Split
-from geventpush.providers.base import Envelope
+from geventpush.providers.envelopes import Envelope
 from geventpush.providers.http2_provider import Http2Provider
 
 _PLAIN_TTL_S = 2**32

@@ -14,7 +14,7 @@ from geventpush.model.devices import Devices
 from geventpush.model.zones import device_zone
 from geventpush.pipeline.categories import by_category
 from geventpush.pipeline.stage import Deferred, SendContext, Split
-from geventpush.providers.base import Batch, Envelope
+from geventpush.providers.envelopes import Batch, Envelope
 
 QUIET_HOURS = "quiet hours"
 RELEASE_MS = 30 * 60_000

@@ -22,7 +22,8 @@ from geventpush.model.personal import (
 from geventpush.model.references import REFERENCE_KEY, REFERENCE_LENGTH
 from geventpush.model.template_values import UnfitError
 from geventpush.model.urgent import decode_message, encode_message
-from geventpush.providers.base import Batch, Envelope, Provider
+from geventpush.providers.base import Provider
+from geventpush.providers.envelopes import Batch, Envelope
 
 _TURN_S = 0.003
 """How long rendering may keep other greenlets waiting."""

@@ -21,7 +21,7 @@ from geventpush.pipeline.recheck import recheck
 from geventpush.pipeline.render import renderer_for
 from geventpush.pipeline.stage import Deferred, Ended, SendContext, Split, run_stages
 from geventpush.pipeline.tracking import await_secret, references_for
-from geventpush.providers.base import Batch
+from geventpush.providers.envelopes import Batch
 
 SEND_STAGES = [
     skip_blanked,

@@ -14,7 +14,8 @@ from geventpush.model.references import Sign
 from geventpush.model.run import Plan
 from geventpush.pipeline.look_ups import LookUps
 from geventpush.providers import CleanToken
-from geventpush.providers.base import Envelope, Provider
+from geventpush.providers.base import Provider
+from geventpush.providers.envelopes import Envelope
 
 Context = TypeVar("Context")
 

@@ -1,4 +1,4 @@
-"""The base class of providers, and what it is given. A provider knows nothing of Redis or runs."""
+"""The base class of providers. A provider knows nothing of Redis or runs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,27 +6,26 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
-from msgspec import NODEFAULT, Meta, Struct
+from msgspec import NODEFAULT
 from msgspec.structs import fields, replace
-from xxhash import xxh32_intdigest
 
 from geventpush.documents import Table, check_keys, convert, suggest
 from geventpush.errors import InputError, UnreachableError
-from geventpush.model.devices import Cell, Target
 from geventpush.model.message import MAX_COLLAPSE_ID_BYTES, Message
 from geventpush.model.outcome import Action, Verdict, Verdicts
-from geventpush.model.personal import Fills, PayloadTemplate, has_mark
+from geventpush.model.personal import PayloadTemplate, has_mark
 from geventpush.providers.credential import Credential, VerdictError
-from geventpush.providers.keys import KeyMaterial, clean_pem
+from geventpush.providers.envelopes import Batch, Envelope
+from geventpush.providers.keys import KeyMaterial
+from geventpush.providers.options import Options, ca_pem
 from geventpush.settings import Settings
 from geventpush.transport.exchange import MaySend
-from geventpush.transport.proxy import choose_proxy
-from geventpush.transport.tls import Dialer, Endpoint
+from geventpush.transport.tls import Dialer
 from geventpush.transport.traffic import Traffic
-from geventpush.units import UNLIMITED, Duration, Rate
+from geventpush.units import Duration, Rate
 
 ShareCredential = Callable[[str, str | None, str], str]
 """A compare-and-set on a token that all daemons share, called with (name, stale, fresh). It stores
@@ -36,56 +35,12 @@ CERTIFICATE_EXPIRED = "CertificateExpired"
 EXPIRY_WARNING_DAYS = 30
 MAX_TOKEN_LENGTH = 4096
 
-Connections = Annotated[int, Meta(ge=1, le=500)]
 T = TypeVar("T")
 _fields: Callable[[type], Any] = cache(fields)
 
 
 class InvalidTokenError(ValueError):
     """A cell holds no valid token. The text becomes the row's reason, so it must not quote it."""
-
-
-class Options(Struct, frozen=True, kw_only=True):
-    """The keys that every provider's section of the settings takes."""
-
-    rate: Rate = UNLIMITED
-    ramp: Duration = Duration(0)
-    ca_file: str | None = None
-    ca: str | None = None
-    proxy: str | None = None
-    proxy_password: str | None = None
-    max_connections: Connections = 48
-
-    def __post_init__(self) -> None:
-        for key in self.__struct_fields__:
-            # A plug-in opens its own files, and its error for a missing one might quote the key.
-            if key.endswith("_file") and "PRIVATE KEY" in (getattr(self, key) or ""):
-                inline = key.removesuffix("_file")
-                hint = f". The content goes in `{inline}`" if hasattr(self, inline) else ""
-                raise ValueError(f"`{key}` must be the path of the file, not its content{hint}")
-        if self.ca and self.ca_file:
-            raise ValueError("give either `ca_file` or `ca`, not both")
-        try:
-            proxy = self.proxy and choose_proxy("", self.proxy)
-        except ValueError as error:
-            raise ValueError(f'`proxy` {error}, or "none"') from None
-        if proxy and self.proxy_password and not proxy.user:
-            raise ValueError('`proxy_password` needs a user, as in "http://user@proxy:3128"')
-
-    def __repr__(self) -> str:
-        """Leave out the values, since several are secret."""
-        return f"{type(self).__name__}(...)"
-
-
-class HostedOptions(Options, frozen=True, kw_only=True):
-    """The options of a provider that has a fixed host, which `endpoint` replaces."""
-
-    endpoint: str | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.endpoint is not None:
-            Endpoint.parse(self.endpoint)
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,47 +53,6 @@ class ProviderContext:
     request_timeout: float
     share: ShareCredential
     traffic: Traffic = field(default_factory=Traffic)
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Envelope:
-    """A message, with what its run or urgent push adds to it. Equal only to itself."""
-
-    message: Message
-    collapse_id: str
-    """The collapse id to use if the message has none."""
-    target: Target = "token"
-
-    @property
-    def collapse_number(self) -> int:
-        """The collapse id as a number below 2**31, for providers that take no text."""
-        return xxh32_intdigest((self.message.collapse_id or self.collapse_id).encode()) >> 1
-
-
-@dataclass(frozen=True, slots=True)
-class Batch:
-    """The devices of one call of `Provider.send`, as columns. Verdicts are by position in them."""
-
-    tokens: list[str]
-    envelopes: list[Envelope]
-    """One envelope for all the devices, or one for each device."""
-    fills: list[Fills] | None = None
-    """Each device's personal texts, for the marks in the message of the only envelope."""
-    is_urgent: bool = False
-    run: str = ""
-    ids: list[Cell] = field(default_factory=list)
-    user_ids: list[Cell] = field(default_factory=list)
-    attempts: int = 0
-    """How often these devices have failed while others passed."""
-    tickets: dict[int, str] = field(default_factory=dict)
-    """`send` fills this in: by position, the id under which an accepted push will get a receipt."""
-
-    def for_each(self, make: Callable[[Envelope], T]) -> list[T]:
-        """What `make` gives for each device's envelope. Devices that share one share the result."""
-        if len(self.envelopes) == 1:
-            return [make(self.envelopes[0])] * len(self.tokens)
-        made = {envelope: make(envelope) for envelope in set(self.envelopes)}
-        return list(map(made.__getitem__, self.envelopes))
 
 
 class Provider(ABC):
@@ -188,7 +102,7 @@ class Provider(ABC):
             context.resolve(options.ca_file) if options.ca_file else None,
             options.proxy,
             options.proxy_password,
-            _ca_pem(options),
+            ca_pem(options),
             context.request_timeout,
             options.max_connections,
             context.traffic,
@@ -360,23 +274,3 @@ class Provider(ABC):
     def _proxy_note(self, url: str) -> str:
         proxy = self.dialer.proxy_for(url)
         return f", through the proxy {proxy.address}" if proxy else ""
-
-
-def require_one(options: Options, *settings: str) -> None:
-    """Raise ValueError unless exactly one of the settings has a value."""
-    given = [f"`{setting}`" for setting in settings if getattr(options, setting)]
-    if len(given) > 1:
-        raise ValueError(f"{' and '.join(given)} cannot go together. Keep only one of them")
-    if not given:
-        if empty := [setting for setting in settings if getattr(options, setting) == ""]:
-            raise ValueError(f"`{empty[0]}` is empty. Fill it in, or the variable that it names")
-        raise ValueError("give either " + " or ".join(f"`{setting}`" for setting in settings))
-
-
-def _ca_pem(options: Options) -> str | None:
-    if not options.ca:
-        return None
-    layers = KeyMaterial("`ca`", options.ca.encode(errors="replace")).layers()
-    for pem in filter(None, map(clean_pem, layers)):
-        return pem.decode()
-    raise InputError("`ca` must hold PEM certificates. A path goes in `ca_file`.")

@@ -21,15 +21,9 @@ from geventpush.documents import Table
 from geventpush.model.devices import Cell, Target
 from geventpush.model.message import merged, pruned
 from geventpush.model.outcome import UNSENT, Action, Verdict, Verdicts
-from geventpush.providers.base import (
-    MAX_TOKEN_LENGTH,
-    Batch,
-    Envelope,
-    InvalidTokenError,
-    Provider,
-    ProviderContext,
-)
+from geventpush.providers.base import MAX_TOKEN_LENGTH, InvalidTokenError, Provider, ProviderContext
 from geventpush.providers.credential import Credential, VerdictError, usable_for
+from geventpush.providers.envelopes import Batch, Envelope
 from geventpush.providers.replies import (
     DAY_S,
     MAX_RETRY_AFTER_S,
@@ -202,7 +196,7 @@ class BatchProvider(Provider):
     def _pushes(self, batch: Batch) -> list[Push]:
         nulls = [None] * len(batch.tokens)
         columns = (batch.tokens, batch.ids or nulls, batch.user_ids or nulls)
-        rows = zip(*columns, batch.for_each(lambda each: each), self.payloads(batch), strict=True)
+        rows = zip(*columns, batch.each_envelope, self.payloads(batch), strict=True)
         pushes = []
         for token, row, user, envelope, payload in rows:
             # Each run and urgent push has its own collapse id, which a retry keeps.

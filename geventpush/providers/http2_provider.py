@@ -4,8 +4,10 @@ from abc import abstractmethod
 from collections.abc import Callable
 
 from geventpush.model.outcome import Action, Verdict, Verdicts
-from geventpush.providers.base import Batch, Envelope, HostedOptions, Provider, ProviderContext
+from geventpush.providers.base import Provider, ProviderContext
 from geventpush.providers.credential import VerdictError
+from geventpush.providers.envelopes import Batch, Envelope
+from geventpush.providers.options import HostedOptions
 from geventpush.providers.replies import unreachable
 from geventpush.providers.resend import send_through_pool
 from geventpush.transport.exchange import BuildRequests, Headers, MaySend, RefusedError, Reply

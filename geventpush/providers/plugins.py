@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from geventpush.errors import InputError
 from geventpush.model.message import Message
 from geventpush.model.outcome import Verdict, Verdicts
-from geventpush.providers.base import InvalidTokenError, Options, ProviderContext
+from geventpush.providers.base import InvalidTokenError, ProviderContext
 from geventpush.providers.batch_provider import (
     PROVIDER_FAULT,
     BatchProvider,
@@ -18,6 +18,7 @@ from geventpush.providers.batch_provider import (
     Request,
     describe_exception,
 )
+from geventpush.providers.options import Options
 from geventpush.transport.exchange import Reply
 
 _SECTION_TYPES: dict[type, type] = {}

@@ -14,7 +14,7 @@ from geventpush.clock import clock
 from geventpush.documents import Table
 from geventpush.model.outcome import Action, Verdict, Verdicts
 from geventpush.model.timestamps import iso
-from geventpush.providers.base import Options, ProviderContext
+from geventpush.providers.base import ProviderContext
 from geventpush.providers.batch_provider import (
     CUT_SHORT,
     BatchProvider,
@@ -23,6 +23,7 @@ from geventpush.providers.batch_provider import (
     digest,
 )
 from geventpush.providers.credential import VerdictError
+from geventpush.providers.options import Options
 from geventpush.providers.replies import is_code
 from geventpush.transport.exchange import Reply
 

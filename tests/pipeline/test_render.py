@@ -11,7 +11,7 @@ from geventpush.model.devices import Devices
 from geventpush.model.personal import PayloadTemplate
 from geventpush.pipeline.render import Renderer
 from geventpush.providers.apns.provider import Apns
-from geventpush.providers.base import Envelope
+from geventpush.providers.envelopes import Envelope
 from geventpush.providers.fcm.provider import Fcm
 from geventpush.sandbox.apple import apns_error
 from tests.support.audiences import devices, token_of

@@ -10,7 +10,8 @@ from geventpush.errors import InputError, UnreachableError
 from geventpush.model.outcome import Action
 from geventpush.pipeline.render import Renderer
 from geventpush.providers.apns.provider import Apns
-from geventpush.providers.base import Envelope, InvalidTokenError
+from geventpush.providers.base import InvalidTokenError
+from geventpush.providers.envelopes import Envelope
 from geventpush.sandbox.apple import apns_error
 from geventpush.sandbox.http2 import Http2Session
 from geventpush.sandbox.keyring import Keyring

@@ -9,7 +9,7 @@ from geventpush.errors import InputError
 from geventpush.model.devices import Devices
 from geventpush.model.outcome import Action
 from geventpush.pipeline.render import Renderer
-from geventpush.providers.base import Batch, Envelope
+from geventpush.providers.envelopes import Batch, Envelope
 from geventpush.providers.harmony.provider import Harmony
 from geventpush.sandbox.harmony import APP_ID, TEMPLATE
 from geventpush.sandbox.huawei import huawei_answer

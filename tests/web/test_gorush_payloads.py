@@ -5,7 +5,7 @@ import json
 import pytest
 
 from geventpush.providers.apns.provider import Apns
-from geventpush.providers.base import Envelope
+from geventpush.providers.envelopes import Envelope
 from geventpush.providers.fcm.provider import Fcm
 from geventpush.web.gorush.items import read_items
 from geventpush.web.gorush.messages import apns_message, fcm_message

@@ -27,17 +27,12 @@ from geventpush.providers.apns.headers import (
 )
 from geventpush.providers.apns.payloads import payload_table, with_data
 from geventpush.providers.apns.tokens import are_clean, clean_token
-from geventpush.providers.base import (
-    CERTIFICATE_EXPIRED,
-    Batch,
-    Envelope,
-    HostedOptions,
-    ProviderContext,
-    require_one,
-)
+from geventpush.providers.base import CERTIFICATE_EXPIRED, ProviderContext
 from geventpush.providers.channels import channel_token
 from geventpush.providers.credential import VerdictError
+from geventpush.providers.envelopes import Batch, Envelope
 from geventpush.providers.http2_provider import Http2Provider, RequestBuilder
+from geventpush.providers.options import HostedOptions, require_one
 from geventpush.settings import Settings
 from geventpush.transport.exchange import Headers, MaySend, Reply
 from geventpush.transport.tls import Endpoint

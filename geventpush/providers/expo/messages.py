@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from geventpush.documents import Table
 from geventpush.model.message import merged, pruned
-from geventpush.providers.base import Envelope
+from geventpush.providers.envelopes import Envelope
 
 
 class Section(Struct, rename="camel"):

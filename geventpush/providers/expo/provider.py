@@ -13,15 +13,11 @@ import msgspec
 from geventpush.model.features import MORE_PROVIDERS
 from geventpush.model.message import Message, is_header_value
 from geventpush.model.outcome import Action, Verdict
-from geventpush.providers.base import (
-    Connections,
-    HostedOptions,
-    InvalidTokenError,
-    ProviderContext,
-)
+from geventpush.providers.base import InvalidTokenError, ProviderContext
 from geventpush.providers.batch_provider import BatchProvider, Judgement, Push, Request
 from geventpush.providers.expo import replies
 from geventpush.providers.expo.messages import Section, message_object
+from geventpush.providers.options import Connections, HostedOptions
 from geventpush.transport.exchange import Reply
 from geventpush.transport.tls import Endpoint
 from geventpush.units import DurationOrNever, Rate

@@ -9,7 +9,7 @@ from geventpush.documents import Table
 from geventpush.model.message import Message, merged, pruned
 from geventpush.providers.apns.headers import delivery_headers
 from geventpush.providers.apns.payloads import aps_options
-from geventpush.providers.base import Envelope
+from geventpush.providers.envelopes import Envelope
 
 _DATA_MAPS = (("data",), ("android", "data"), ("webpush", "data"))
 _ONLY_STRINGS = (

@@ -9,11 +9,13 @@ from geventpush.errors import InputError
 from geventpush.model.message import Message
 from geventpush.providers.addresses import are_opaque, clean_opaque_token, target_name
 from geventpush.providers.apns.provider import APS_TABLES
-from geventpush.providers.base import Envelope, HostedOptions, ProviderContext, require_one
+from geventpush.providers.base import ProviderContext
+from geventpush.providers.envelopes import Envelope
 from geventpush.providers.fcm import replies
 from geventpush.providers.fcm.auth import LEGACY_KEY, LOOKS_LIKE_SERVER_KEY, AccessToken
 from geventpush.providers.fcm.messages import data_keys, message_object, with_data
 from geventpush.providers.http2_provider import Http2Provider, RequestBuilder
+from geventpush.providers.options import HostedOptions, require_one
 from geventpush.settings import Settings
 from geventpush.units import Duration, Rate
 

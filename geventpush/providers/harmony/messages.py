@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from geventpush.documents import Table
 from geventpush.model.message import Message, merged, pruned
-from geventpush.providers.base import Envelope
 from geventpush.providers.batch_provider import digest
+from geventpush.providers.envelopes import Envelope
 from geventpush.providers.huawei.provider import MAX_TTL_S
 from geventpush.units import Choice
 

@@ -12,9 +12,10 @@ from geventpush.model.features import MORE_PROVIDERS
 from geventpush.model.message import Message
 from geventpush.model.outcome import Verdict, Verdicts
 from geventpush.providers.addresses import are_opaque, clean_opaque_token
-from geventpush.providers.base import Envelope, HostedOptions, ProviderContext, require_one
+from geventpush.providers.base import ProviderContext
 from geventpush.providers.batch_provider import BatchProvider, Push, Request, digest
 from geventpush.providers.credential import VerdictError
+from geventpush.providers.envelopes import Envelope
 from geventpush.providers.harmony import replies
 from geventpush.providers.harmony.messages import (
     ALERT,
@@ -27,6 +28,7 @@ from geventpush.providers.harmony.messages import (
 )
 from geventpush.providers.huawei.provider import HOST, OAUTH_HOST
 from geventpush.providers.keys import KeyMaterial, read_account
+from geventpush.providers.options import HostedOptions, require_one
 from geventpush.settings import Settings
 from geventpush.transport.exchange import Reply
 from geventpush.transport.tls import Endpoint

@@ -12,10 +12,12 @@ from geventpush.errors import InputError, first_line
 from geventpush.model.message import Message, Priority, is_header_value, merged, pruned
 from geventpush.model.outcome import Action, Verdict, Verdicts
 from geventpush.providers.addresses import are_opaque, clean_opaque_token, target_name
-from geventpush.providers.base import Envelope, HostedOptions, ProviderContext
+from geventpush.providers.base import ProviderContext
 from geventpush.providers.batch_provider import BatchProvider, Push, Request
 from geventpush.providers.credential import VerdictError
+from geventpush.providers.envelopes import Envelope
 from geventpush.providers.huawei import replies
+from geventpush.providers.options import HostedOptions
 from geventpush.providers.replies import parse_json, unreachable
 from geventpush.transport.exchange import Reply
 from geventpush.transport.tls import Endpoint

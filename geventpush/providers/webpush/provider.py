@@ -20,16 +20,9 @@ from geventpush.documents import Table
 from geventpush.logs import alert
 from geventpush.model.message import Message, merged, pruned
 from geventpush.model.outcome import UNSENT, Action, Verdict, Verdicts
-from geventpush.providers.base import (
-    Batch,
-    Connections,
-    Envelope,
-    InvalidTokenError,
-    Options,
-    Provider,
-    ProviderContext,
-    require_one,
-)
+from geventpush.providers.base import InvalidTokenError, Provider, ProviderContext
+from geventpush.providers.envelopes import Batch, Envelope
+from geventpush.providers.options import Connections, Options, require_one
 from geventpush.providers.outages import MIN_SAMPLE, OriginHealth
 from geventpush.providers.resend import send_through_pool
 from geventpush.providers.webpush import replies, vapid

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from geventpush.documents import Table
 from geventpush.errors import InputError
 from geventpush.model.message import pruned
-from geventpush.providers.base import Envelope
+from geventpush.providers.envelopes import Envelope
 from geventpush.providers.replies import DAY_S
 
 _MAX_TEXT_LENGTHS = {"title": 49, "body": 127}

@@ -9,8 +9,10 @@ from geventpush.model.features import MORE_PROVIDERS
 from geventpush.model.message import Message
 from geventpush.model.outcome import Verdict, Verdicts
 from geventpush.providers.addresses import are_opaque, clean_opaque_token
-from geventpush.providers.base import Envelope, HostedOptions, InvalidTokenError, ProviderContext
+from geventpush.providers.base import InvalidTokenError, ProviderContext
 from geventpush.providers.batch_provider import BatchProvider, Judgement, Push, Request
+from geventpush.providers.envelopes import Envelope
+from geventpush.providers.options import HostedOptions
 from geventpush.providers.xiaomi import replies
 from geventpush.providers.xiaomi.messages import Section, check_texts, form_fields
 from geventpush.transport.exchange import Reply

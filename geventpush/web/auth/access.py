@@ -1,4 +1,4 @@
-"""Finds out who calls, and refuses whom web/auth/roles.py does not allow, or another site's page."""
+"""Finds out who calls, and refuses whom `roles.py` does not allow, or a page of another site."""
 
 import base64
 import re
