@@ -5,6 +5,7 @@ import json
 import os
 import re
 import secrets
+import site
 import sysconfig
 from importlib import metadata
 from importlib.resources import files
@@ -115,7 +116,7 @@ def _deployment_file(name: str, settings: Path) -> str:
     if name == ".env":
         text = re.sub("RANDOM", lambda _: secrets.token_hex(24), text)
         return text.replace("GEVENTPUSH_SOURCE=", f"GEVENTPUSH_SOURCE={_installed_from()}")
-    folder, programs = str(settings.absolute().parent), sysconfig.get_path("scripts")
+    folder, programs = str(settings.absolute().parent), _programs_folder()
     for path in (folder, programs, settings.name):
         if odd := _UNQUOTABLE.search(path):
             raise InputError(
@@ -127,13 +128,25 @@ def _deployment_file(name: str, settings: Path) -> str:
     return _USUAL_PROGRAMS.sub(lambda found: programs if "venv" in found[0] else folder, text)
 
 
+def _programs_folder() -> str:
+    """Where pip put the `geventpush` program, which differs after `pip install --user`."""
+    is_users = Path(__file__).is_relative_to(site.getusersitepackages())
+    return sysconfig.get_path(
+        "scripts", sysconfig.get_preferred_scheme("user" if is_users else "prefix")
+    )
+
+
 def _service_user() -> str:
     return getpass.getuser() if os.geteuid() else "geventpush"
 
 
 def _installed_from() -> str:
     """The folder or git URL that pip installed this from, or "" if it was a wheel."""
-    origin = json.loads(metadata.distribution("geventpush").read_text("direct_url.json") or "{}")
+    # A clone that is on the path has metadata of its own, which lacks this file.
+    texts = (
+        each.read_text("direct_url.json") for each in metadata.distributions(name="geventpush")
+    )
+    origin = json.loads(next(filter(None, texts), "{}"))
     if "dir_info" in origin:
         return unquote(origin["url"].removeprefix("file://"))
     return f"{origin['url']}#{origin['vcs_info']['commit_id']}" if "vcs_info" in origin else ""

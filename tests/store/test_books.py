@@ -29,6 +29,7 @@ from geventpush.model.status import DaemonFacts, State
 from geventpush.store import daemons, feeds, lanes, ledger, progress, runs, uploads
 from geventpush.store.lanes import Lane
 from geventpush.store.shard import Shard, new_token
+from tests.support.servers import RedisServer
 
 PROVIDERS = ["apns", "fcm"]
 NAMES = ["sale", "news"]
@@ -322,9 +323,20 @@ class Books(RuleBasedStateMachine):
         return [lease for lease in leases if lease.token not in self.taken_back]
 
 
-def test_the_books_balance(store_server):
-    link, seen = store_server.link(), Counter()
+def play(server, examples):
+    """Returns the rare cases that the examples reached."""
+    link, seen = server.link(), Counter()
     run_state_machine_as_test(
-        lambda: Books(link, seen), settings=settings(max_examples=80, stateful_step_count=40)
+        lambda: Books(link, seen), settings=settings(max_examples=examples, stateful_step_count=40)
     )
-    assert set(+seen) == {"written off", "waited for the rate", "screened", "canary with doubt"}
+    return set(+seen)
+
+
+def test_the_books_balance(redis_server):
+    rare = {"written off", "waited for the rate", "screened", "canary with doubt"}
+    assert play(redis_server, 80) == rare
+
+
+def test_the_books_balance_on_valkey():
+    with RedisServer(program="valkey-server") as server:
+        play(server, 12)

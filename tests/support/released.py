@@ -127,6 +127,11 @@ class VersionedSite(Site):
         assert sorted(tokens) == sorted(row["token"] for row in rows)
 
 
+def by_token(records):
+    """For `tokens dead`, whose order was left to Redis in 0.2."""
+    return sorted(records, key=lambda record: record["token"])
+
+
 def assert_extends(new, old):
     """Each record in `new` has all the fields of its twin in `old`, with the same values."""
     assert old

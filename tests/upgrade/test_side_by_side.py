@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.api import push_to
 from tests.support.audiences import devices
-from tests.support.released import assert_extends
+from tests.support.released import assert_extends, by_token
 
 # At this rate the campaigns outlast any wait for a daemon. An edit lifts it at the end.
 SLOW = {"rate": "40/s", "canary": 10}
@@ -76,7 +76,7 @@ def test_the_release_reads_what_today_stored(site, release, today, daemons):
             [site.do("status", run, "--json").json for run in ("mixed", "leap-day", "@urgent")],
             site.records("results", "mixed"),
             site.records("results", "@urgent"),
-            site.records("tokens", "dead"),
+            by_token(site.records("tokens", "dead")),
         ]
 
     for new, old in zip(read(today), read(release), strict=True):

@@ -17,7 +17,7 @@ from geventpush.store.keys import RedisKeys
 from tests.support.api import push_to
 from tests.support.audiences import devices
 from tests.support.office import Office
-from tests.support.released import assert_extends
+from tests.support.released import assert_extends, by_token
 from tests.support.servers import SqliteFile
 
 KEYS = RedisKeys("shop")
@@ -173,7 +173,7 @@ def read(site):
         results=site.records("results", "ended"),
         results_csv=site.do("results", "ended").out,
         found=site.records("results", "--user", "4501"),
-        dead=site.records("tokens", "dead"),
+        dead=by_token(site.records("tokens", "dead")),
         dead_csv=site.do("tokens", "dead").out,
     )
 
@@ -259,9 +259,10 @@ def test_status_results_and_dead_tokens_are_printed_as_they_were(site, stored):
     old, new = stored.printed, read(site)
     for name in ("statuses", "results", "found", "dead"):
         assert_extends(getattr(new, name), getattr(old, name))
-    for name in ("results_csv", "dead_csv"):
+    for name, order in (("results_csv", list), ("dead_csv", sorted)):
         then, now = (list(csv.reader(getattr(each, name).splitlines())) for each in (old, new))
-        assert [row[: len(then[0])] for row in now] == then
+        kept = [row[: len(then[0])] for row in now]
+        assert (kept[0], order(kept)) == (then[0], order(then))
 
 
 def test_dead_tokens_are_still_skipped(site, stored):

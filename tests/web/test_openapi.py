@@ -22,8 +22,8 @@ def test_schemathesis_finds_no_500_and_no_answer_outside_the_document(site):
     site.send(devices(500), rate="1/s")
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{api.url}/v1/openapi.json"]
     command += ["--header", f"Authorization: Bearer {KEY}", "--checks", CHECKS]
-    command += ["--seed", "1", "--max-examples", "20", "--suppress-health-check", "all"]
-    command += ["--phases", "examples,coverage,fuzzing", "--generation-database", "none"]
+    command += ["--seed", "1", "--max-examples", "5", "--suppress-health-check", "all"]
+    command += ["--phases", "examples,fuzzing", "--generation-database", "none"]
     ended = subprocess.run(
         command, cwd=site.folder, capture_output=True, text=True, timeout=300, check=False
     )

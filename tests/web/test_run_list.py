@@ -38,8 +38,9 @@ def test_what_is_sending_comes_first_and_filters_reach_every_run(site):
     assert ids(api, since="2102-01-01T00:00:00Z", until="2103-01-01T00:00:00Z") == ["y2102"]
     assert api.get("/v1/campaigns", 400, state="late")["field"] == "state"
 
-    plan = Plan(Message(title="Filler"), "x", ["apns"], 1000)
-    site.cli("pause", "--all")
+    plan = Plan(
+        Message(title="Filler"), "x", ["apns"], 1000, timing=runs.plan_of(shard, "y2101").timing
+    )
     for number in range(1100):
         runs.create(shard, f"filler{number}", plan, uploads.upload(shard, []))
     for words in ("ended", " GRÖSSTE  end ", "скидки", "50%"):

@@ -5,7 +5,7 @@ local function backoff_wait(shared, lease)
   lease.provider_failures, lease.provider_ok_at = number(shared.failures), number(shared.ok_at)
   if lease.provider_failures == 0 then return end
   if now < number(shared.blocked_until) or is_leased(shared.probe) then return SOON end
-  -- Only the first probe is a whole request. One that fails twice may do so because of one device in it.
+  -- Only the first probe may have several devices. One that fails twice may do so because of one of them.
   cut_slice(lease, lease.provider_failures == 1 and args.probe_size or 1)
 end
 
