@@ -84,6 +84,12 @@ class Timing(Struct, frozen=True, omit_defaults=True):
         return self.moment + _WEST_MS if self.local else self.moment
 
     @property
+    def wall_clock(self) -> datetime:
+        """The chosen time as a clock shows it, with no zone."""
+        at = datetime.fromtimestamp(self.moment / 1000, UTC if self.local else ZoneInfo(self.zone))
+        return at.replace(tzinfo=None)
+
+    @property
     def label(self) -> str:
         """The occurrence's time, as the id of a cron campaign's run spells it."""
         at = datetime.fromtimestamp(self.at_ms / 1000, UTC)
@@ -93,9 +99,8 @@ class Timing(Struct, frozen=True, omit_defaults=True):
 
     def written(self) -> Table:
         """Return the `[schedule]` that gives this timing."""
-        at = datetime.fromtimestamp(self.moment / 1000, UTC if self.local else ZoneInfo(self.zone))
         keys = {
-            "at": None if self.cron else f"{at:%Y-%m-%dT%H:%M:%S}".removesuffix(":00"),
+            "at": None if self.cron else f"{self.wall_clock:%Y-%m-%dT%H:%M:%S}".removesuffix(":00"),
             "cron": self.cron,
             "timezone": self.zone,
             "local": self.local,
@@ -128,13 +133,20 @@ class Timing(Struct, frozen=True, omit_defaults=True):
         start = now_ms - _WEST_MS if self.local else now_ms
         return (each for each in self.after(start) if each.at_ms > now_ms)
 
-    def first_after_move(self, last_due_ms: int, now_ms: int) -> "Timing":
-        """Return the next occurrence of a changed cron, whose latest run was due at `last_due_ms`.
+    def first_after_move(self, last: "Timing | None", now_ms: int) -> "Timing":
+        """Return the next occurrence of a changed cron, whose latest run has the timing `last`.
 
-        A local-time run starts ahead of its time. The occurrences that have begun beside it are
-        left out, or a move from 09:00 to 10:00 would send that day's push twice.
+        A local-time run starts ahead of its time, and goes on until that has come in every zone.
+        The occurrences that have begun beside it, or that would repeat its push, are left out.
         """
+        last_due_ms = last.at_ms if last else 0
         upcoming = self.upcoming(max(last_due_ms, now_ms))
+        if last and last.local and last.last_ms > now_ms:
+            taken = last.wall_clock
+            if all(field.isdigit() for field in (self.cron or "").split()[:2]):
+                # The cron comes at most once a day, so that run stands for its whole date.
+                taken = taken.replace(hour=23, minute=59)
+            upcoming = (each for each in upcoming if each.wall_clock > taken)
         return next(each for each in upcoming if last_due_ms <= now_ms or each.first_ms > now_ms)
 
     def catch_up(self, due: int, now_ms: int) -> tuple["Timing", "Timing"]:

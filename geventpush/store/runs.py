@@ -254,6 +254,6 @@ def _move(shard: Shard, run: str, plan: Plan, timing: Timing) -> dict[str, objec
     if not timing.cron:
         return {"times": _time_fields(plan)}
     last_run = (shard.command("hget", shard.keys_of(run).run, "last_run") or b"").decode()
-    last_due = last_run and shard.command("hget", shard.keys_of(last_run).run, "due_at")
-    first = timing.first_after_move(int(last_due or 0), shard.now_ms())
+    last = plan_of(shard, last_run) if last_run else None
+    first = timing.first_after_move(last.timing if last else None, shard.now_ms())
     return {"times": _time_fields(plan) | cron_fields(first), "last_run": last_run or None}

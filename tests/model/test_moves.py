@@ -1,0 +1,28 @@
+"""The rules by which a schedule is moved."""
+
+from datetime import datetime
+
+import pytest
+
+from geventpush.model.schedule import Schedule
+from geventpush.model.timestamps import epoch_ms
+
+NINE = {"at": "2031-06-03 09:00", "timezone": "Europe/Berlin", "local": True}
+
+
+@pytest.mark.parametrize(
+    ("old_zone", "now", "change", "following"),
+    [
+        ("Europe/Berlin", "02T20:00", {"cron": "0 18 * * *"}, "04 18:00"),
+        ("Europe/Berlin", "02T20:00", {"cron": "0 18 * * *", "local": False}, "04 18:00"),
+        ("Europe/Berlin", "02T20:00", {"cron": "0 9,18 * * *"}, "03 18:00"),
+        ("Asia/Shanghai", "03T02:00", {"timezone": "America/New_York"}, "04 09:00"),
+        ("Asia/Shanghai", "03T02:00", {"timezone": "UTC", "cron": "0 * * * *"}, "03 10:00"),
+        ("UTC", "03T21:30", {"cron": "0 23 * * *"}, "03 23:00"),
+    ],
+)
+def test_a_moved_cron_does_not_repeat_a_local_run(old_zone, now, change, following):
+    last = Schedule(**NINE | {"timezone": old_zone}).timing()
+    cron = Schedule(**{"cron": "0 9 * * *", "timezone": old_zone, "local": True} | change).timing()
+    first = cron.first_after_move(last, epoch_ms(datetime.fromisoformat(f"2031-06-{now}Z")))
+    assert f"{first.wall_clock:%d %H:%M}" == following
