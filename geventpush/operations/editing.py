@@ -119,8 +119,17 @@ def moved(shard: Shard, run: RunStatus, plan: Plan, content: Campaign | Changes)
     parts = plan.fixed_parts | {"schedule": digest}
     new = replace(plan, timing=timing, at_has_offset=schedule.has_offset, fixed_parts=parts)
     # A paused run whose time has passed may still be given more `grace`.
-    if not (plan.timing and plan.timing.last_ms == timing.last_ms):
-        planning.refuse_if_past(new, shard.now_ms(), "Set a later time.")
+    old = plan.timing
+    if not (timing.cron or (old and (old.at_ms, old.last_ms) == (timing.at_ms, timing.last_ms))):
+        now_ms = shard.now_ms()
+        planning.refuse_if_past(new, now_ms, "Set a later time.")
+        # A local-time run would start at once, and so could not be moved back.
+        if timing.at_ms + timing.grace_ms < now_ms:
+            raise InputError(
+                f"`schedule.at` is past by more than `grace` in {timing.zone}, so the devices there"
+                " would expire. Set a later time.",
+                "schedule.at",
+            )
     return new
 
 

@@ -69,6 +69,7 @@ def test_an_unclear_move_is_refused(site):
         ({"schedule": {"at": "2031-06-03 10:00"}}, "add a `timezone`"),
         ({"schedule": {"timezone": "Asia/Tokyo"}}, "give `at` again"),
         ({"schedule": {"at": "2031-06-02T11:00Z"}}, "is past"),
+        ({"schedule": NINE | {"at": "2031-06-02 09:00", "local": True}}, "by more than `grace`"),
         ({"schedule": {"at": "soon"}}, "no date and time"),
         ({"schedule": {"timezon": "UTC"}}, "Did you mean `timezone`?"),
         ({"schedule": {"cron": "@daily", "timezone": "UTC"}}, "cannot add or remove `cron`"),
