@@ -55,9 +55,9 @@ class Changes(Struct, frozen=True):
     def applied_to_schedule(self, plan: Plan) -> Schedule:
         """Return the plan's schedule with these changes. Keys that are not named stay."""
         kept, given = plan.timing.written() if plan.timing else {}, self.schedule
-        if plan.at_has_offset and given.keys() & {"at", "cron", "timezone", "local"}:
+        if plan.at_may_have_offset and given.keys() & {"at", "cron", "timezone", "local"}:
             if not given.keys() & {"at", "cron"}:
-                words = "The campaign's `at` has an offset, so give `at` again with the new zone."
+                words = "The campaign's own zone is not known, so give `at` again with the new one."
                 raise InputError(words, "schedule.at")
             del kept["timezone"]
         if given.keys() & {"at", "cron"}:
@@ -65,7 +65,7 @@ class Changes(Struct, frozen=True):
         with suppress(ValueError):  # The conversion below reports an `at` that is no time.
             if has_offset(given.get("at")):
                 kept.pop("timezone", None)
-        if plan.at_has_offset and "at" in kept:
+        if plan.at_may_have_offset and "at" in kept:
             kept["at"] += "Z"
         return _read_schedule(merged(kept, given))
 

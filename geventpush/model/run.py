@@ -65,8 +65,8 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     """The audience's query. None if its rows were uploaded to Redis."""
     default_platform: str | None = None
     timing: Timing | None = None
-    at_has_offset: bool = False
-    """Whether `schedule.at` had an offset, in which case `timing.zone` is not its author's zone."""
+    zone_is_named: bool = False
+    """Whether `timing.zone` is known to be its author's choice. Version 0.2 does not store this."""
     canary: int | None = None
     revision: int = 1
     columns: list[str] = []
@@ -116,6 +116,13 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     def for_variant(self, name: str | None) -> "Plan":
         """The plan with that variant's message as its own."""
         return replace(self, message=self.variants.get(name, self.message)) if name else self
+
+    @property
+    def at_may_have_offset(self) -> bool:
+        """Whether the zone may be UTC only because `schedule.at` had an offset."""
+        if not self.timing or self.timing.cron or self.timing.local:
+            return False
+        return self.timing.zone == "UTC" and not self.zone_is_named
 
     @property
     def has_live_activity(self) -> bool:

@@ -117,7 +117,7 @@ def moved(shard: Shard, run: RunStatus, plan: Plan, content: Campaign | Changes)
             "schedule",
         )
     parts = plan.fixed_parts | {"schedule": digest}
-    new = replace(plan, timing=timing, at_has_offset=schedule.has_offset, fixed_parts=parts)
+    new = replace(plan, timing=timing, zone_is_named=not schedule.has_offset, fixed_parts=parts)
     # A paused run whose time has passed may still be given more `grace`.
     old = plan.timing
     if not (timing.cron or (old and (old.at_ms, old.last_ms) == (timing.at_ms, timing.last_ms))):

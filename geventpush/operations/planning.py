@@ -192,7 +192,7 @@ def _make_plan(settings: Settings, app: str, campaign: Campaign, categories: Cat
         query=query,
         default_platform=platform,
         timing=campaign.schedule.timing() if campaign.schedule else None,
-        at_has_offset=bool(campaign.schedule and campaign.schedule.has_offset),
+        zone_is_named=bool(campaign.schedule and not campaign.schedule.has_offset),
         canary=campaign.canary if isinstance(campaign.canary, int) else None,
         track=campaign.track,
         goal=campaign.goal.planned() if campaign.goal else None,

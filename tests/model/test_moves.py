@@ -3,7 +3,12 @@
 from datetime import datetime
 
 import pytest
+from msgspec.structs import replace
 
+from geventpush.errors import InputError
+from geventpush.model.edits import Changes
+from geventpush.model.message import Message
+from geventpush.model.run import Plan
 from geventpush.model.schedule import Schedule
 from geventpush.model.timestamps import epoch_ms
 
@@ -26,3 +31,16 @@ def test_a_moved_cron_does_not_repeat_a_local_run(old_zone, now, change, followi
     cron = Schedule(**{"cron": "0 9 * * *", "timezone": old_zone, "local": True} | change).timing()
     first = cron.first_after_move(last, epoch_ms(datetime.fromisoformat(f"2031-06-{now}Z")))
     assert f"{first.wall_clock:%d %H:%M}" == following
+
+
+def test_a_new_time_keeps_only_a_zone_that_its_author_named():
+    def zone_after_move(plan):
+        return Changes(schedule={"at": "2031-06-03 10:00"}).applied_to_schedule(plan).timezone
+
+    # Version 0.2 stores nothing about the zone but the timing.
+    timing = Schedule(at="2031-06-03T09:00+08:00").timing()
+    plan = Plan(Message(title="Sale"), "sale", ["apns"], 1000, timing=timing)
+    with pytest.raises(InputError, match="add a `timezone`"):
+        zone_after_move(plan)
+    assert zone_after_move(replace(plan, zone_is_named=True)) == "UTC"
+    assert zone_after_move(replace(plan, timing=replace(timing, zone="Asia/Tokyo"))) == "Asia/Tokyo"
