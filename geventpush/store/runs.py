@@ -244,16 +244,22 @@ def edit(
     }
     details |= {"history": entry and entry.with_plan(new), **_text_fields(new)}
     if new.timing and new.timing != old.timing:
-        details |= _move(shard, run, new, new.timing)
+        details |= _move(shard, run, new, old.timing, new.timing)
         details["history"] = entry and entry.with_plan(new).with_move(old.timing, new.timing)
     return control(shard, run, "edit", gate.admit(shard, new), old_revision=old.revision, **details)
 
 
-def _move(shard: Shard, run: str, plan: Plan, timing: Timing) -> dict[str, object]:
+def _move(
+    shard: Shard, run: str, plan: Plan, old: Timing | None, timing: Timing
+) -> dict[str, object]:
     """Return what the script needs to move a run, or a cron campaign's later runs."""
     if not timing.cron:
         return {"times": _time_fields(plan)}
-    last_run = (shard.command("hget", shard.keys_of(run).run, "last_run") or b"").decode()
-    last = plan_of(shard, last_run) if last_run else None
-    first = timing.first_after_move(last.timing if last else None, shard.now_ms())
+    latest, moment = shard.command("hmget", shard.keys_of(run).run, "last_run", "cron_moment")
+    last_run = (latest or b"").decode()
+    if moment and old and replace(old, grace_ms=timing.grace_ms) == timing:
+        first = timing.occurrence(int(moment))  # It may be overdue, and must not be dropped.
+    else:
+        last = plan_of(shard, last_run) if last_run else None
+        first = timing.first_after_move(last.timing if last else None, shard.now_ms())
     return {"times": _time_fields(plan) | cron_fields(first), "last_run": last_run or None}

@@ -117,6 +117,13 @@ def test_a_cron_campaigns_later_runs_follow_the_new_schedule(site):
     assert due(site) == "2031-06-04T08:00"
 
 
+def test_more_grace_keeps_a_crons_overdue_occurrence(site):
+    site.send(ROWS, schedule={"cron": "0 13 * * *", "timezone": "UTC"})
+    site.redis.go_to("2031-06-02T16:00Z")
+    site.edit(schedule={"grace": "5h"})
+    assert (site.status()["revision"], due(site)) == (2, "2031-06-02T13:00")
+
+
 def test_a_local_cron_does_not_repeat_the_day_that_has_begun(site):
     site.start()
     site.send(ROWS, schedule={"cron": "0 9 * * *", "timezone": "UTC", "local": True})
