@@ -14,7 +14,7 @@ from geventpush.units import Rate, Share, duration_text
 
 
 def content_of(workspace: Workspace, wanted: str, app: str | None) -> Table:
-    """The campaign as it is now. It has an `audience` only if a segment has that very SQL."""
+    """The campaign as it is now. It has an `audience` only if a segment has that very query."""
     run = workspace.latest(wanted, app)
     shard, name = workspace.shard(run.app), campaign_of(run.id)
     if not (latest := runs.plan_of(shard, run.id)):
@@ -47,9 +47,14 @@ def content_of(workspace: Workspace, wanted: str, app: str | None) -> Table:
 
 
 def _audience(settings: Settings, plan: Plan) -> Table | None:
-    for name in settings.segments if plan.query else ():
-        if plan.query and settings.segment(name).sql == plan.query.sql:
-            given = {"params": plan.query.params, "platform": plan.default_platform}
+    if not (query := plan.query):
+        return None
+    for name in settings.segments:
+        segment = settings.segment(name)
+        # A draft cannot name a database, so a segment without one fits only if there is no other.
+        databases = [segment.database] if segment.database else settings.databases
+        if segment.sql == query.sql and databases == [query.database]:
+            given = {"params": query.params, "platform": plan.default_platform}
             return {"segment": name, **pruned(given)}
     return None
 
