@@ -118,8 +118,11 @@ class _Counting:
             unread = [] if live.total_final else ["Its audience is still being read."]
             waiting = {"rows": live.pending, "devices": live.pending, "warnings": unread}
             return replace(self._count, state=CountState.DONE, **waiting)
-        planned = self._planned.planned
-        result = DryRunner(self._workspace, planned, self._note_progress, is_stored=True).run()
+        # An edit's count still limits the run after a later move, so it includes late devices.
+        planned, is_edit = self._planned.planned, live is not None
+        result = DryRunner(
+            self._workspace, planned, self._note_progress, is_stored=True, counts_late=is_edit
+        ).run()
         ended = {
             Outcome.SKIPPED: result.skipped,
             Outcome.FAILED: result.failed,

@@ -144,12 +144,15 @@ class DryRunner:
         on_step: Callable[[int], None] = lambda _: None,
         *,
         is_stored: bool = False,
+        counts_late: bool = False,
     ) -> None:
         """`on_step` is called between steps of the work, with the number of rows read so far.
 
         With `is_stored` the warnings name no row, since an erasure would not find it there.
+        With `counts_late` the devices that are past their grace count as if they were due now.
         """
         self._on_step, self._is_stored = on_step, is_stored
+        self._counts_late, self._late = counts_late, 0
         self._settings = workspace.settings
         self._shard = workspace.shard(planned.app)
         self._planned = planned
@@ -198,6 +201,11 @@ class DryRunner:
             *self._message_warnings(),
             *result.forecast.warnings,
         ]
+        if self._late:
+            result.warnings.append(
+                f"Devices that are past their `grace`: {self._late:,}. They are counted, but will"
+                " expire unless the campaign is moved or given more `grace`."
+            )
         return result
 
     def _count_page(self, fed_page: FedPage, plan: Plan) -> None:
@@ -212,8 +220,11 @@ class DryRunner:
             self._count_users(queued.job.devices, queued.job.variant)
             at_ms = queued.due_ms or (timing.at_ms if timing else self._now_ms)
             if timing and at_ms + timing.grace_ms < self._now_ms:
-                result.expired[_PAST_GRACE] += len(queued.job.devices)
-                continue
+                if not self._counts_late:
+                    result.expired[_PAST_GRACE] += len(queued.job.devices)
+                    continue
+                self._late += len(queued.job.devices)
+                at_ms = self._now_ms
             if queued.awaits:
                 result.awaiting[queued.awaits] += len(queued.job.devices)
             if queued.job.after_test and plan.experiment and plan.experiment.winner:

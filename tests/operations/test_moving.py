@@ -142,5 +142,16 @@ def test_http_and_an_approved_draft_move_it(site, databases):
     put(team.author, {"schedule": {"at": "2031-06-02 13:00", "timezone": "UTC"}})
     assert due(site) == "2031-06-04T07:00"
     team.approver.post("/v1/drafts/sale/approve", {"revision": 1})
-    site.redis.go_to("2031-06-02T13:00Z")
-    assert site.wait_until(lambda status: status["accepted"])["started_at"] < "2031-06-02T14"
+    assert due(site) == "2031-06-02T13:00"
+
+    # An edit that is approved past the grace must not limit the run to no devices.
+    team.admin.post("/v1/campaigns/sale/pause")
+    site.redis.go_to("2031-06-02T16:00Z")
+    revision = put(team.author, {"message": {"title": "Mended"}, "revision": 1})["revision"]
+    count = team.approver.post("/v1/drafts/sale/preview")["count"]
+    assert (count["devices"], "past their `grace`: 50" in str(count["warnings"])) == (50, True)
+    team.approver.post("/v1/drafts/sale/approve", {"revision": revision})
+    team.admin.ask("PATCH", "/v1/campaigns/sale", {"schedule": {"at": "2031-06-02 17:00"}})
+    team.admin.post("/v1/campaigns/sale/resume")
+    site.redis.go_to("2031-06-02T17:00Z")
+    assert site.wait_until(lambda status: status["accepted"])["started_at"] < "2031-06-02T18"
