@@ -10,6 +10,7 @@ from geventpush.model.experiment import TREATMENT
 from geventpush.model.run import Plan
 from geventpush.model.schedule import Timing
 from geventpush.model.sections import to_written
+from geventpush.units import duration_text
 
 
 class Entry(Struct, frozen=True, kw_only=True):
@@ -42,8 +43,16 @@ class Entry(Struct, frozen=True, kw_only=True):
         return replace(self, revision=plan.revision, content=content)
 
     def with_move(self, old: Timing | None, new: Timing) -> Self:
-        note = f"Moved from {old.words if old else 'sending at once'} to {new.words}."
-        return replace(self, note=note, content={**(self.content or {}), "schedule": new.written()})
+        notes = []
+        if not old or old.words != new.words:
+            notes.append(f"Moved from {old.words if old else 'sending at once'} to {new.words}.")
+        if old and old.local and new.local and old.zone != new.zone:
+            notes.append(f"Changed the fallback zone from {old.zone} to {new.zone}.")
+        if old and old.grace_ms != new.grace_ms:
+            before, after = duration_text(old.grace_ms), duration_text(new.grace_ms)
+            notes.append(f"Changed the grace from {before} to {after}.")
+        content = {**(self.content or {}), "schedule": new.written()}
+        return replace(self, note=" ".join(notes), content=content)
 
     def with_draft(self, revision: int, campaign: Table) -> Self:
         """Of the audience only the segment's name is kept, since the rest may name users."""

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from geventpush.errors import InputError
 from geventpush.model.edits import Changes
+from geventpush.model.history import Entry
 from geventpush.model.message import Message
 from geventpush.model.run import Plan
 from geventpush.model.schedule import Schedule
@@ -44,3 +45,12 @@ def test_a_new_time_keeps_only_a_zone_that_its_author_named():
         zone_after_move(plan)
     assert zone_after_move(replace(plan, zone_is_named=True)) == "UTC"
     assert zone_after_move(replace(plan, timing=replace(timing, zone="Asia/Tokyo"))) == "Asia/Tokyo"
+
+
+def test_the_history_names_what_changed():
+    old, entry = Schedule(**NINE).timing(), Entry(who="ann", via="command", action="edit")
+    for change, note in [
+        ({"grace_ms": 60_000}, "Changed the grace from 2h to 1m."),
+        ({"zone": "UTC"}, "Changed the fallback zone from Europe/Berlin to UTC."),
+    ]:
+        assert entry.with_move(old, replace(old, **change)).note == note
