@@ -48,6 +48,9 @@ def waiting_lines(status: RunStatus) -> list[str]:
     """A sentence that says when the run goes on, if it waits for a time; else nothing."""
     if status.state is State.SCHEDULED and status.due_ms > status.read_ms:
         return [f"{'Its next run' if status.is_cron else 'It'} is due at {utc(status.due_ms)}."]
+    if status.state is State.PAUSED and not status.started_ms and status.due_ms > status.read_ms:
+        subject = "its next run" if status.is_cron else "it"
+        return [f"Once resumed, {subject} is due at {utc(status.due_ms)}."]
     if status.winner_due_ms and status.is_live:
         return [
             f"{status.awaiting_winner:,} wait for the winner, due at {utc(status.winner_due_ms)}."

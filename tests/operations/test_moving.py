@@ -96,7 +96,8 @@ def test_a_paused_campaign_without_a_schedule_gets_one_and_the_winner_its_local_
     site.cli("pause", "--all")
     site.send(rows_of(5, ["apns"]), **with_winner())
     for local in (True, False):
-        site.edit(schedule=NINE | {"local": local})
+        said = site.edit(schedule=NINE | {"local": local}).out
+        assert "Once resumed, it is due at 2031-06-03 07:00 UTC" in said
         assert site.redis.client.hexists("geventpush:{shop}:run:sale", "is_local") == local
     assert site.status()["state"] == "paused"
     site.cli("resume", "--all")
