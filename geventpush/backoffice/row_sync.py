@@ -33,6 +33,7 @@ _EDITED_ELSEWHERE = (
     "The campaign was edited elsewhere, and this row does not show what is sent."
     " Setting `ready` would replace that edit with this row's message, rate and time."
 )
+_EDITED_BESIDE_CHANGE = f"{_EDITED_ELSEWHERE} The row's own change still waits for `ready`."
 
 
 class RowSync:
@@ -199,15 +200,17 @@ class RowSync:
         if plan is None or not self._table.is_unchanged(self._row):
             return claim
         claim = replace(claim, revision=plan.revision)
+        # With any other error, the row holds a change by staff that is not applied yet.
+        may_overwrite = self._row["error"] in (None, _EDITED_ELSEWHERE)
         with suppress(InputError):  # A column cannot hold the text, or the row is no campaign.
             if not (cells := rows.cells_showing(plan, self._row)):
                 return claim
-            # With any other error, the row holds a change by staff that is not applied yet.
-            if self._row["error"] in (None, _EDITED_ELSEWHERE):
+            if may_overwrite:
                 shown = replace(claim, cells=rows.canonical_digest(self._row | cells))
                 changes = cells | {"error": None, "taken": shown.encode()}
                 return shown if self._table.update(self._row, changes) else claim
-        self._table.update(self._row, {"error": _EDITED_ELSEWHERE})
+        error = _EDITED_ELSEWHERE if may_overwrite else _EDITED_BESIDE_CHANGE
+        self._table.update(self._row, {"error": error})
         return claim
 
     def _refuse(self, why: object, **more: object) -> None:

@@ -55,12 +55,14 @@ def test_a_change_by_staff_is_never_overwritten(site, small_office):
     small_office.wait(1, state="scheduled")
     small_office.set(1, title="By staff")
     small_office.wait(1, synced_state="paused")
-    site.edit(message={"title": "By command"})
-    eventually(lambda: "does not show what is sent" in small_office.row(1)["error"])
-    assert small_office.row(1)["title"] == "By staff"
+    for revision in (2, 3):
+        site.edit(message={"title": f"By command {revision}"})
+        eventually(lambda n=revision: json.loads(small_office.row(1)["taken"])["revision"] == n)
+        assert small_office.row(1)["title"] == "By staff"
+        assert "does not show what is sent" in small_office.row(1)["error"]
     small_office.set(1, state="ready")
     small_office.wait(1, state="scheduled", error=None, title="By staff")
-    assert site.status()["revision"] == 3
+    assert site.status()["revision"] == 4
 
 
 def test_an_edit_that_a_restore_has_lost_pauses_the_row(site, sandbox, small_office):
