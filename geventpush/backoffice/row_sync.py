@@ -206,7 +206,7 @@ class RowSync:
             if not (cells := rows.cells_showing(plan, self._row)):
                 return claim
             if may_overwrite:
-                shown = replace(claim, cells=rows.canonical_digest(self._row | cells))
+                shown = replace(claim, cells=rows.digest_after(self._row, cells))
                 changes = cells | {"error": None, "taken": shown.encode()}
                 return shown if self._table.update(self._row, changes) else claim
         error = _EDITED_ELSEWHERE if may_overwrite else _EDITED_BESIDE_CHANGE

@@ -86,6 +86,15 @@ def canonical_digest(row: Row) -> str:
     return cells_digest(row | digests)
 
 
+def digest_after(row: Row, cells: Row) -> str:
+    """The digest that the row will match once these cells are written.
+
+    Version 0.2 knows only `cells_digest`, so that is used unless a column may respell new JSON.
+    """
+    writes_json = cells.get("message") or cells.get(_EXPERIMENT)
+    return (canonical_digest if writes_json else cells_digest)(row | cells)
+
+
 def cells_showing(plan: Plan, row: Row) -> Row:
     """Return the cells that must change for the row to show the plan's message, rate and time."""
     shown, rest = to_campaign(row), to_written(plan.message)
@@ -101,7 +110,8 @@ def cells_showing(plan: Plan, row: Row) -> Row:
             # A column loses the spaces around its text, so such a text stays in the JSON.
             fits = key in rest and rest[key] and rest[key] == rest[key].strip()
             cells[key] = rest.pop(key) if fits else None
-        cells["message"] = msgspec.json.encode(rest).decode() if rest else None
+        if digest_of(_json(row, "message")) != digest_of(rest):
+            cells["message"] = msgspec.json.encode(rest).decode() if rest else None
     if shown.rate.limit != plan.rate:
         cells["rate"] = (Rate(plan.rate) if plan.rate else UNLIMITED).text
     if plan.timing and plan.timing != (shown.schedule and shown.schedule.timing()):

@@ -2,6 +2,9 @@
 
 import json
 
+from geventpush.backoffice import rows
+from geventpush.backoffice.table import STAFF_COLUMNS
+from geventpush.model.run import Plan
 from tests.support.office import Office
 from tests.support.waiting import eventually
 
@@ -45,6 +48,14 @@ def test_a_row_moves_its_campaign_and_shows_a_move_from_elsewhere(site, office):
     office.set(1, state="ready")
     office.wait(1, state="scheduled", error=None)
     assert site.status()["revision"] == 3
+
+
+def test_an_edit_that_leaves_the_json_alone_keeps_the_digest_of_version_0_2():
+    row = dict.fromkeys(STAFF_COLUMNS) | {"id": 1, "segment": "first", "title": "Old"}
+    row["message"] = '{ "data": {"a": 1} }'
+    message = rows.to_campaign(row | {"title": "New"}).message
+    cells = rows.cells_showing(Plan(message, "sale", [], 1000), row)
+    assert rows.digest_after(row, cells) == rows.cells_digest(row | {"title": "New"})
 
 
 def test_a_change_by_staff_is_never_overwritten(site, small_office):
