@@ -13,6 +13,7 @@ from geventpush.errors import InputError
 from geventpush.model.devices import GorushMeta
 from geventpush.model.message import Message
 from geventpush.model.message_input import check_limits, with_channel, with_normal_message
+from geventpush.model.push_types import CALLS
 from geventpush.model.sections import read_sections, to_written, with_empty_tables
 from geventpush.model.timestamps import iso, read_exact_time
 from geventpush.units import Duration
@@ -30,6 +31,8 @@ DROPPED = b"dropped"
 DEFAULT_LIFE_MS = 3_600_000
 CATEGORY_LIFE_MS = 86_400_000
 """The default life of a push with a category, which must outlast a night's quiet hours."""
+CALL_LIFE_MS = 60_000
+"""The default life of a call, with a category too, since a late one must not ring."""
 MAX_LIFE_MS = MAX_DELAY_MS = 30 * 86_400_000
 
 SOURCE = "the push"
@@ -110,6 +113,8 @@ class UrgentPush(Struct, frozen=True, omit_defaults=True, kw_only=True):
     def ends_ms(self, due_ms: int) -> int:
         """Return when the push expires, which is at most 30 days after it is due."""
         if self.expires_at is None:
+            if self.message.type in CALLS:
+                return due_ms + CALL_LIFE_MS
             return due_ms + (CATEGORY_LIFE_MS if self.category else DEFAULT_LIFE_MS)
         return min(read_exact_time(self.expires_at, "expires_at"), due_ms + MAX_LIFE_MS)
 

@@ -128,6 +128,16 @@ def test_a_call_is_kept_for_a_minute_at_most(provider, sandbox):
     assert "cut to 60 s" in Apns.message_warnings(message_of(push_type="voip", ttl="1h"))[0]
 
 
+def test_an_urgent_call_lives_for_a_minute_unless_it_says_otherwise():
+    def life_s(message, **keys):
+        push = parse_push(json.dumps({"users": [1], "message": message, **keys}).encode())
+        return push.ends_ms(T * 1000) // 1000 - T
+
+    assert life_s({"push_type": "voip"}) == life_s({"push_type": "pushtotalk"}, category="a") == 60
+    assert life_s({"push_type": "voip"}, expires_at=T + 300) == 300
+    assert life_s(TEXT | {"apns": {"headers": {"apns-push-type": "voip"}}}) == 3600
+
+
 def test_only_what_shows_or_rings_is_bound_by_caps_and_quiet_hours():
     bound = [{"push_type": "voip"}, {"live_activity": UPDATE, **TEXT}, {"badge": 1}]
     free = [{"push_type": "widgets"}, {"live_activity": UPDATE}, {"silent": True}]
