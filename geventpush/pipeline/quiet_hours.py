@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from geventpush.model.categories import Category
 from geventpush.model.devices import Devices
+from geventpush.model.push_types import CALLS
 from geventpush.model.zones import device_zone
 from geventpush.pipeline.categories import by_category
 from geventpush.pipeline.stage import Deferred, SendContext, Split
@@ -69,13 +70,15 @@ def first_morning(
     return _release_ms(opens_ms, min(closes_ms, ends_ms), random.random())
 
 
-def with_short_ttls(batch: Batch, starts: Sequence[int], now_ms: int) -> Batch:
+def with_short_ttls(batch: Batch, starts: Sequence[int], now_ms: int, has_calls: bool) -> Batch:
     """Cut each ttl to end as quiet hours begin, so a phone that was off gets nothing in them."""
 
     def shorten(envelope: Envelope, start_ms: int) -> Envelope:
         message, ttl = envelope.message, max((start_ms - now_ms - MARGIN_MS) // 1000, 1)
         if not start_ms or (message.ttl is not None and message.ttl <= ttl):
             return envelope
+        if has_calls and message.type in CALLS and message.ttl is None:
+            return envelope  # A ttl would make the provider store it.
         return Envelope(replace(message, ttl=ttl), envelope.collapse_id, envelope.target)
 
     if len(batch.envelopes) > 1:

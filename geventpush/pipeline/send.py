@@ -70,7 +70,7 @@ def prepare(context: SendContext) -> Prepared:
         batch = Batch(devices.tokens, envelopes, is_urgent=True)
     until_ms = None
     if devices and (starts := quiet_from(devices, context)):
-        batch = with_short_ttls(batch, starts, context.now_ms)
+        batch = with_short_ttls(batch, starts, context.now_ms, context.kind.has_calls)
         until_ms = min(filter(None, starts)) - MARGIN_MS
     batch = dataclasses.replace(
         batch,

@@ -87,6 +87,8 @@ class Provider(ABC):
     """Given a device's payload, it raises InputError if one of the texts has a length over its own
     limit. None if the provider has no such limits."""
     has_channels: ClassVar[bool] = False
+    has_calls: ClassVar[bool] = False
+    """Whether it tells calls from other pushes, and stores none that lacks a `ttl`."""
     devices_per_request = 1
     probe_size = 1
     """How many devices the first probe of a back-off has. Later probes have one."""

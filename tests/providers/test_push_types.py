@@ -14,9 +14,12 @@ from geventpush.model.features import needs_of_message
 from geventpush.model.outcome import Action
 from geventpush.model.push_types import PushType
 from geventpush.model.urgent import parse_push
+from geventpush.pipeline.quiet_hours import with_short_ttls
 from geventpush.pipeline.render import Renderer
 from geventpush.providers.apns.provider import Apns
 from geventpush.providers.channels import channel_token
+from geventpush.providers.envelopes import Batch, Envelope
+from geventpush.providers.fcm.provider import Fcm
 from geventpush.sandbox.apple import apns_error
 from geventpush.sandbox.keyring import TOPIC
 from geventpush.store.shard import Shard
@@ -136,6 +139,14 @@ def test_an_urgent_call_lives_for_a_minute_unless_it_says_otherwise():
     assert life_s({"push_type": "voip"}) == life_s({"push_type": "pushtotalk"}, category="a") == 60
     assert life_s({"push_type": "voip"}, expires_at=T + 300) == 300
     assert life_s(TEXT | {"apns": {"headers": {"apns-push-type": "voip"}}}) == 3600
+
+
+def test_quiet_hours_do_not_make_apple_store_a_call():
+    def cut_ttl(kind, **keys):
+        batch = Batch(["0a"], [Envelope(message_of(push_type="voip", **keys), "a")])
+        return with_short_ttls(batch, [31_000], 0, kind.has_calls).envelopes[0].message.ttl
+
+    assert (cut_ttl(Apns), cut_ttl(Apns, ttl=50), cut_ttl(Fcm)) == (None, 30, 30)
 
 
 def test_only_what_shows_or_rings_is_bound_by_caps_and_quiet_hours():

@@ -105,6 +105,7 @@ class Apns(Http2Provider):
     """Apple asks not to get such a token again, and slows down a sender who draws many 4xx."""
     content_keys = ("title", "body", "sound", "badge", "silent", "type")
     has_channels = True
+    has_calls = True
     section_tables: ClassVar = {"headers": {}, "aps": APS_TABLES}
     goaway_wait_s = 0.1
     clean_token = staticmethod(clean_token)
