@@ -30,7 +30,9 @@ class Found(NamedTuple):
 
     def addressed(self) -> Addressed:
         push = self.waiting
-        return Addressed(push.push, self.devices, push.id, push.ends_ms, None, self.unreached)
+        return Addressed(
+            push.push, self.devices, push.id, push.due_ms, push.ends_ms, None, self.unreached
+        )
 
 
 class Stuck(NamedTuple):

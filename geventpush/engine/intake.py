@@ -172,5 +172,6 @@ def _sort(app: App, sound: list[_Entry], now_ms: int) -> _Sorted:
             batch.changes.append(WaitingPush.new(push, due_ms, push.ends_ms(due_ms)))
         else:
             collapse_id, ends_ms = secrets.token_hex(8), push.ends_ms(now_ms)
-            batch.due.append(Addressed(push, listed_devices(push), collapse_id, ends_ms, gorush))
+            devices = listed_devices(push)
+            batch.due.append(Addressed(push, devices, collapse_id, now_ms, ends_ms, gorush))
     return batch

@@ -48,6 +48,7 @@ class Addressed(NamedTuple):
     devices: Sequence[Device]
     collapse_id: str
     """Unique to the push, and the same in all of its languages, since caps count by it."""
+    due_ms: int
     ends_ms: int
     gorush: GorushMeta | None = None
     unreached: Unreached | None = None
@@ -73,7 +74,8 @@ def page_of(runtime: Runtime, app: App, due: Sequence[Addressed], now_ms: int) -
     rows: list[tuple[Any, ...]] = []
     for each in due:
         id, category = each.push.id, each.push.category
-        for message, devices in _by_language(each.push.message.stamped(now_ms), each.devices):
+        stamped = each.push.message.stamped(each.due_ms)
+        for message, devices in _by_language(stamped, each.devices):
             messages[number := len(messages)] = UrgentMessage(
                 encode_message(message), each.collapse_id, each.ends_ms, each.gorush, category
             )

@@ -185,7 +185,7 @@ def _sleeps_on(app: App, found: Found) -> bool:
         return False
     zones = {device.timezone for device in found.devices}
     if due_ms := first_morning(category, zones, _now_ms(), old.ends_ms):
-        waiting.replace(app.shard, old, WaitingPush.new(push, due_ms, old.ends_ms, deferred=True))
+        waiting.replace(app.shard, old, old.deferred_to(due_ms))
     return bool(due_ms)
 
 

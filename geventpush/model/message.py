@@ -118,11 +118,15 @@ class Message(Struct, frozen=True, omit_defaults=True):
             return False
         return self.has_text or self.type in (None, PushType.ALERT, *CALLS)
 
-    def stamped(self, now_ms: int) -> Self:
-        """Give a Live Activity its `timestamp`, so that a retry cannot undo a later update."""
-        if not (activity := self.live_activity) or activity.timestamp is not None:
+    def stamped(self, due_ms: int) -> Self:
+        """Give a Live Activity its `timestamp`, so that a late push cannot undo a later update.
+
+        A start has nothing to undo. It is dated as it leaves, so that it does not arrive stale.
+        """
+        activity = self.live_activity
+        if not activity or activity.timestamp is not None or activity.event is ActivityEvent.START:
             return self
-        return replace(self, live_activity=replace(activity, timestamp=now_ms // 1000))
+        return replace(self, live_activity=replace(activity, timestamp=due_ms // 1000))
 
     @property
     def sections(self) -> dict[str, Table]:

@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
 from geventpush.model.urgent import UrgentPush, key_name
@@ -39,6 +40,11 @@ class WaitingPush(Struct, frozen=True, array_like=True):
     def new(cls, push: UrgentPush, due_ms: int, ends_ms: int, *, deferred: bool = False) -> Self:
         queue = Recipients.of(push) + (0 if push.key is None else len(Recipients))
         return cls(f"{queue}{secrets.token_hex(8)}", push, due_ms, ends_ms, deferred)
+
+    def deferred_to(self, morning_ms: int) -> Self:
+        """Return the push that waits in its place. A Live Activity keeps its first time."""
+        push = replace(self.push, message=self.push.message.stamped(self.due_ms))
+        return self.new(push, morning_ms, self.ends_ms, deferred=True)
 
     @property
     def key_digest(self) -> str | None:

@@ -7,13 +7,18 @@ import tomllib
 import pytest
 
 from geventpush import Client
+from geventpush.engine import addressing
+from geventpush.engine.push_pages import page_of
+from geventpush.engine.runtime import Runtime
 from geventpush.errors import InputError
 from geventpush.model.campaign import parse_campaign
 from geventpush.model.devices import Devices
 from geventpush.model.features import needs_of_message
 from geventpush.model.outcome import Action
 from geventpush.model.push_types import PushType
-from geventpush.model.urgent import parse_push
+from geventpush.model.run import Plan
+from geventpush.model.urgent import decode_message, parse_push
+from geventpush.model.waiting import WaitingPush
 from geventpush.pipeline.quiet_hours import with_short_ttls
 from geventpush.pipeline.render import Renderer
 from geventpush.providers.apns.provider import Apns
@@ -22,6 +27,7 @@ from geventpush.providers.envelopes import Batch, Envelope
 from geventpush.providers.fcm.provider import Fcm
 from geventpush.sandbox.apple import apns_error
 from geventpush.sandbox.keyring import TOPIC
+from geventpush.settings import Settings
 from geventpush.store.shard import Shard
 from tests.support.docs import examples
 from tests.support.sending import certificate_settings, message_of, on_requests, send
@@ -323,6 +329,25 @@ def test_a_campaigns_activity_keeps_its_time_until_it_is_edited(site, sandbox):
     eventually(lambda: redis.time()[0] > edited_s)
     assert site.cli("retry", "sale", "--wait").code == 0
     assert sandbox.pushes[2].payload["aps"]["timestamp"] == edited_s
+
+
+def test_an_update_that_waited_is_dated_when_it_was_due(site):
+    runtime = Runtime(site.link, Settings(site.config))
+    push = {"devices": [{"platform": "apns", "token": "0a"}], "message": {"live_activity": UPDATE}}
+    waited = WaitingPush.new(parse_push(json.dumps(push).encode()), T * 1000, (T + 900) * 1000)
+    due = [
+        addressing.listed(each).addressed()
+        for each in (waited, waited.deferred_to((T + 300) * 1000))
+    ]
+    page = page_of(runtime, runtime.apps["shop"], due, (T + 600) * 1000)
+    messages = [decode_message(each.message) for each in page.pushes.values()]
+    assert [each.live_activity.timestamp for each in messages] == [T, T]
+
+
+def test_a_late_start_does_not_arrive_stale():
+    plan = Plan(message_of(**TEXT, live_activity=START | {"stale_at": "20m"}), "a", ["apns"], 1)
+    payload, _ = Apns.measure(plan.stamped("a", round(time.time() - 3600) * 1000).message)
+    assert json.loads(payload)["aps"]["stale-date"] > time.time() + 1100
 
 
 def test_an_app_that_may_not_broadcast_is_held(provider, sandbox):
