@@ -69,6 +69,8 @@ def test_a_token_of_another_project_fails_no_other(provider, sandbox, needs_acce
     assert said(verdicts) == ({7: (Action.SUSPECT, "UNAUTHORIZED")} if needs_access_token else {})
     assert sandbox.accepted == Counter(tokens[at] for at in range(100) if at not in verdicts)
     assert sandbox.statuses.total() == 3
+    alone = send(provider("expo"), [tokens[7]])
+    assert said(alone) == ({0: (Action.SUSPECT, "UNAUTHORIZED")} if needs_access_token else {})
 
 
 @pytest.mark.parametrize("details", [None, {"@a/a": 5}, {"@a/a": [{}]}])
@@ -85,6 +87,7 @@ def test_the_access_token_is_optional_and_its_lack_holds(provider, sandbox):
     settings = sandbox.settings(providers=["expo"]).replace(sandbox.keys.expo_access_token, "")
     expo = provider("expo", settings)
     assert "without an access token" in expo.check()
+    assert {each.action for each in send(expo, tokens_for(expo, 99)).values()} == {Action.SUSPECT}
     assert said(send(expo)) == {0: (Action.HOLD, "UNAUTHORIZED")}
     assert "`access_token`" in expo.advice["UNAUTHORIZED"]
     sandbox.expo.needs_access_token = False
@@ -96,6 +99,7 @@ def test_check_finds_a_wrong_access_token(provider, sandbox):
     sandbox.expo.access_token = "another"
     with pytest.raises(InputError, match=r"AUTHENTICATION_ERROR.*a new `access_token`"):
         provider("expo").check()
+    assert said(send(provider("expo"))) == {0: (Action.HOLD, "AUTHENTICATION_ERROR")}
 
 
 def ticket(error):

@@ -27,6 +27,7 @@ _COMPRESS_OVER_BYTES = 1024
 _SURELY_FITS_BYTES = 3700
 _LATEST_RECEIPTS_S = 12 * 3600
 _WORKING_LATELY_S = 5
+_HOLD_AFTER_UNAUTHORIZED = 100
 _NO_TICKET = "00000000-0000-0000-0000-000000000000"
 _TOKEN = re.compile(
     r"Expo(?:nent)?PushToken\[[\w+/=.:-]{1,200}\]"
@@ -69,6 +70,8 @@ class Expo(BatchProvider):
         self._endpoint = Endpoint.parse(options.endpoint or HOST)
         self._access_token = (options.access_token or "").strip()
         self._worked_at = -math.inf
+        self._unauthorized = 0
+        """How many devices Expo has refused so, since a request last worked."""
         if math.isfinite(options.receipts_after):
             self.receipts_after_ms = options.receipts_after.ms
 
@@ -111,10 +114,12 @@ class Expo(BatchProvider):
     def judge(self, reply: Reply, pushes: list[Push]) -> Verdict | Judgement:
         said = replies.judge(reply, [push.token for push in pushes])
         if isinstance(said, Judgement):
-            self._worked_at = time.monotonic()
-        elif said.reason == replies.UNAUTHORIZED and self._has_worked_lately():
-            # These devices are likely of another project, which must not hold the app's own.
-            return replace(said, action=Action.SUSPECT, if_common=Action.HOLD)
+            self._worked_at, self._unauthorized = time.monotonic(), 0
+        elif said.reason == replies.UNAUTHORIZED:
+            self._unauthorized += len(pushes)
+            if self._unauthorized < _HOLD_AFTER_UNAUTHORIZED or self._has_worked_lately():
+                # These devices may be of another project, which must not hold the app's own.
+                return replace(said, action=Action.SUSPECT, if_common=Action.HOLD)
         return said
 
     def receipts(self, tickets: list[str]) -> dict[str, Verdict | None]:
