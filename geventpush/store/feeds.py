@@ -1,7 +1,7 @@
 """The store's calls for feeding: lease a run's feed, read where it stands, and commit a page."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -33,6 +33,8 @@ class FeedPosition(msgspec.Struct, frozen=True):
     cron_moment: int | None = None
     """The next occurrence, if this is a cron campaign, which starts runs instead of reading
     rows."""
+    is_after_winner: bool = False
+    """The winner is chosen, and no canary keeps anyone back."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +95,9 @@ def read_staged(shard: Shard, feed: Feed) -> tuple[Page, bytes | None] | None:
 def commit(shard: Shard, feed: Feed, page: FedPage, next_cursor: bytes | None) -> bool:
     """Store a page's jobs and the next cursor together. False if another feeder came first."""
     plan, position = feed.plan, feed.position
+    if position.is_after_winner:
+        # The test's users could not be read in time. The reserve gives them the winner's times.
+        page = replace(page, jobs=[queued._replace(awaits="winner") for queued in page.jobs])
     rows = pack_rows(shard, feed.run, page, position.now_ms, plan.revision)
     args = {
         **rows.args,

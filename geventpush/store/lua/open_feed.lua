@@ -33,6 +33,7 @@ local position = {
   pages = number(run.pages),
   pending = number(run.pending),
   is_closing = is_closing,
+  is_after_winner = run.winner and not run.canary_share,
   cron_moment = tonumber(run.cron_moment),
   queued_bytes = number(redis.call('HGET', key.meta, 'queued_bytes')),
   now_ms = now,
