@@ -161,6 +161,8 @@ def _judge(judge: Judge, verdicts: Verdicts) -> Settlement:
     settlement = judge.settle(verdicts)
     if settlement.hold:
         settlement.turned_away = sum(each.action in _REFUSALS for each in verdicts.values())
+    if settlement.quota_wait:
+        settlement.turned_away += sum(each.action is Action.QUOTA for each in verdicts.values())
     return settlement
 
 

@@ -118,7 +118,7 @@ class Settlement:
     requested: int = 0
     """How many of the devices' requests left, or may have left."""
     turned_away: int = 0
-    """How many of those were refused for the settings, which uses up none of a canary."""
+    """How many of those were refused for the settings or a quota. They use up no canary."""
     moved: bool = False
     """Whether the slice counts as progress, which puts off a stall."""
     lane_counts: LaneCounts | None = None

@@ -8,7 +8,7 @@ from geventpush.model.message import Message
 from geventpush.model.outcome import Outcome
 from geventpush.model.pages import FedPage, Queued
 from geventpush.model.run import Plan
-from geventpush.model.slices import Settlement
+from geventpush.model.slices import QuotaWait, Requeue, Settlement
 from geventpush.store import feeds, lanes, progress, runs, uploads, winners
 from geventpush.store.shard import Shard, new_token
 
@@ -66,3 +66,23 @@ def test_the_tests_rows_that_are_read_after_the_choice_are_sent(shard):
     feed(shard, *page)
     assert sorted(accept(shard) for _ in range(3)) == ["a", "b", "b"]
     assert (status(shard).state, status(shard).total) == ("done", 8)
+
+
+@pytest.mark.parametrize("is_met_by_another_run", [False, True])
+def test_a_used_up_quota_does_not_put_off_a_canarys_pause(shard, is_met_by_another_run):
+    set_fields(shard, canary_share="1%")
+    feed(shard, queued(), queued("xiaomi"), queued(awaits="canary"))
+    accept(shard)
+    wait = QuotaWait(shard.now_ms() + HOUR_MS, "Quota")
+    if is_met_by_another_run:
+        fields = {"quota_until": wait.until_ms, "quota_reason": wait.reason}
+        shard.command("hset", shard.keys_of("", "xiaomi").provider, mapping=fields)
+    lease = claim(shard, "xiaomi").lease
+    assert lease.may_request is not is_met_by_another_run
+    settlement = Settlement(requeues=[Requeue(queued().job, 0)])
+    settlement.quota_wait = None if is_met_by_another_run else wait
+    lanes.settle(shard, lease, settlement, 0)
+    assert status(shard).reason == "The canary of 1% is sent, and 2 devices are accepted."
+    runs.control(shard, "sale", "resume")
+    accept(shard)
+    assert claim(shard, "xiaomi") is None

@@ -67,7 +67,7 @@ lease.drain, lease.drain_reason = drain()
 if not lease.drain then
   if run.state ~= 'sending' or run[lane('hold')] then return not_before(lease.ends) end
   if run.is_urgent and redis.call('HEXISTS', key.paused_all, 'urgent') == 1 then return not_before(now + 250) end
-  lease.is_screening = run[lane('screens')] ~= nil or is_at_limit(run)
+  lease.is_screening = run[lane('screens')] ~= nil or is_at_limit(run) or run.canary_share and hides_quota_wait(run)
   local due_at = math.max(lease.due, number(run.rests_until))
   local wait = due_at > now and due_at or proving_wait(run, lease)
   if wait then return not_before(wait) end

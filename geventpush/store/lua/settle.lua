@@ -74,6 +74,7 @@ end
 if args.rest then run_set('rests_until', now + args.rest.delay_ms, 'rests_for', args.rest.subject, 'rest_reason', args.rest.reason) end
 record_proving(run, lease)
 record_quota()
+if run.canary_share then note_quota_in_canary(run) end
 record_backoff(lease)
 review(run)
 return 1
