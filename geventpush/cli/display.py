@@ -87,6 +87,8 @@ def _notes(status: RunStatus) -> list[str]:
     notes = waiting_lines(status)
     if status.winner:
         notes.append(f"The winner is `{status.winner.name}`{_BASES[status.winner.basis]}.")
+        if caveat := status.winner.caveat:
+            notes.append(f"{caveat.capitalize()}.")
     elif status.awaiting_winner and status.is_live and not status.winner_due_ms:
         notes.append(f"{status.awaiting_winner:,} wait for the winner, which comes after the test.")
     if status.waiting_pushes:

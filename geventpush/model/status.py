@@ -127,6 +127,17 @@ class ChosenWinner(Struct, frozen=True):
     name: str
     basis: str
     """`proven` if the numbers showed it, `unproven` if it only led, or `person`."""
+    rows_read: int = 0
+    """How many rows its test was drawn from, if a full queue kept the others from being read."""
+
+    @property
+    def caveat(self) -> str | None:
+        if not self.rows_read:
+            return None
+        return (
+            f"the queue was full, so the test was drawn from only the first {self.rows_read:,} rows"
+            " of the audience"
+        )
 
 
 class RunStatus(Struct, frozen=True):

@@ -106,6 +106,7 @@ def _summary(analysis: Analysis, status: RunStatus, plan: Plan, final_ms: int | 
     if rule and (winner := status.winner):
         by = "opens" if rule.by is Measure.OPENS else "conversions"
         choice = _CHOICES[winner.basis].format(name=winner.name, by=by)
+        choice += f"; {winner.caveat}" if winner.caveat else ""
         # Early numbers face a stricter test than the choice did, and must not seem to deny it.
         if winner.basis == "proven" and analysis.is_undecided and final_ms:
             return f"{choice}; the numbers are final at {utc(final_ms)}"

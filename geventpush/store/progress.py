@@ -59,7 +59,9 @@ def _status(shard: Shard, run: str, fields: dict[str, str], now_ms: int) -> RunS
     waiting_pushes, stuck = waiting.summary(shard) if "is_urgent" in fields else (0, None)
     outages |= {"database": stuck} if stuck else {}
     outages |= {"winner": fields["winner_trouble"]} if "winner_trouble" in fields else {}
-    winner = ChosenWinner(fields["winner"], fields["winner_basis"]) if "winner" in fields else None
+    winner = None
+    if "winner" in fields:
+        winner = ChosenWinner(fields["winner"], fields["winner_basis"], number("winner_rows"))
     awaiting_winner = 0 if winner else number("awaiting_winner")
     winner_due_ms = number("winner_due_at") if awaiting_winner else 0
     moves, dues, lanes = [], [], {}

@@ -66,6 +66,15 @@ def test_the_tests_rows_that_are_read_after_the_choice_are_sent(shard):
     feed(shard, *page)
     assert sorted(accept(shard) for _ in range(3)) == ["a", "b", "b"]
     assert (status(shard).state, status(shard).total) == ("done", 8)
+    assert "only the first 4 rows" in status(shard).winner.caveat
+
+
+def test_a_canary_says_that_a_full_queue_cut_its_audience_short(shard):
+    set_fields(shard, canary_share="1%")
+    feed(shard, queued(), queued(awaits="canary"), is_last=False)
+    accept(shard)
+    runs.control(shard, "sale", "note_no_room")
+    assert "only the first 4 rows" in status(shard).reason
 
 
 @pytest.mark.parametrize("is_met_by_another_run", [False, True])

@@ -126,6 +126,8 @@ def test_a_full_queue_does_not_keep_the_winner_from_being_chosen(site, sandbox):
     site.finish()
     assert texts(sandbox) == variants_sent(site, rows)
     assert site.status()["reasons"].keys() == {"control"}
+    for command in ("status", "report"):
+        assert "only the first 5,000 rows" in " ".join(site.cli(command, "sale").out.split())
 
 
 def test_each_cron_run_has_its_own_winner_and_a_retry_sends_it(site, sandbox):

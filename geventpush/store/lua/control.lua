@@ -163,6 +163,7 @@ function actions.declare_winner()
   local expires_at = math.max(run.expires_at, now + run.expires_after + (run.is_local and 86400000 or 0))
   run_set('winner', args.winner, 'winner_basis', args.basis, 'winner_at', now, 'winner_wait_ends', expires_at, 'expires_at', expires_at)
   run_del('winner_trouble')
+  if run.winner_due_at and not run.fed then run_set('winner_rows', run.total) end
   note_moves()
   notice('run.winner_chosen', {variant = args.winner, basis = args.basis})
   wake()

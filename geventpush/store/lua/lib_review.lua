@@ -52,7 +52,9 @@ local function pause_if_canary_share_is_sent(run)
   end
   run_set('canary_sent', 1)
   local trouble = run.canary_trouble and used > number(run.accepted) and ' (' .. run.canary_trouble .. ')' or ''
-  return pause('canary', string.format('The canary of %s is sent, and %d devices are accepted%s.', run.canary_share, number(run.accepted), trouble))
+  local words = string.format('The canary of %s is sent, and %d devices are accepted%s.', run.canary_share, number(run.accepted), trouble)
+  if run.fed then return pause('canary', words) end
+  return pause('canary', string.format('%s The queue was full, so it was drawn from only the first %d rows of the audience.', words, number(run.total)))
 end
 
 -- The wait for the winner starts when only those who await it are pending.
