@@ -3,6 +3,8 @@
 import json
 from collections import Counter
 
+from geventpush.model.devices import Devices
+from geventpush.pipeline.arms import assign
 from geventpush.store import runs
 from geventpush.store.shard import Shard
 from tests.support.experiments import VARIANTS, rows_of, texts, variants_sent, with_winner
@@ -45,6 +47,15 @@ def test_each_user_gets_one_variant_and_the_control_group_nothing(site, sandbox)
     assert "control group" in site.cli("users", "show", spared[0]).out
     site.send(rows[80:], id="later")
     assert site.finish("later")["accepted"] == 2 * len(spared)
+    # The control group was charged nothing, so only its users are still under the cap.
+    assert {row["user_id"] for row in site.results("later", "--outcome", "accepted")} == set(spared)
+
+    # The earlier campaign capped these users, and each is still in the arm that the hash gives.
+    capped = sorted({row["user_id"] for row in results if row["reason"] == "capped"})
+    assert capped == [user for user in range(20) if arms[user] != "control"]
+    plan = runs.plan_of(Shard(site.link, "shop"), "sale")
+    for group, devices in assign(Devices(capped, capped, tokens=["t"] * len(capped)), plan):
+        assert {arms[user] for user in devices.user_ids} == {group.variant}
 
 
 def test_variants_take_turns_under_a_rate_and_share_a_counted_canary(site, sandbox):
