@@ -1,6 +1,7 @@
 """Uses the console in Chromium, as a person does."""
 
 import re
+from contextlib import contextmanager
 
 from selenium.common import ElementClickInterceptedException, StaleElementReferenceException
 from selenium.webdriver import ActionChains, Keys
@@ -31,6 +32,19 @@ _AIM_AT = """
         event.preventDefault();
         event.stopPropagation();
     }, {capture: true, signal: aim.signal});
+"""
+_HOLD_BACK = """
+    const [method] = arguments;
+    const send = fetch;
+    const released = new Promise((resolve) => (window.release = () => resolve(fetch = send)));
+    window.isHeld = false;
+    window.fetch = async (url, options) => {
+        if (options.method === method) {
+            isHeld = true;
+            await released;
+        }
+        return send(url, options);
+    };
 """
 _RUN_AXE = """
     const done = arguments[0];
@@ -76,6 +90,16 @@ class Browser:
 
     def wait_until_gone(self, selector):
         eventually(lambda: not self.text(selector), explain=lambda: self.text(selector))
+
+    @contextmanager
+    def holding_back(self, method):
+        """The page's requests with that method wait until the block ends."""
+        self.run(_HOLD_BACK, method)
+        yield
+        self.run("release()")
+
+    def wait_until_held(self):
+        eventually(lambda: self.run("return isHeld"))
 
     def has(self, name):
         return bool(self.run(_FIND_CONTROL, name))

@@ -166,10 +166,16 @@ def test_a_campaign_is_copied_scheduled_and_edited(browser, team, site):
 
     browser.click("Compose")
     browser.click("Later")
-    for year, selector, words in (("2020", "main", "This is past"), ("2099", "#count", "Users")):
-        browser.paste("Date and time", f"{year}-01-08T09:00")
+    browser.paste("Date and time", "2020-01-08T09:00")
+    browser.wait_for("main", "This is past")
+    with browser.holding_back("PUT"):
         browser.click("Save and check")
-        browser.wait_for(selector, words)
+        browser.wait_until_held()
+        browser.paste("Date and time", "2099-01-08T09:00")
+    browser.wait_for("main", "Not saved yet.*You have typed more meanwhile")
+    browser.click("Save and check")
+    browser.wait_for("#count", "Users")
+    assert saved(team, "sale-copy")["schedule"]["at"] == "2099-01-08T09:00"
     browser.click("Delete")
     browser.wait_for("dialog", "Delete the draft")
     browser.click("Delete")

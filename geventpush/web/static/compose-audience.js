@@ -12,6 +12,7 @@ import { counted } from "./words.js";
 // A campaign's id has only Latin letters, digits, dots, dashes and underscores. "Größer Sale!" becomes "Grosser-Sale".
 export const idOf = (name) => name.normalize("NFKD").replace(/\p{M}/gu, "").replaceAll("ß", "ss").split(/[^\w.-]+/).filter(Boolean).join("-");
 
+// Both are locked while a save is under way, since that settles them.
 function nameFields(page) {
   const write = (key) => ({ target }) => {
     page[key] = target.value;
@@ -23,8 +24,8 @@ function nameFields(page) {
   const hint = !id || id === page.name.trim() ? "It cannot change once the draft is saved." : `It will be saved as ${id}.`;
   const words = { label: "Name", hint, ...(page.nameError && { error: page.nameError }) };
   return h("div.columns",
-    boundField(page, ["id"], words, h("input", { autocomplete: "off", maxlength: 100, placeholder: "weekend-sale", value: page.name, oninput: write("name") })),
-    hasApps() && field({ id: "app", label: "App" }, select({ value: page.app, onchange: write("app") }, page.choices.apps.map((app) => [app, app]))));
+    boundField(page, ["id"], words, h("input", { autocomplete: "off", maxlength: 100, placeholder: "weekend-sale", readonly: page.isSaving, value: page.name, oninput: write("name") })),
+    hasApps() && field({ id: "app", label: "App" }, select({ disabled: page.isSaving, value: page.app, onchange: write("app") }, page.choices.apps.map((app) => [app, app]))));
 }
 
 function paramField(page, name, param) {

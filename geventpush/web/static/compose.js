@@ -21,11 +21,14 @@ import { note, prose } from "./parts.js";
 import { plainError } from "./rewording.js";
 import { go, renameAddress } from "./router.js";
 import { mayWrite } from "./session.js";
+import { state } from "./state.js";
 import { findTyped, forgetTyped } from "./storage.js";
 import { moment, versionName } from "./words.js";
 
 const fromDraft = (draft) => ({ draft, name: draft.id, app: draft.app, base: draft.campaign, revision: draft.revision, isEdit: draft.is_edit || draft.state === "approved" });
 const copyOf = ({ id, app, ...base }) => ({ name: `${id.slice(0, 95)}-copy`, app, base });
+// With an audience, a new draft cannot pass for an edit of another campaign.
+const whole = (page) => ({ ...(!page.isEdit && { audience: {} }), ...page.campaign });
 const isUnsaved = (page) => !page.draft || changes(page.base, page.campaign).length > 0;
 
 async function editOf(run) {
@@ -74,6 +77,7 @@ async function read(page) {
 
 // Opens the variant and the language of the first error, and puts the cursor there.
 function showFirstFault(page) {
+  if (state.page !== page) return;
   const id = `${Object.keys(page.errors).find((each) => /^(message|variants)/.test(each))}.`.toLowerCase();
   page.variant = variantsOf(page.campaign).find((name) => id.startsWith(`variants.${name.toLowerCase()}.`)) ?? page.variant;
   if (/^(message|variants)/.test(id)) page.language = languagesOf(page.campaign).find((tag) => id.includes(`.languages.${tag.toLowerCase()}.`));
@@ -86,13 +90,14 @@ async function save(page) {
   const target = { id: page.isEdit ? page.name : idOf(page.name), app: page.app };
   try {
     if (!/^[^.]/.test(target.id)) throw Object.assign(new Error("Give the campaign a name, which starts with a Latin letter or a digit."), { field: "id" });
-    const audience = page.isEdit ? {} : { audience: {} }; // With an audience, it cannot pass for an edit of another campaign.
-    const draft = await onDraft("PUT", target, "", { ...audience, ...page.campaign, revision: page.revision });
-    const typedMeanwhile = { ...audience, ...page.campaign };
+    page.isSaving = true;
+    redraw();
+    const draft = await onDraft("PUT", target, "", { ...whole(page), revision: page.revision });
+    const typedMeanwhile = whole(page);
     forgetTyped(placeOfForm(page));
     Object.assign(page, fromDraft(draft), { campaign: typedMeanwhile, restoredAt: null, theirs: null });
     if (isUnsaved(page)) noteChange(page);
-    renameAddress(draftLink(draft, "compose"));
+    renameAddress(page, draftLink(draft, "compose"));
     return true;
   } catch (error) {
     if (error.field === "revision") page.theirs = await onDraft("GET", target);
@@ -101,16 +106,21 @@ async function save(page) {
     else throw error;
     showFirstFault(page);
     return false;
+  } finally {
+    page.isSaving = false;
   }
 }
 
+// It leads on only if the form is still what was checked and saved.
 async function goOn(page) {
+  const asked = structuredClone(whole(page));
   page.isStrict = true;
   await check(page);
   // A draft with faults is saved too, if it has a name.
   if (page.name.trim() && !(await save(page))) return;
+  if (changes(asked, whole(page)).length) return "You have typed more meanwhile. Save and check again when you are done.";
   if (Object.keys(page.errors).length) showFirstFault(page);
-  else go(draftLink(page.draft, "check"));
+  else go(page, draftLink(page.draft, "check"));
 }
 
 function restoredNote(page) {

@@ -106,7 +106,7 @@ function approveButton(page) {
   const work = async () => {
     const run = await onDraft("POST", draft, "/approve", { revision, devices: count.devices });
     forgetTyped(placeOfNote(draft));
-    go(runLink(run));
+    go(page, runLink(run));
   };
   return actionButton(page, { id: "approve", class: "primary", name: "approve it", work, question: { title: `Approve ${draft.id}?`, text, button: label } }, label);
 }
@@ -133,7 +133,7 @@ function view(page) {
   const isOpen = mayWrite() && draft.state !== "approved";
   const remove = async () => {
     await onDraft("DELETE", draft, "", undefined, { revision: draft.revision });
-    go("#/drafts");
+    go(page, "#/drafts");
     return "The draft is deleted.";
   };
   const question = { title: `Delete the draft ${draft.id}?`, text: "Nothing is sent. Its text stays in the history for a while.", button: "Delete", isDangerous: true };

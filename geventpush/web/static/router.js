@@ -13,19 +13,20 @@ export function linkTo(path, query = {}) {
 export const runLink = ({ app, id, address }, tab) =>
   linkTo(`/campaigns/${encodeURIComponent(address ?? id).replaceAll("%40", "@")}${tab ? `/${tab}` : ""}`, { app });
 
-export function go(link) {
-  location.hash = link;
+// Leads on from `page`, unless the person has left it meanwhile.
+export function go(page, link) {
+  if (state.page === page) location.hash = link;
 }
 
-// Changes the address without leaving the screen or adding a step to Back.
-export function renameAddress(link) {
-  history.replaceState(null, "", new URL(link, document.URL));
+// Changes the address of `page`, if it is still shown, without adding a step to Back.
+export function renameAddress(page, link) {
+  if (state.page === page) history.replaceState(null, "", new URL(link, document.URL));
 }
 
 // Changes the page's query, as a filter does, and reads the screen again.
 export function setQuery(page, changes) {
   Object.assign(page.query, changes);
-  renameAddress(linkTo(page.path, page.query));
+  renameAddress(page, linkTo(page.path, page.query));
   return refresh();
 }
 
@@ -43,7 +44,7 @@ export function visit(screens, notFound) {
   if (!location.hash.startsWith("#/")) {
     // Version 0.2 wrote a campaign's address as `#app=APP&id=ID`.
     const old = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-    renameAddress(old.id ? runLink(old) : linkTo("/campaigns"));
+    renameAddress(state.page, old.id ? runLink(old) : linkTo("/campaigns"));
   }
   const [, path, query] = /^#([^?]*)\??(.*)$/.exec(location.hash === "#/" ? "#/campaigns" : location.hash);
   const [pattern, screen] = screens.find(([each]) => match(each, path)) ?? [".*", notFound];

@@ -71,7 +71,7 @@ function retry(page) {
   const devices = run.failed + (run.kind === "retry" ? run.cancelled + run.expired : 0);
   if (!run.ended_at || !devices || retryOf(page)) return null;
   const question = { title: `Retry ${run.id}?`, text: "This starts a new run, only for the devices that failed. Mend the cause first, or they will fail again.", button: `Send to ${counted(devices, "device")}` };
-  return button(page, "retry", { question, work: async () => go(runLink(await control(page, "retry"))) }, icon("repeat"), "Retry");
+  return button(page, "retry", { question, work: async () => go(page, runLink(await control(page, "retry"))) }, icon("repeat"), "Retry");
 }
 
 export function buttons(page) {

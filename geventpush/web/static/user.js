@@ -79,7 +79,7 @@ function reportView(page) {
 function search(page) {
   const lookUp = () => {
     const user = page.typed.trim();
-    if (user) return user === page.params.id ? refresh() : go(`#/users/${encodeURIComponent(user)}`);
+    if (user) return user === page.params.id ? refresh() : go(page, `#/users/${encodeURIComponent(user)}`);
   };
   const oninput = ({ target }) => (page.typed = target.value);
   return h("form.filters", { role: "search", onsubmit: lookUp },
