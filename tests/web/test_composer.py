@@ -184,7 +184,7 @@ def test_a_campaign_is_copied_scheduled_and_edited(browser, team, site):
     browser.go("#/drafts/new?edit=sale&app=shop")
     browser.type("Title", "Last day")
     browser.type("Rate")
-    assert not browser.has("Send to")
+    assert not any(map(browser.has, ("Send to", "Later")))
     browser.click("Save and check")
     browser.wait_for("#count", r"still wait\s+40")
     open_as(browser, team, "approver", "#/drafts/sale")
@@ -193,6 +193,35 @@ def test_a_campaign_is_copied_scheduled_and_edited(browser, team, site):
         browser.click("Approve the change for 40 devices")
     assert site.wait_until(lambda status: status["revision"] == 2)
     assert team.viewer.get("/v1/campaigns/sale/message") == {"title": "Last day"}
+
+    once = {"at": "2099-01-08T09:00", "timezone": "UTC"}
+    daily = {"cron": "0 9 * * *", "timezone": "UTC"}
+    for name, schedule in (("once", once), ("daily", daily)):
+        team.admin.post("/v1/campaigns", {"id": name, **GERMANS, "schedule": schedule}, 201)
+    browser.go("#/drafts/new?edit=once&app=shop")
+    browser.wait_for("form", "At present: .* at 09:00, UTC time")
+    assert not any(map(browser.has, ("Now", "Repeat")))
+    browser.paste("Title", "Soon")
+    browser.click("Save draft")
+    browser.wait_for("#saved", "revision 1")
+    assert saved(team, "once") == {"message": {"title": "Soon"}, "rate": "unlimited"}
+    browser.paste("Date and time", "2099-01-09T10:30")
+    browser.control("Do not move it")
+    browser.click("Save draft")
+    browser.wait_for("#saved", "revision 2")
+    assert saved(team, "once")["schedule"] == once | {"at": "2099-01-09T10:30"}
+
+    put(team.author, {"schedule": daily | {"cron": "0 10 * * *"}}, name="daily")
+    browser.go("#/drafts/daily/compose")
+    browser.wait_for("main", "all later runs too.*Saved as revision 1")
+    assert (browser.holds("Title"), browser.holds("Time")) == ("Sale", "10:00")
+    browser.click("Approve")
+    move = r"Every day at 10:00, UTC time \(now Every day at 09:00, UTC time\)"
+    browser.wait_for("main", move)
+    browser.click("Approve the change for 50 devices")
+    browser.wait_for("dialog", f"This moves the campaign to {move}.*all later runs too")
+    browser.click("Approve the change for 50 devices")
+    browser.wait_for("#content", "Every day at 10:00")
 
 
 def test_slips_and_warnings_are_in_the_forms_words(browser, team, site, monkeypatch):

@@ -1,11 +1,11 @@
 // Shows a campaign as it was written, for its approver, its page and its history.
 // A draft may hold anything that a program saved. A key that has no words here is shown as it is, never left out.
 
-import { readCron } from "./compose-schedule.js";
 import { h } from "./dom.js";
 import { isTable, tableAt, textAt, variantsOf, wholeMessage } from "./draft-document.js";
 import { messageView } from "./message.js";
 import { labelOf } from "./rewording.js";
+import { scheduleWords } from "./schedule-words.js";
 import { capitalised, counted, inUnits, raw, variantName } from "./words.js";
 
 export const paramLabel = (name, param) => param?.label ?? capitalised(name.replaceAll("_", " "));
@@ -17,19 +17,6 @@ function audienceWords({ segment: name, params, devices, ...rest }, segments) {
   const values = Object.keys({ ...segment?.params, ...params }).map((key) => [paramLabel(key, segment?.params[key]), raw(params?.[key] ?? segment?.params[key]?.default ?? "none")]);
   const label = Array.isArray(devices) ? `A list of ${counted(devices.length, "device")}` : (segment?.label ?? name);
   return [label && h("strong", raw(label)), [...values, ...others(rest)].map((pair) => h("p", pair.join(": ")))];
-}
-
-// The time is that of the schedule's zone, so it is written as it stands and not in the browser's.
-function dateWords(at) {
-  const [, day, time] = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:00)?$/.exec(at) ?? [];
-  return day ? `${new Date(day).toLocaleDateString([], { dateStyle: "full", timeZone: "UTC" })} at ${time}` : at;
-}
-
-function scheduleWords(schedule) {
-  const [cron, at, zone, grace] = ["cron", "at", "timezone", "grace"].map((key) => textAt(schedule, [key]));
-  const simple = readCron(cron);
-  const when = cron ? (simple ? `${simple.words} at ${simple.time}` : `By the cron ${cron}`) : dateWords(at);
-  return `${when}${schedule.local ? ` by each user's own clock, or else in ${zone}` : zone && `, ${zone} time`}${grace && `, and up to ${inUnits(grace)} late`}`;
 }
 
 // All but the text, for `facts`. What the campaign does not set has no value.

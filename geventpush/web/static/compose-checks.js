@@ -1,6 +1,7 @@
 // Has the daemon check and render the form as it is typed, and decides at which field each error stands.
 
 import { call } from "./api.js";
+import { sent } from "./compose-edit.js";
 import { redraw } from "./dom.js";
 import { changes, get, messagePath, textAt, variantsOf, wholeMessage } from "./draft-document.js";
 import { keepTyped } from "./storage.js";
@@ -82,7 +83,7 @@ async function askDaemon(page) {
   while (!preview) {
     try {
       // Only an edit is checked under its own id, since another's may still be half typed.
-      preview = await call("POST", `drafts/${encodeURIComponent(page.isEdit ? page.name : "_")}/preview`, { app: page.app }, { campaign, row: page.row });
+      preview = await call("POST", `drafts/${encodeURIComponent(page.isEdit ? page.name : "_")}/preview`, { app: page.app }, { campaign: sent(page, campaign), row: page.row });
     } catch (error) {
       if (!error.field || error.status >= 500) trouble = error.status === 401 ? null : error.message;
       if (!error.field || replaced.has(keyOf(error.field))) break;

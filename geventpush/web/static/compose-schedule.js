@@ -1,9 +1,11 @@
 // The composer's card for when a campaign goes out: now, later, at each user's local time, or again and again.
 
+import { isMoved, repeats } from "./compose-edit.js";
 import { change, choiceField, section, switchField, textField } from "./compose-fields.js";
 import { h } from "./dom.js";
 import { get, tableAt, textAt } from "./draft-document.js";
 import { field, select } from "./parts.js";
+import { DAYS, presentWords, readCron } from "./schedule-words.js";
 
 const WAYS = [
   ["now", "Now", "As soon as it is approved"],
@@ -11,24 +13,8 @@ const WAYS = [
   ["local", "Local time", "By each user's own clock"],
   ["repeat", "Repeat", "Daily, weekly or monthly"],
 ];
-const WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
-const ordinal = (day) => day + ({ one: "st", two: "nd", few: "rd" }[new Intl.PluralRules("en", { type: "ordinal" }).select(day)] ?? "th");
-// The last three fields of a cron, and their words. Not every month has a 29th.
-const DAYS = [
-  ["* * *", "Every day"],
-  ["* * 1-5", "Monday to Friday"],
-  ...WEEKDAYS.map((name, at) => [`* * ${(at + 1) % 7}`, `Every ${name}`]),
-  ...Array.from({ length: 28 }, (_, at) => [`${at + 1} * *`, `The ${ordinal(at + 1)} of each month`]),
-];
 const OWN_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 const ZONES = [...new Set([OWN_ZONE, "UTC", ...Intl.supportedValuesOf("timeZone")])].map((zone) => [zone, zone.replaceAll("_", " ")]);
-
-// The days and the time of a cron, or null if the form's two fields cannot say it.
-export function readCron(cron) {
-  const [, minute, hour, days] = /^(\d\d?) (\d\d?) (.*)$/.exec(cron) ?? [];
-  const words = DAYS.find(([each]) => each === days)?.[1];
-  return words ? { days, words, time: `${hour.padStart(2, "0")}:${minute.padStart(2, "0")}` } : null;
-}
 
 function wayOf(page) {
   if (!get(page.campaign, ["schedule"])) return "now";
@@ -68,14 +54,29 @@ function timeField(page) {
   return textField(page, ["schedule", "at"], { label: "Date and time", ...(fits && { type: "datetime-local", value }) });
 }
 
+// An edit can neither remove a schedule nor change between one time and a cron.
+function waysOf({ live }) {
+  if (!live) return WAYS;
+  return WAYS.filter(([way]) => (way === "now" ? !live.schedule : (way === "repeat") === repeats(live)));
+}
+
+function presentTime(page) {
+  const keep = () => change(page, ["schedule"], structuredClone(page.live.schedule));
+  return h("div.spread",
+    h("p.quiet", `At present: ${presentWords(page.live)}`),
+    isMoved(page) && h("button.small", { type: "button", onclick: keep }, "Do not move it"));
+}
+
 export function scheduleCard(page) {
   const way = wayOf(page);
+  const ways = waysOf(page);
   const tile = ([value, name, words]) =>
     h("label.choice", h("input", { type: "radio", name: "way", "aria-label": name, checked: value === way, onchange: () => chooseWay(page, value) }),
       h("span", h("strong", name), h("span.hint", words)));
   const hint = get(page.campaign, ["schedule", "local"]) && "For users whose own zone is not known.";
   return section(page, "When", ["schedule"],
-    h("fieldset.ways", h("legend.unseen", "When it goes out"), WAYS.map(tile)),
+    page.live && presentTime(page),
+    ways.length > 1 && h("fieldset.ways", h("legend.unseen", "When it goes out"), ways.map(tile)),
     way !== "now" && h("div.columns.narrow",
       way === "repeat" ? repeatFields(page) : timeField(page),
       choiceField(page, ["schedule", "timezone"], { label: "Time zone", hint }, ZONES)),

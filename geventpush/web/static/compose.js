@@ -1,13 +1,14 @@
 // The screen on which a draft is written: a new one, a copy of a campaign, an edit of one, or one that was saved.
 //
 // `page.campaign` is what the form holds. It began as `page.base`, which is revision `page.revision` of the draft.
-// `page.isTextOnly` marks an edit that has no audience, and so holds only the text and the rate.
+// `page.isTextOnly` marks an edit that has no audience, and so holds only the text, the rate and the schedule.
 
 import { act, actionButton, ask } from "./actions.js";
 import { call, onRun } from "./api.js";
 import { audienceCard, idOf } from "./compose-audience.js";
 import { check, noteChange, placeOfForm } from "./compose-checks.js";
 import { conflictNote } from "./compose-conflict.js";
+import { canMove, filled, isMoved, readLive, repeats, sent, withPresentSchedule } from "./compose-edit.js";
 import { otherErrors } from "./compose-fields.js";
 import { messageCard, shownVersion } from "./compose-message.js";
 import { deliveryCard, measureCard } from "./compose-options.js";
@@ -25,25 +26,26 @@ import { state } from "./state.js";
 import { findTyped, forgetTyped } from "./storage.js";
 import { moment, versionName } from "./words.js";
 
-const fromDraft = (draft) => ({ draft, name: draft.id, app: draft.app, base: draft.campaign, revision: draft.revision, isEdit: draft.is_edit || draft.state === "approved" });
+const edits = (draft) => draft.is_edit || draft.state === "approved";
+const fromDraft = (draft, live) => ({ draft, live, name: draft.id, app: draft.app, base: filled(live, draft.campaign), revision: draft.revision, isEdit: edits(draft) });
 const copyOf = ({ id, app, ...base }) => ({ name: `${id.slice(0, 95)}-copy`, app, base });
 // With an audience, a new draft cannot pass for an edit of another campaign.
 const whole = (page) => ({ ...(!page.isEdit && { audience: {} }), ...page.campaign });
 const isUnsaved = (page) => !page.draft || changes(page.base, page.campaign).length > 0;
 
 async function editOf(run) {
-  const { id, app, message, variants = {}, rate = "unlimited" } = await onRun("GET", run, "/content");
-  const earlier = await onDraft("GET", { id, app }).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
-  if (earlier && earlier.state !== "approved") return fromDraft(earlier);
-  const texts = Object.entries(variants).map(([name, each]) => [name, { message: each.message }]);
-  return { name: id, app, isEdit: true, base: { message, ...(texts.length && { variants: Object.fromEntries(texts) }), rate } };
+  const live = await onRun("GET", run, "/content");
+  const earlier = await onDraft("GET", live).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+  if (earlier && earlier.state !== "approved") return fromDraft(earlier, live);
+  return { live, name: live.id, app: live.app, isEdit: true, base: filled(live, {}) };
 }
 
 // What was typed into a draft outlasts a colleague's deleting it.
 async function savedDraft(page) {
   const { params: { id }, query: { app } } = page;
   try {
-    return fromDraft(await onDraft("GET", { id, app }));
+    const draft = await onDraft("GET", { id, app });
+    return fromDraft(draft, edits(draft) ? await readLive(draft) : null);
   } catch (error) {
     if (error.status !== 404 || !findTyped(placeOfForm(page)).at) throw error;
     return { name: id, app, base: {} };
@@ -65,11 +67,12 @@ async function read(page) {
   if (!page.campaign) {
     const [choices, { items: segments }] = await Promise.all([call("GET", "choices"), call("GET", "segments")]);
     const start = await startingPoint(page, choices.apps);
+    const isMovable = Boolean(start.live) && (await canMove(start.live));
     if (page.campaign) return;
-    Object.assign(page, start, { choices, segments, campaign: structuredClone(start.base), isStrict: Boolean(start.draft) });
+    Object.assign(page, start, { isMovable, choices, segments, campaign: structuredClone(start.base), isStrict: Boolean(start.draft) });
     page.isTextOnly = page.isEdit && !page.base.audience;
     const { at, ...typed } = findTyped(placeOfForm(page));
-    if (at && (changes(typed.base, typed.campaign).length || typed.name !== start.name)) Object.assign(page, typed, { restoredAt: at });
+    if (at && (changes(typed.base, typed.campaign).length || typed.name !== start.name)) Object.assign(page, withPresentSchedule(page, typed), { restoredAt: at });
     if (page.draft && page.revision !== page.draft.revision) page.theirs = page.draft;
   }
   check(page);
@@ -92,10 +95,10 @@ async function save(page) {
     if (!/^[^.]/.test(target.id)) throw Object.assign(new Error("Give the campaign a name, which starts with a Latin letter or a digit."), { field: "id" });
     page.isSaving = true;
     redraw();
-    const draft = await onDraft("PUT", target, "", { ...whole(page), revision: page.revision });
+    const draft = await onDraft("PUT", target, "", { ...sent(page, whole(page)), revision: page.revision });
     const typedMeanwhile = whole(page);
     forgetTyped(placeOfForm(page));
-    Object.assign(page, fromDraft(draft), { campaign: typedMeanwhile, restoredAt: null, theirs: null });
+    Object.assign(page, fromDraft(draft, page.live), { campaign: typedMeanwhile, restoredAt: null, theirs: null });
     if (isUnsaved(page)) noteChange(page);
     renameAddress(page, draftLink(draft, "compose"));
     return true;
@@ -154,19 +157,29 @@ function previewPanel(page) {
     page.checkTrouble && h("p.error", "No preview just now. ", prose(page.checkTrouble)));
 }
 
+function editNote({ live, isMovable }) {
+  return note("info",
+    h("p", isMovable
+      ? "This changes the text, the rate or the time, once it is approved. Until then the campaign keeps its present time, unless you pause it."
+      : "This changes the text or the rate for everyone who still waits, once it is approved. The campaign goes on meanwhile, unless you pause it."),
+    repeats(live) && h("p", h("strong", "It changes all later runs too,"), " and not only one. A run that has started keeps its time."));
+}
+
 function view(page) {
   page.placed = new Set();
   const { isEdit, isTextOnly, draft } = page;
+  // A move that has come too late is shown too, so that it can be taken back.
+  const hasWhen = !isTextOnly || page.isMovable || (page.live && isMoved(page));
   const saveButton = actionButton(page, { name: "save the draft", work: async () => (await save(page)) && "The draft is saved." }, "Save draft");
   return [
     draftHeading(page, "compose", { title: isEdit ? `Edit ${page.name}` : (draft?.id ?? "New campaign"), isUnsaved: isUnsaved(page) }),
     page.theirs ? conflictNote(page) : page.restoredAt && restoredNote(page),
     draft && rejectionNote(draft),
-    isEdit && note("info", "This changes the text or the rate for everyone who still waits, once it is approved. The campaign goes on meanwhile, unless you pause it."),
+    isEdit && editNote(page),
     h("form.composer", { novalidate: true, onsubmit: () => act(page, "check the draft", () => goOn(page)) },
       h("div.stack", !isTextOnly && audienceCard(page), messageCard(page)),
       previewPanel(page),
-      h("div.stack", !isTextOnly && scheduleCard(page), deliveryCard(page), !isTextOnly && measureCard(page), otherErrors(page)),
+      h("div.stack", hasWhen && scheduleCard(page), deliveryCard(page), !isTextOnly && measureCard(page), otherErrors(page)),
       h("div.card.spread",
         h("p.quiet", { id: "saved" }, isUnsaved(page) ? "Not saved yet" : `Saved as revision ${page.revision}`),
         h("div.actions", saveButton, h("button.primary", { "aria-disabled": Boolean(page.busy) }, "Save and check")))),

@@ -3,8 +3,9 @@
 // `page.draft` stays the revision that was opened. If someone saves another, the person is told and chooses to see it.
 
 import { actionButton } from "./actions.js";
-import { call, isOutage, onRun } from "./api.js";
+import { call, isOutage } from "./api.js";
 import { settingsOf } from "./campaign-view.js";
+import { readLive, repeats } from "./compose-edit.js";
 import { h } from "./dom.js";
 import { countCard } from "./draft-count.js";
 import { draftHeading, draftLink, onDraft, rejectionNote } from "./draft-steps.js";
@@ -14,6 +15,7 @@ import { card, field, note, prose, table } from "./parts.js";
 import { refresh } from "./reading.js";
 import { fieldName, plainError } from "./rewording.js";
 import { go, linkTo, runLink } from "./router.js";
+import { moveOf } from "./schedule-words.js";
 import { mayApprove, mayWrite } from "./session.js";
 import { state } from "./state.js";
 import { badgeOf } from "./status.js";
@@ -43,7 +45,7 @@ async function read(page) {
   if (!page.draft) {
     found.note = page.note || (findTyped(placeOfNote(draft)).note ?? "");
     found.isRejecting = Boolean(found.note);
-    const live = draft.is_edit && draft.state !== "approved" ? onRun("GET", draft, "/content").catch(() => null) : null;
+    const live = draft.is_edit && draft.state !== "approved" ? readLive(draft) : null;
     [found.choices, { items: found.segments }, found.live] = await Promise.all([call("GET", "choices"), call("GET", "segments"), live]);
   }
   const { count } = draft;
@@ -94,6 +96,16 @@ function obstacle({ draft }) {
   return role !== "admin" && draft.authors.includes(name) ? `You wrote some of it, so someone else must approve it. ${share}` : null;
 }
 
+function effectOfEdit({ draft, live }) {
+  const move = moveOf(live, draft.campaign);
+  return [
+    move && `This moves the campaign to ${move.to} (now ${move.from})`,
+    repeats(live) && "It changes all later runs too, and not only one",
+    move && repeats(live) && "A run that has started keeps its time, so one day may get two",
+    move ? "Any new text or rate applies at once" : "The devices that still wait get the change at once",
+  ].filter(Boolean).join(". ");
+}
+
 function approveButton(page) {
   const { draft } = page;
   const { count, revision } = draft;
@@ -101,7 +113,7 @@ function approveButton(page) {
   const devices = counted(count.devices, "device");
   const isAtOnce = !draft.is_edit && !draft.campaign.schedule;
   const label = draft.is_edit ? `Approve the change for ${devices}` : `Approve and ${isAtOnce ? "send to" : "schedule for"} ${devices}`;
-  const when = draft.is_edit ? "The devices that still wait get the change at once" : isAtOnce ? "It starts at once" : `It goes out by itself: ${settingsOf(draft.campaign, page.segments).When}`;
+  const when = draft.is_edit ? effectOfEdit(page) : isAtOnce ? "It starts at once" : `It goes out by itself: ${settingsOf(draft.campaign, page.segments).When}`;
   const text = `${when}. A push that has gone out cannot be called back.`;
   const work = async () => {
     const run = await onDraft("POST", draft, "/approve", { revision, devices: count.devices });

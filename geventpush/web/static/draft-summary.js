@@ -6,16 +6,18 @@ import { get, merged } from "./draft-document.js";
 import { notification, sizeOf } from "./draft-preview.js";
 import { messageView } from "./message.js";
 import { card, facts } from "./parts.js";
+import { moveOf } from "./schedule-words.js";
 import { versionName } from "./words.js";
 
 // `live` is the campaign as it is now, if the draft edits one.
 export function summaryCard({ draft, segments, choices, live }) {
   const said = settingsOf({ ...live, ...draft.campaign, variants: merged(live?.variants, draft.campaign.variants) }, segments);
   const [rate, rateNow] = [said.Rate || "unlimited", live?.rate ?? "unlimited"];
+  const move = moveOf(live, draft.campaign);
   return card("The campaign", facts({
     ...said,
     Audience: said.Audience || (live && "As it was sent"),
-    When: said.When || (!live && "As soon as it is approved"),
+    When: move ? `${move.to} (now ${move.from})` : said.When || (!live && "As soon as it is approved"),
     Category: said.Category || choices.categories.find((each) => each.default)?.name,
     Rate: live && rate !== rateNow ? `${rate} (now ${rateNow})` : rate,
     "Written by": draft.authors.join(", "),
