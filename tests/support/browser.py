@@ -3,7 +3,7 @@
 import re
 from contextlib import contextmanager
 
-from selenium.common import ElementClickInterceptedException, StaleElementReferenceException
+from selenium.common import JavascriptException, TimeoutException
 from selenium.webdriver import ActionChains, Keys
 from selenium_axe_python import Axe
 
@@ -12,19 +12,38 @@ from tests.support.waiting import eventually
 HTML = "<img src=x onerror=\"document.title='run'\"><b>bold</b>"
 PHONE = 320
 
-_FIND_CONTROL = """
-    const [name] = arguments;
-    const within = document.querySelector("dialog[open]") ?? document;
-    const isNamed = (each) => [each, ...(each.labels ?? [])].some(
-        (part) => part.innerText?.trim() === name || part.ariaLabel === name);
-    return [...within.querySelectorAll("a, button, input, select, textarea, summary")].find(
-        (each) => isNamed(each) && each.checkVisibility() && !each.disabled
-            && each.ariaDisabled !== "true");
+_HELPERS = """
+    const textOf = (selector) => document.querySelector(selector)?.innerText ?? "";
+    const find = (name) => {
+        const within = document.querySelector("dialog[open]") ?? document;
+        const isNamed = (each) => [each, ...(each.labels ?? [])].some(
+            (part) => part.innerText?.trim() === name || part.ariaLabel === name);
+        return [...within.querySelectorAll("a, button, input, select, textarea, summary")].find(
+            (each) => isNamed(each) && each.checkVisibility() && !each.disabled
+                && each.ariaDisabled !== "true");
+    };
+    // Looks again whenever the page changes, for up to a second.
+    const until = (look) => look() || new Promise((resolve) => {
+        const end = () => resolve(look(), watcher.disconnect(), clearTimeout(timer));
+        const watcher = new MutationObserver(() => look() && end());
+        const timer = setTimeout(end, 1000);
+        watcher.observe(
+            document, {subtree: true, childList: true, attributes: true, characterData: true});
+    });
+"""
+_NEW_TEXT = """
+    const [selector, old] = arguments;
+    await until(() => textOf(selector) !== old);
+    return textOf(selector);
 """
 # The page may move under the pointer, as when an error appears. Such a click must do nothing.
 _AIM_AT = """
-    const [control] = arguments;
+    const control = await until(() => find(arguments[0]));
+    if (!control?.isConnected) return null;
     control.scrollIntoView({block: "center"});
+    const {left, top, width, height} = control.getClientRects()[0];
+    const [x, y] = [left + width / 2, top + height / 2];
+    if (!control.contains(document.elementFromPoint(x, y))) return null;
     window.aim?.abort();
     window.aim = new AbortController();
     addEventListener("click", (event) => {
@@ -32,6 +51,12 @@ _AIM_AT = """
         event.preventDefault();
         event.stopPropagation();
     }, {capture: true, signal: aim.signal});
+    return {x, y};
+"""
+_PASTE = """
+    const control = await until(() => find(arguments[0]));
+    if (control) control.value = arguments[1];
+    return control?.dispatchEvent(new Event("input"));
 """
 _HOLD_BACK = """
     const [method] = arguments;
@@ -46,11 +71,19 @@ _HOLD_BACK = """
         return send(url, options);
     };
 """
-_RUN_AXE = """
-    const done = arguments[0];
-    axe.run({resultTypes: ["violations"], rules: {"target-size": {enabled: true}}}).then(
-        ({violations}) => done(violations.flatMap(
-            ({id, nodes}) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`))));
+# Of a long list's items that differ only in their words, axe gets the first three.
+_FAULTS = """
+    const shapeOf = (item) => [item, ...item.querySelectorAll("*")].map(
+        (each) => [each.tagName, each.classList, each.getAttributeNames(), !each.textContent]);
+    const exclude = [...document.querySelectorAll("tbody, select")].flatMap((list) =>
+        Object.values(Object.groupBy(list.children, shapeOf)).flatMap((alike) => alike.slice(3)));
+    const rules = {"target-size": {enabled: true}};
+    const {violations} = await axe.run(
+        {exclude}, {resultTypes: ["violations"], preload: false, rules});
+    const faults = violations.flatMap(
+        ({id, nodes}) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`));
+    if (document.documentElement.scrollWidth > innerWidth) faults.push("It overflows.");
+    return faults;
 """
 
 
@@ -76,20 +109,20 @@ class Browser:
         self.run("location.hash = arguments[0]", address)
 
     def sign_in(self, key):
-        self.type("Your key", key, Keys.ENTER)
+        self.paste("Your key", key)
+        self.press(Keys.ENTER)
         self.wait_for("#link", "Live")
 
     def text(self, selector="main"):
         return self.run("return document.querySelector(arguments[0])?.innerText", selector) or ""
 
     def wait_for(self, selector, pattern):
-        return eventually(
-            lambda: re.search(pattern, self.text(selector), re.DOTALL),
-            explain=lambda: f"no {pattern!r} in {selector}: {self.text('body')}",
+        return self._wait_for_text(
+            selector, lambda text: re.search(pattern, text, re.DOTALL), f"no {pattern!r}"
         )
 
     def wait_until_gone(self, selector):
-        eventually(lambda: not self.text(selector), explain=lambda: self.text(selector))
+        self._wait_for_text(selector, lambda text: not text, "still some text")
 
     @contextmanager
     def holding_back(self, method):
@@ -102,22 +135,17 @@ class Browser:
         eventually(lambda: self.run("return isHeld"))
 
     def has(self, name):
-        return bool(self.run(_FIND_CONTROL, name))
+        return self.run(f"{_HELPERS} return Boolean(find(arguments[0]))", name)
 
     def control(self, name):
         """Waits until it is there and enabled."""
-        return eventually(
-            lambda: self.run(_FIND_CONTROL, name),
-            explain=lambda: f"no control {name!r}: {self.text('body')}",
-        )
+        return self._wait_for_control("return until(() => find(arguments[0]))", name)
 
     def click(self, name):
         def hit():
-            try:
-                self.run(_AIM_AT, control := self.control(name))
-                control.click()
-            except (ElementClickInterceptedException, StaleElementReferenceException):
-                return False
+            mouse = self._wait_for_control(_AIM_AT, name) | {"button": "left", "clickCount": 1}
+            for kind in ("mousePressed", "mouseReleased"):
+                self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", mouse | {"type": kind})
             return self.run("return window.aim?.signal.aborted ?? true")
 
         eventually(hit, explain=lambda: f"no click reaches {name!r}")
@@ -128,8 +156,7 @@ class Browser:
 
     def paste(self, name, text):
         """Quicker than typing, and the same in every locale for a date."""
-        script = "arguments[0].value = arguments[1]; arguments[0].dispatchEvent(new Event('input'))"
-        self.run(script, self.control(name), text)
+        self._wait_for_control(_PASTE, name, text)
 
     def holds(self, name):
         return self.control(name).get_property("value")
@@ -160,10 +187,33 @@ class Browser:
             Axe(self.driver).inject()
         for width, is_dark in ((PHONE, True), (1200, False)):
             self.look(width, is_dark=is_dark)
-            # A passing word may cover a control for some seconds, so only a lasting fault counts.
-            eventually(lambda: not self._faults(), explain=lambda: "\n".join(self._faults()))
+            if self.run(_FAULTS):
+                # A passing word may cover a control for some seconds. Only a lasting fault counts.
+                self.wait_until_gone(".toasts")
+                eventually(lambda: not self.run(_FAULTS), explain=lambda: self.run(_FAULTS))
         assert not self.has_markup()
 
-    def _faults(self):
-        is_too_wide = self.run("return document.documentElement.scrollWidth > innerWidth")
-        return self.driver.execute_async_script(_RUN_AXE) + ["It overflows."] * is_too_wide
+    def _watch(self, script, *arguments):
+        """Waiting in the page costs far less than asking it often. None if the page is replaced."""
+        try:
+            return self.run(_HELPERS + script, *arguments)
+        except (JavascriptException, TimeoutException) as error:
+            if isinstance(error, JavascriptException) and "unloaded" not in error.msg:
+                raise
+            return None
+
+    def _wait_for_control(self, script, name, *more):
+        return eventually(
+            lambda: self._watch(script, name, *more),
+            explain=lambda: f"no control {name!r} within reach: {self.text('body')}",
+        )
+
+    def _wait_for_text(self, selector, test, complaint):
+        text = None
+
+        def look():
+            nonlocal text
+            text = self._watch(_NEW_TEXT, selector, text)
+            return text is not None and test(text)
+
+        return eventually(look, explain=lambda: f"{complaint} in {selector}: {self.text('body')}")

@@ -24,9 +24,15 @@ def team(site, databases):
 
 
 def open_as(browser, team, name, address):
-    browser.driver.get("about:blank")
-    browser.driver.execute_cdp_cmd("Network.clearBrowserCookies", {})
     browser.open(f"{team.admin.url}/{address}")
+    browser.sign_in(key_of(name))
+
+
+def switch_to(browser, name, address):
+    """Spares loading the page again."""
+    browser.driver.execute_cdp_cmd("Network.clearBrowserCookies", {})
+    browser.wait_for("h1", "Sign in")
+    browser.go(address)
     browser.sign_in(key_of(name))
 
 
@@ -81,7 +87,7 @@ def test_a_campaign_is_composed_checked_rejected_mended_and_approved(browser, te
     browser.click("Go on to approval")
     browser.wait_for("main", "not sent until an approver agrees")
 
-    open_as(browser, team, "approver", "#/drafts")
+    switch_to(browser, "approver", "#/drafts")
     browser.wait_for("main", f"weekend-sale.*awaits approval.*Customers in a country.*{devices}")
     browser.check_access()
     browser.click("weekend-sale")
@@ -187,7 +193,7 @@ def test_a_campaign_is_copied_scheduled_and_edited(browser, team, site):
     assert not any(map(browser.has, ("Send to", "Later")))
     browser.click("Save and check")
     browser.wait_for("#count", r"still wait\s+40")
-    open_as(browser, team, "approver", "#/drafts/sale")
+    switch_to(browser, "approver", "#/drafts/sale")
     browser.wait_for("main", r"unlimited \(now 900/s\).*Last day.*What it replaces\s+Sale")
     for _ in range(2):  # The dialog's button has the same words.
         browser.click("Approve the change for 40 devices")

@@ -6,6 +6,9 @@ import { icon } from "./icons.js";
 import { prose } from "./parts.js";
 import { count, platformName } from "./words.js";
 
+const DAY = new Intl.DateTimeFormat("en", { weekday: "long", month: "long", day: "numeric" });
+const CLOCK = new Intl.DateTimeFormat("en-GB", { timeStyle: "short" });
+
 export function notification(app, message) {
   const [title, body, image] = ["title", "body", "image"].map((key) => textAt(message, [key]));
   return h("div.notification",
@@ -22,8 +25,8 @@ export function phone(app, message) {
   const now = new Date();
   return h("div.phone",
     h("p.clock", { "aria-hidden": true },
-      h("span", now.toLocaleDateString("en", { weekday: "long", month: "long", day: "numeric" })),
-      now.toLocaleTimeString("en-GB", { timeStyle: "short" })),
+      h("span", DAY.format(now)),
+      CLOCK.format(now)),
     notification(app, message));
 }
 

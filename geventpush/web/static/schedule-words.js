@@ -4,7 +4,8 @@ import { textAt } from "./draft-document.js";
 import { inUnits } from "./words.js";
 
 const WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
-const ordinal = (day) => day + ({ one: "st", two: "nd", few: "rd" }[new Intl.PluralRules("en", { type: "ordinal" }).select(day)] ?? "th");
+const ORDINALS = new Intl.PluralRules("en", { type: "ordinal" });
+const ordinal = (day) => day + ({ one: "st", two: "nd", few: "rd" }[ORDINALS.select(day)] ?? "th");
 // The last three fields of a cron, and their words. Not every month has a 29th.
 export const DAYS = [
   ["* * *", "Every day"],

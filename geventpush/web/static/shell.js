@@ -65,7 +65,8 @@ function dialog(question) {
 
 export function shell() {
   const { session, screen, page, trouble } = state;
-  document.title = `${session === null ? "Sign in" : screen.title(page)} · geventpush`;
+  const title = `${session === null ? "Sign in" : screen.title(page)} · geventpush`;
+  if (document.title !== title) document.title = title;
   if (session === null) return signInPage();
   if (!session) return h("main.sign-in", trouble ? note("warn", prose(trouble)) : h("p.loading", "Loading…"));
   return h("div.shell",

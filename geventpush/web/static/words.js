@@ -3,9 +3,13 @@
 const UNITS = [[1, "s"], [60, "min"], [3600, "h"]];
 const UNIT_NAMES = { s: "second", m: "minute", h: "hour", d: "day" };
 const LANGUAGE_NAMES = new Intl.DisplayNames(["en"], { type: "language" });
+// Making a format costs far more than using it, and a drawing may write hundreds of figures and times.
+const NUMBER = new Intl.NumberFormat("en");
+const TIME = new Intl.DateTimeFormat([], { timeStyle: "medium" });
+const DATE_AND_TIME = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short" });
 const PLATFORMS = { apns: "Apple", fcm: "Android", webpush: "Browsers", huawei: "Huawei", expo: "Expo", xiaomi: "Xiaomi", harmony: "HarmonyOS", webhook: "Webhook" };
 
-export const count = (number) => Math.round(number).toLocaleString("en");
+export const count = (number) => NUMBER.format(Math.round(number));
 export const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
 export const percent = (fraction, digits = 1) => `${(100 * fraction).toFixed(digits)}%`;
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
@@ -45,6 +49,7 @@ export function span(seconds) {
 // A time in the browser's zone. Today's has seconds and no date.
 export function moment(instant) {
   const date = new Date(instant);
+  if (Number.isNaN(date.getTime())) return String(instant);
   const isToday = date.toDateString() === new Date().toDateString();
-  return date.toLocaleString([], isToday ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
+  return (isToday ? TIME : DATE_AND_TIME).format(date);
 }
