@@ -56,18 +56,18 @@ def test_a_campaign_is_composed_checked_rejected_mended_and_approved(browser, te
     browser.tab_to("first_name")
     browser.press(Keys.ENTER)
     browser.paste("Text", HTML)
-    browser.type("Link", "shop://sale")
+    browser.paste("Link", "shop://sale")
     browser.wait_for("#preview", r"Hi Name1\s+<img.*shop://sale.*bytes left.*row 1 ")
     browser.choose("Another language", "German")
     browser.click("Add the language")
     browser.paste("Text", "ß" * 3000)
     browser.wait_for("[id='message.languages.de.body-error']", "Shorten the text")
     browser.type("Text")
-    browser.type("Title", "Hallo {{ firstname }}")
+    browser.paste("Title", "Hallo {{ firstname }}")
     browser.wait_for("[id='message.languages.de.title-error']", "Did you mean first_name")
-    browser.type("Title", "Hallo {{ first_name }}")
+    browser.paste("Title", "Hallo {{ first_name }}")
     browser.click("Add a variant")
-    browser.type("Text", "Ein Drittel")
+    browser.paste("Text", "Ein Drittel")
     browser.wait_for("#preview", r"Variant B, German.*Hallo Name2\s+Ein Drittel")
     browser.type("Rate", "fast")
     browser.type("Control group", "200")
@@ -124,7 +124,7 @@ def test_nothing_typed_is_lost(browser, team):
     browser.click("Save draft")
     browser.wait_for("#saved", "revision 1")
 
-    browser.type("Text", "Typed before the sign-in ended")
+    browser.paste("Text", "Typed before the sign-in ended")
     browser.driver.execute_cdp_cmd("Network.clearBrowserCookies", {})
     browser.sign_in(key_of("author"))
     assert browser.holds("Title") == "Mine"
@@ -141,7 +141,7 @@ def test_nothing_typed_is_lost(browser, team):
     message = {"title": "Theirs", "body": "Typed before the sign-in ended"}
     assert saved(team) == {**GERMANS, "message": message}
 
-    browser.type("Title", "Typed before it was deleted")
+    browser.paste("Title", "Typed before it was deleted")
     team.colleague.ask("DELETE", "/v1/drafts/sale")
     browser.driver.refresh()
     browser.click("Save draft")

@@ -18,9 +18,13 @@ export const raw = (value) => (typeof value === "object" ? JSON.stringify(value)
 export const platformName = (name) => PLATFORMS[name] ?? name;
 export const variantName = (name) => `Variant ${name.length > 1 ? name : name.toUpperCase()}`;
 
+// Looking a name up is slow, and the composer lists many at every keystroke.
+const languageNames = new Map([["default", "Default text"]]);
+
 export function languageName(tag) {
   try {
-    return tag === "default" ? "Default text" : LANGUAGE_NAMES.of(tag.replace("_", "-"));
+    if (!languageNames.has(tag)) languageNames.set(tag, LANGUAGE_NAMES.of(tag.replace("_", "-")));
+    return languageNames.get(tag);
   } catch {
     return tag;
   }
