@@ -136,7 +136,7 @@ function decisionCard(page) {
     approveButton(page),
     h("p.hint", "You approve this revision and this count. If the audience grows by over a fifth, the campaign pauses."),
     h("details", { open: page.isRejecting }, h("summary", "Reject it instead"), h("div.stack",
-      field({ id: "note", label: "Note for the author" }, h("textarea", { maxlength: 2000, dir: "auto", value: page.note, oninput })),
+      field({ id: "note", label: "Note for the author" }, h("textarea", { maxlength: 2000, dir: "auto", readonly: page.busy === "reject it", value: page.note, oninput })),
       actionButton(page, { class: "danger", name: "reject it", work: reject }, "Reject"))));
 }
 
