@@ -111,6 +111,10 @@ def main():
             print(f"Filling a table for {platform} in {kind.__name__}", file=sys.stderr)
             database = stack.enter_context(kind())
             audiences.fill_table(database, audiences.devices(count, [platform]))
+            if (
+                kind is PostgreSql
+            ):  # Without statistics it sorts the rest of the table for each page.
+                database.execute("ANALYZE devices")
             options = APNS if platform == "apns" else FCM
             return partial(
                 bench.geventpush, database, count=count, options=options, runtime=runtime

@@ -116,6 +116,8 @@ def test_campaigns_pass_a_dry_run(page, text, site, shop):
     (site.folder / "devices.csv").write_text(f"token,platform\n{token_of(1, 'apns')},ios\n")
     given = tomllib.loads(text.replace("2027-", "2097-"))
     campaign = {"audience": {"sql": "SELECT * FROM devices"}, **given}
+    if given.get("schedule", {}).keys() == {"at"}:  # This is an edit, which keeps the zone.
+        campaign["schedule"]["timezone"] = "UTC"
     campaign["message"] = {"title": "Sale", **given.get("message", {})}
     report = site.try_send(campaign.pop("audience"), "--dry-run", "--json", **campaign).json
     assert report["sendable"] + report["reasons"].get("control", 0) == report["total"] > 0

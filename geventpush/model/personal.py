@@ -24,7 +24,7 @@ from geventpush.model.templates import Row, Template, check_parts
 
 CACHED_MESSAGES = 256
 
-Fills = list[bytes]
+Fills = Sequence[bytes]
 """One device's texts, in the order of the marks, escaped for JSON."""
 
 _NONCE = secrets.token_hex(8)
@@ -33,6 +33,7 @@ _NONCE = secrets.token_hex(8)
 _MARK = re.compile(rb"\{\{" + _NONCE.encode() + rb'(\\+)"(\d+)\}\}')
 _TRANSLATED = (("message", "title"), ("message", "body"))
 _encode = msgspec.json.Encoder().encode
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class PayloadTemplate:
@@ -80,11 +81,9 @@ class PersonalMessage:
             sources |= {tag: self._sources(languages.fallbacks(tag)) for tag in self._translations}
 
         self.columns = sorted({name for each in self._templates.values() for name in each.columns})
-        renderers = {source: each.render for source, each in self._templates.items()}
-        self._renderers = {
-            tag: [renderers.get(source) or _constant(source) for source in texts.values()]
-            for tag, texts in sources.items()
-        }
+        self.parts = sum(each.size for each in self._templates.values())
+        """The size of all its templates, which bounds the work for one device."""
+        self._texts = {tag: list(texts.values()) for tag, texts in sources.items()}
         paths = list(self._defaults)
         image = ("message", "image")
         self._image = paths.index(image) if image in paths else None
@@ -102,40 +101,54 @@ class PersonalMessage:
 
     @property
     def languages(self) -> list[str]:
-        return list(self._renderers)
+        return list(self._texts)
 
-    def fills(self, language: str, cells: Sequence[Any]) -> Fills:
-        """Render one device's texts, or raise UnfitError.
+    def fills(self, language: str, cells: Sequence[Any]) -> list[bytes]:
+        """Render one device's texts from its values of `columns`, or raise UnfitError."""
+        return [texts[0] for texts in self.fill_columns(language, [[cell] for cell in cells], 1)]
 
-        `cells` are its values of `columns`. A cell is only ever printed, never run as a template.
+    def fill_columns(
+        self, language: str, columns: Sequence[Sequence[Any]], count: int
+    ) -> list[list[bytes]]:
+        """Render each mark's text for `count` devices, whose cells are given in `columns`.
+
+        Raises UnfitError if any of them may be unfit. Only for one device is that certain.
+        A cell is only ever printed, never run as a template.
         """
-        if None in cells:
-            cells = [NULL if cell is None else cell for cell in cells]
-        row = dict(zip(self.columns, cells))  # noqa: B905 (`strict` is slow, and this runs per row)
+        rows: list[Row] = [{} for _ in range(count)]
+        for name, cells in zip(self.columns, columns, strict=True):
+            for row, cell in zip(rows, cells, strict=True):
+                row[name] = NULL if cell is None else cell
         try:
-            texts = [render(row) for render in self._renderers[language]]
+            texts = [self._render(source, rows) for source in self._texts[language]]
         except UnfitError:
             raise
         except Exception as error:  # noqa: BLE001 (a filter may raise anything at an odd value)
             raise UnfitError(f"TemplateError: {type(error).__name__}") from None
-        if sum(map(len, texts)) > MAX_TEXT_LENGTH:
+        if sum(max(map(len, each)) for each in texts) > MAX_TEXT_LENGTH:
             raise UnfitError("PayloadTooLarge")
-        if self._shown and not any([texts[at].strip() for at in self._shown]):  # noqa: C419
+        if self._shown and not any(all(map(str.strip, texts[at])) for at in self._shown):
             raise UnfitError("TemplateError: no text is left")
-        if self._image is not None and texts[self._image][:8].lower() not in ("", "https://"):
+        images = () if self._image is None else texts[self._image]
+        if any(image[:8].lower() not in ("", "https://") for image in images):
             raise UnfitError("TemplateError: the image is not an https URL")
-        return [_encode(text)[1:-1] for text in texts]
+        # JSON has no raw line break inside a string, so this split is safe.
+        return [_encode_lines(each)[1:-2].split(b'"\n"') for each in texts]
 
-    def least_fills(self, language: str) -> Fills:
+    def least_fills(self, language: str) -> list[bytes]:
         """Render the texts for a row of NULLs. If even these are too long, nobody can get them."""
         fills = []
         row: Row = dict.fromkeys(self.columns, NULL)
-        for render in self._renderers[language]:
+        for source in self._texts[language]:
             try:
-                fills.append(_encode(render(row))[1:-1])
+                fills.append(_encode(self._render(source, [row])[0])[1:-1])
             except Exception:  # noqa: BLE001
                 fills.append(b"")
         return fills
+
+    def _render(self, source: str, rows: list[Row]) -> list[str]:
+        template = self._templates.get(source)
+        return list(map(template.render, rows)) if template else [source] * len(rows)
 
     def _marked(self, value: Any, path: KeyPath) -> Any:
         """The value with a mark in place of each personal text."""
@@ -204,7 +217,3 @@ def template_in_header(key: str) -> InputError:
 
 def _mark(number: int) -> str:
     return f'{{{{{_NONCE}"{number}}}}}'
-
-
-def _constant(text: str) -> Callable[[Row], str]:
-    return lambda _: text

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from jinja2 import TemplateError, nodes
-from jinja2.compiler import CodeGenerator, Frame
+from jinja2.compiler import CodeGenerator, Frame, MacroRef
 from jinja2.ext import Extension
 from jinja2.lexer import Token, TokenStream
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -51,6 +51,10 @@ class _Generator(CodeGenerator):
     def visit_Getitem(self, node: nodes.Getitem, frame: Frame) -> None:  # noqa: N802
         """Read a cell without the sandbox's checks, since only `rewrite` can add this node."""
         self.write(f"{frame.symbols.ref(ROW)}[{node.arg.as_const()!r}]")
+
+    def macro_def(self, macro_ref: MacroRef, frame: Frame) -> None:
+        """Export the bare function. Jinja's wrapper takes longer over its one argument."""
+        self.write("macro")
 
 
 _environment = ImmutableSandboxedEnvironment(
@@ -159,7 +163,7 @@ def _has_plain_arguments(call: nodes.Filter | nodes.Test) -> bool:
 
 
 def _compiled(tree: nodes.Template) -> Callable[[Row], str]:
-    """Compile the template as a macro, which renders in a fifth of the time of Jinja's `render`."""
+    """Compile the template as a macro, which renders many times faster than Jinja's `render`."""
     give_way()
     body = [rewrite(part).node for part in tree.body]
     give_way()

@@ -4,13 +4,13 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import repeat
+from typing import Any
 
 import gevent
 
 from geventpush.errors import InputError
 from geventpush.model.cooperative import computed_once, give_way
-from geventpush.model.devices import Devices
+from geventpush.model.devices import Devices, picked
 from geventpush.model.message import Message
 from geventpush.model.personal import (
     CACHED_MESSAGES,
@@ -27,6 +27,8 @@ from geventpush.providers.envelopes import Batch, Envelope
 
 _TURN_S = 0.003
 """How long rendering may keep other greenlets waiting."""
+_PARTS_AT_ONCE = 1000
+"""Devices are rendered in groups that have about this many parts of templates in all."""
 _SIZE_OF_TRACK = f"`track` adds `{REFERENCE_KEY}` to the data, which takes about 80 of those bytes."
 
 
@@ -100,43 +102,69 @@ class Renderer:
         """A tracked message needs `references`, one for each device."""
         personal, envelopes = self._personal, [Envelope(self._sent, collapse_id)]
         if personal.is_plain:
-            alone = [[reference] for reference in references]
+            alone: list[Fills] = list(zip(references))
             return Rendered(devices, Batch(devices.tokens, envelopes, alone or None))
         cells = devices.columns(self._provider.name)
         if missing := [name for name in personal.columns if name not in cells]:
             failed = {f"TemplateError: no column `{missing[0]}`": devices}
             return Rendered(Devices([]), Batch([], envelopes), failed=failed)
-
-        rows = (
-            zip(*(cells[name] for name in personal.columns), strict=True)
-            if personal.columns
-            else repeat(())
-        )
-        spoken = map(personal.language_of, cells["language"]) if "language" in cells else repeat("")
-        fills, languages, check_texts = [], [], self._provider.check_texts
+        columns = [cells[name] for name in personal.columns]
+        spoken = cells.get("language")
+        languages = list(map(personal.language_of, spoken)) if spoken else [""] * len(devices)
+        fills: dict[int, Fills] = {}
         faults: dict[str, list[int]] = defaultdict(list)
+        groups = _groups(languages, max(_PARTS_AT_ONCE // (personal.parts + 5), 1))
         turn_ends = time.monotonic() + _TURN_S
-        for at, language, row in zip(range(len(devices)), spoken, rows, strict=False):
+        while groups:
+            group = groups.pop()
             try:
-                texts = personal.fills(language, row)
-                texts += references[at : at + 1]
-                if self.size(texts) > self.limit:
-                    raise UnfitError("PayloadTooLarge")
-                if check_texts:
-                    check_texts(self._measured.fill(texts))
+                filled = self._fill(languages[group[0]], group, columns, references)
+                fills.update(zip(group, filled, strict=True))
             except UnfitError as error:
-                faults[str(error)].append(at)
-            except InputError:
-                faults["TextTooLong"].append(at)
-            else:
-                fills.append(texts)
-                languages.append(language)
+                if len(group) == 1:
+                    faults[str(error)] += group
+                else:
+                    groups += ([at] for at in group)
             if time.monotonic() > turn_ends:
                 gevent.sleep(0)
                 turn_ends = time.monotonic() + _TURN_S
+        fit = sorted(fills)
         kept = devices.without(at for positions in faults.values() for at in positions)
-        failed = {reason: devices.pick(positions) for reason, positions in faults.items()}
-        return Rendered(kept, Batch(kept.tokens, envelopes, fills), languages, failed)
+        failed = {reason: devices.pick(sorted(positions)) for reason, positions in faults.items()}
+        batch = Batch(kept.tokens, envelopes, [fills[at] for at in fit])
+        return Rendered(kept, batch, picked(languages, fit), failed)
+
+    def _fill(
+        self, language: str, group: list[int], columns: list[list[Any]], references: Sequence[bytes]
+    ) -> Sequence[Fills]:
+        """The fills of the devices at those positions. Raises UnfitError if any may be unfit."""
+        cells = [picked(column, group) for column in columns]
+        texts = self._personal.fill_columns(language, cells, len(group))
+        texts += [picked(references, group)] if references else []
+        fills = list(zip(*texts, strict=True))
+        # Escaping a text a second time doubles its length at most.
+        longest = [b"00" * max(map(len, each)) for each in texts]
+        if self.size(longest) > self.limit and max(map(self.size, fills)) > self.limit:
+            raise UnfitError("PayloadTooLarge")
+        if check_texts := self._provider.check_texts:
+            try:
+                for each in fills:
+                    check_texts(self._measured.fill(each))
+            except InputError:
+                raise UnfitError("TextTooLong") from None
+        return fills
+
+
+def _groups(languages: list[str], most: int) -> list[list[int]]:
+    """The devices' positions, in groups of one language."""
+    by_language = defaultdict(list)
+    for at, language in enumerate(languages):
+        by_language[language].append(at)
+    return [
+        positions[start : start + most]
+        for positions in by_language.values()
+        for start in range(0, len(positions), most)
+    ]
 
 
 def _with_reference(personal: PersonalMessage, provider: type[Provider]) -> Message:

@@ -44,6 +44,37 @@ def test_a_value_is_data_wherever_it_goes(provider, name):
     assert payloads(provider, message("{{ name }}"), name=[name]) == [json.loads(plain)]
 
 
+@pytest.mark.parametrize("provider", [Apns, Fcm])
+@given(
+    rows=st.lists(
+        st.tuples(
+            st.sampled_from(
+                ["", " ", "a", '"\n"', '",', "\\", "#N/A", None, '"' * 1100, "x" * 3000]
+            ),
+            st.sampled_from(["de", "en", None]),
+        ),
+        min_size=1,
+        max_size=8,
+    )
+)
+def test_each_device_of_a_slice_fares_as_it_would_alone(provider, rows):
+    message = {
+        "body": "{{ name | default('') }}",
+        "data": {"deep": {"who": "{{ name }}"}},
+        "languages": {"de": {"body": "Hallo {{ name }}"}},
+    }
+
+    def fates(rows):
+        names, languages = map(list, zip(*rows, strict=True))
+        rendered = compose(provider, message, name=names, language=languages)
+        sent = zip(rendered.batch.fills, rendered.languages, strict=True)
+        found = dict(zip(rendered.devices.ids, sent, strict=True))
+        found |= {at: why for why, failed in rendered.failed.items() for at in failed.ids}
+        return [found[at] for at in range(len(rows))]
+
+    assert fates(rows) == [fates([row])[0] for row in rows]
+
+
 def test_null_is_empty_and_names_take_any_case():
     message = {"body": "{{ First_Name | default('Hello', true) }}{{ self }}, #{#1}"}
     assert bodies(message, first_name=["Ada", None, ""], self=[1, None, "x"]) == [
