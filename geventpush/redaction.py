@@ -52,11 +52,12 @@ def register(secret: str, stand_in: str) -> None:
     Short values, plain words and IP addresses are not hidden, since that would garble messages.
     """
     secret = secret.strip()
-    is_word = len(secret) < 16 and secret.isalpha() and secret.islower()
-    if len(secret) < _SHORTEST_SECRET or is_word or _IP_ADDRESS.fullmatch(secret):
+    if len(secret) < _SHORTEST_SECRET or _IP_ADDRESS.fullmatch(secret):
         return
     for spelling in (secret, secret.lower(), repr(secret)[1:-1]):
-        _stand_ins[spelling] = stand_in
+        is_word = len(spelling) < 16 and spelling.isalpha() and spelling.islower()
+        if not is_word:
+            _stand_ins[spelling] = stand_in
     while len(_stand_ins) > _MAX_SECRETS:
         del _stand_ins[next(iter(_stand_ins))]
 

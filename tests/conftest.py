@@ -19,6 +19,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 from hypothesis import settings
 
+from geventpush import redaction
 from geventpush.clock import clock
 from geventpush.sandbox.keyring import Keyring
 from tests.support import workers
@@ -71,6 +72,7 @@ def pytest_runtestloop(session):
 @pytest.fixture(autouse=True)
 def _no_outside_settings(monkeypatch):
     monkeypatch.setattr(clock, "_start", None)  # which a command run in this process may set
+    monkeypatch.setattr(redaction, "_stand_ins", {})  # which reading any settings adds to
     for name in ["GEVENTPUSH_CONFIG", *os.environ]:
         if name == "GEVENTPUSH_CONFIG" or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name, raising=False)

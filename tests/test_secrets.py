@@ -79,7 +79,6 @@ def configure(site, sandbox, databases, monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
     monkeypatch.setattr("geventpush.store.link._COMMAND_PATIENCE_S", 0)
-    monkeypatch.setattr(redaction, "_stand_ins", {})
     providers = tomllib.loads(sandbox.settings(providers=installed()))["apps"]["shop"]
     database = tomllib.loads(databases("postgresql").settings())
     site.config = site.config.with_suffix(".json")
@@ -131,6 +130,11 @@ def test_a_short_password_from_a_variable_is_not_quoted(site, configure, monkeyp
         output = site.cli("check")
         assert "${SECRET}" in output.out + output.err, setting
         assert_unsaid(password, output.out + output.err, setting)
+
+
+def test_a_password_that_is_a_word_in_capitals_leaves_that_word_in_messages(site):
+    site.configure('[tracking]\nsecret = "SECRET"\n')
+    assert "`secret` is too short" in site.cli("check").out
 
 
 def test_the_daemon_quotes_none_as_it_starts_or_reloads(site, configure):
