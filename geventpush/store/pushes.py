@@ -15,7 +15,8 @@ from geventpush.store import gorush
 from geventpush.store.pages import pack_rows
 from geventpush.store.shard import Shard, new_token
 
-ENTRIES_AT_ONCE = 500
+ENTRIES_AT_ONCE = 200
+"""With 500, committing a batch can hold Redis for over 20 ms when a million pushes wait."""
 MAX_REJECTED_BYTES = 8192
 MAX_WAITING = 1_000_000
 
