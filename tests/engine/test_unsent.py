@@ -7,6 +7,7 @@ import pytest
 from geventpush.sandbox.apple import apns_error
 from geventpush.sandbox.wire import Fault
 from geventpush.store import lanes
+from geventpush.store.pushes import ENTRIES_AT_ONCE
 from geventpush.store.shard import Shard, new_token
 from tests.engine.test_feeding_faults import feed
 from tests.engine.test_urgent import drained, entry, push
@@ -64,15 +65,16 @@ def test_the_rate_still_holds_for_those_that_are_screened_and_handed_back(site, 
 
 def test_urgent_pushes_that_expired_in_an_outage_do_not_delay_the_next(site, sandbox):
     back_off(site, 3_600_000)
+    late = ENTRIES_AT_ONCE - 1  # so that all are in one job, which the last keeps from expiring
     push(
         site,
-        *(entry(number, expires_at="2020-01-01T09:00:00Z") for number in range(400)),
-        entry(400),
+        *(entry(number, expires_at="2020-01-01T09:00:00Z") for number in range(late)),
+        entry(late),
     )
     daemon = site.start()
-    site.wait_until(lambda status: status["pending"] == 401, "@urgent")
+    site.wait_until(lambda status: status["pending"] == late + 1, "@urgent")
     back_off(site, 0)
-    assert drained(site, 401) == {"accepted": 1, "expired": 400}
+    assert drained(site, late + 1) == {"accepted": 1, "expired": late}
     assert len(daemon.events("slice.settled")) < 10
 
 
