@@ -18,6 +18,8 @@ from gevent.threadpool import ThreadPool
 from geventpush.redaction import redact
 
 MAX_BUFFERED_LINES = 10_000
+_WRITE_EVERY_S = 0.05
+"""Lines that follow closely are written together, since each write takes the GIL from the loop."""
 _REDACTED_FIELDS = ("reason", "message", "exception")
 
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
@@ -58,6 +60,7 @@ class Output:
             self._thread.apply(self._write, (text.encode(errors="replace"),))
             if not self._lines:
                 self._drained.set()
+            gevent.sleep(_WRITE_EVERY_S)
 
     def _write(self, data: bytes) -> None:
         while data:
