@@ -53,7 +53,6 @@ setup(
         "redis[hiredis]>=8.2",
         "requests>=2.32",
         "rich>=13",
-        "SQLAlchemy>=2.0.30",
         "structlog>=25.5",
         "tzdata",  # for hosts without a zone database
         "tzlocal>=5",  # for Windows' names of zones

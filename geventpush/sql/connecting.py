@@ -3,6 +3,7 @@
 from geventpush.errors import InputError
 from geventpush.settings import Settings
 from geventpush.sql.database import Database
+from geventpush.sql.servers import ServerDatabase
 from geventpush.sql.sqlite import Sqlite
 
 _DIALECTS = {
@@ -18,8 +19,6 @@ def open_database(settings: Settings, name: str) -> Database:
     if (dialect := dialect_of(settings, name)) == "sqlite":
         path = section.url.strip().partition(":///")[2].partition("?")[0]
         return Sqlite(name, section.query_timeout, settings.resolve(path))
-    from geventpush.sql.servers import ServerDatabase  # noqa: PLC0415 (SQLAlchemy is slow to import)
-
     ca_file = settings.resolve(section.ca_file) if section.ca_file else None
     return ServerDatabase(name, dialect, section, ca_file)
 

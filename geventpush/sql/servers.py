@@ -4,23 +4,23 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import gevent
-import sqlalchemy
-from sqlalchemy import exc
 
 from geventpush.errors import GeventpushError, InputError, first_line
 from geventpush.settings import DatabaseSettings
 from geventpush.sql.database import SCAN_ROWS, Columns, Database, QueryResult
+from geventpush.sql.server_pool import ServerPool
 from geventpush.sql.server_transaction import ServerTransaction
 from geventpush.sql.server_url import read_url
 from geventpush.sql.transaction import Transaction
 
-_DRIVERS = {"mysql": "mysql+pymysql://", "postgresql": "postgresql+psycopg://"}
+_DRIVERS = {"mysql": "pymysql", "postgresql": "psycopg"}
 _CONNECT_TIMEOUT_S = 10
-_RECYCLE_S = 300
 _MYSQL_BIT = 16
 _SET_SEARCH_PATH = "SELECT set_config('search_path', %s, true)"
 _BEFORE_WRITES = {
@@ -39,6 +39,7 @@ _MYSQL_TIMED_OUT = {1969, 3024}
 # SQLSTATEs that may pass: connection, rollback (a replica's conflict too), resources, lock,
 # shutdown and cancel.
 _POSTGRESQL_TRANSIENT = ("08", "25P03", "40", "53", "55P03", "57", "58")
+_POSTGRESQL_HANGS_UP = ("FATAL", "PANIC")
 # Errors about a value: its type, length or characters, a constraint, or a trigger's own error.
 _MYSQL_OF_VALUE = {1048, 1062, 1264, 1265, 1292, 1366, 1406, 1451, 1452, 1644, 3819, 4025}
 _POSTGRESQL_OF_VALUE = ("22", "23", "54000", "P0001")
@@ -60,25 +61,15 @@ class ServerDatabase(Database):
         super().__init__(name, settings.query_timeout)
         self.dialect = dialect
         self._target = read_url(name, dialect, settings, ca_file)
-        connect_args: dict[str, Any] = {"connect_timeout": _CONNECT_TIMEOUT_S}
-        if dialect == "postgresql":
-            connect_args["prepare_threshold"] = None  # PgBouncer would lose prepared statements.
-        else:
-            wait = math.ceil(self.timeout) + 1
-            connect_args |= {"read_timeout": wait, "write_timeout": wait}
         try:
-            self._engine = sqlalchemy.create_engine(
-                _DRIVERS[dialect],
-                connect_args=self._target.arguments | connect_args,
-                pool_pre_ping=True,
-                pool_recycle=_RECYCLE_S,
-            )
+            self._driver: Any = import_module(_DRIVERS[dialect])
         except ImportError:
             raise InputError(
                 f"The database `{name}` needs a driver. Install geventpush with its `{dialect}`"
                 f" extra; in a checkout that is: pip install '.[{dialect}]'"
             ) from None
-        self._driver: Any = self._engine.dialect.loaded_dbapi
+        self._pool = ServerPool(self._connect, self._driver.Error)
+        self._is_mariadb = False
 
     def read(self, columns: Sequence[str], rest: str, values: Sequence[object]) -> Columns:
         rows = self.execute(f"SELECT {', '.join(columns)} {rest}", values).rows
@@ -93,46 +84,45 @@ class ServerDatabase(Database):
     ) -> None:
         sql = f"SELECT {', '.join(columns)} {rest}"
         with self._transaction("ONLY") as (connection, deadline):
-            result = connection.exec_driver_sql(sql, tuple(values), {"stream_results": True})
-            unread = getattr(result.cursor, "_result", None)
+            if self.dialect == "mysql":
+                cursor = connection.cursor(self._driver.cursors.SSCursor)
+            else:
+                cursor = connection.cursor("scanned")  # A name puts the cursor on the server.
+            cursor.execute(sql, tuple(values))
             try:
-                for rows in result.partitions(SCAN_ROWS):
+                while rows := cursor.fetchmany(SCAN_ROWS):
                     deadline.cancel()
                     take(list(zip(*rows, strict=True)))
                     deadline.start()
             except BaseException:
-                if unread:  # PyMySQL would read all the rest first, even from a closed connection.
+                if unread := getattr(cursor, "_result", None):
+                    # PyMySQL would read all the rest first, even from a closed connection.
                     unread.unbuffered_active = False
-                connection.invalidate()
                 raise
+            cursor.close()
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._pool.close()
 
     def execute(
         self, sql: str, values: Sequence[object], *, may_write: bool = False
     ) -> QueryResult:
         with self._transaction("WRITE" if may_write else "ONLY") as (connection, _):
-            result = connection.exec_driver_sql(sql, tuple(values))
+            cursor = _run(connection, sql, values)
             if not may_write:
-                return self._fetch(connection, result)
+                return self._fetch(connection, cursor)
             connection.commit()
-            return QueryResult([], [], result.rowcount)
+            return QueryResult([], [], cursor.rowcount)
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         with self._transaction("WRITE") as (connection, deadline):
             deadline.cancel()  # Each statement has its own.
-            driver = connection.connection.driver_connection
-            writes = ServerTransaction(self.dialect, driver, self._statement)
-            try:
-                writes.execute(_BEFORE_WRITES[self.dialect].format(math.ceil(self.timeout)))
-                yield writes
-                deadline.start()
-                connection.commit()
-            except BaseException:
-                connection.invalidate()  # Hanging up rolls back, and waits for no answer.
-                raise
+            writes = ServerTransaction(self.dialect, connection, self._statement)
+            writes.execute(_BEFORE_WRITES[self.dialect].format(math.ceil(self.timeout)))
+            yield writes
+            deadline.start()
+            connection.commit()
 
     @contextmanager
     def _statement(self) -> Iterator[None]:
@@ -150,76 +140,91 @@ class ServerDatabase(Database):
             raise self._explain(error, is_connected=True) from None
 
     @contextmanager
-    def _transaction(self, access: str) -> Iterator[tuple[sqlalchemy.Connection, gevent.Timeout]]:
+    def _transaction(self, access: str) -> Iterator[tuple[Any, gevent.Timeout]]:
         """Yield a connection and the block's deadline, and turn the drivers' errors into ours."""
         # The server's time limit stops a slow query. Ours stops the wait on a silent connection.
         deadline = gevent.Timeout(self.timeout + 1)
-        is_connected = False
         try:
-            with deadline, self._engine.connect() as connection:
-                is_connected = True
-                for statement in self._opening_statements(access):
-                    connection.exec_driver_sql(statement)
-                # Set it for each transaction, as a pooler needs.
-                if path := self._target.search_path:
-                    connection.exec_driver_sql(_SET_SEARCH_PATH, (path,))
+            with deadline, self._pool.lend(partial(self._begin, access)) as connection:
                 yield connection, deadline
         except gevent.Timeout as timeout:
             if timeout is not deadline:
                 raise
             raise self.too_slow() from None
+        except (self._driver.Error, OSError) as error:
+            raise self._explain(error, is_connected=True) from None
+
+    def _connect(self) -> Any:
+        options: dict[str, Any] = {"connect_timeout": _CONNECT_TIMEOUT_S}
+        if self.dialect == "postgresql":
+            options["prepare_threshold"] = None  # PgBouncer would lose prepared statements.
+        else:
+            wait = math.ceil(self.timeout) + 1
+            options |= {"read_timeout": wait, "write_timeout": wait}
+        try:
+            connection = self._driver.connect(**self._target.arguments | options)
+            if self.dialect == "mysql":
+                # An `init_command` may have chosen a character set that the driver does not expect.
+                connection.set_character_set(connection.charset, connection.collation)
+                # A proxy's greeting does not name the server behind it.
+                self._is_mariadb = "MariaDB" in _run(connection, "SELECT VERSION()").fetchone()[0]
+        except (self._driver.Error, OSError) as error:
+            raise self._explain(error, is_connected=False) from None
         # The drivers raise these for an unknown character set.
         except (AttributeError, ValueError):
-            if is_connected:
-                raise
             raise InputError(
                 f"The driver cannot use `databases.{self.name}`. Check the URL's `charset`, and"
                 " that its user, password and name are UTF-8."
             ) from None
-        except (exc.SQLAlchemyError, OSError) as error:
-            raise self._explain(error, is_connected) from None
+        return connection
 
-    def _fetch(self, connection: sqlalchemy.Connection, result: Any) -> QueryResult:
-        has_warnings = getattr(result.cursor, "warning_count", 0)
-        described = result.cursor.description if self.dialect == "mysql" else None
-        bits = {at: each[3] for at, each in enumerate(described or ()) if each[1] == _MYSQL_BIT}
-        names, rows = list(result.keys()), result.fetchall()
+    def _begin(self, access: str, connection: Any) -> None:
+        """Start a transaction, with the server's own time limit."""
+        ms = round(self.timeout * 1000)
+        if self.dialect == "postgresql":
+            _run(connection, f"SET TRANSACTION READ {access}; SET LOCAL statement_timeout = {ms}")
+            if path := self._target.search_path:  # A pooler needs it for each transaction.
+                _run(connection, _SET_SEARCH_PATH, [path])
+            return
+        if self._is_mariadb:
+            _run(connection, f"SET SESSION max_statement_time = {ms / 1000}")
+        else:
+            _run(connection, f"SET SESSION max_execution_time = {ms}")
+        _run(connection, f"START TRANSACTION READ {access}")
+
+    def _fetch(self, connection: Any, cursor: Any) -> QueryResult:
+        names, rows = [each[0] for each in cursor.description], cursor.fetchall()
+        if self.dialect != "mysql":
+            return QueryResult(names, rows, 0)
+        described = cursor.description
+        bits = {at: each[3] for at, each in enumerate(described) if each[1] == _MYSQL_BIT}
         if bits:
             rows = [
                 [_bit_value(cell, bits[at]) if at in bits else cell for at, cell in enumerate(row)]
                 for row in rows
             ]
-        warnings = connection.exec_driver_sql("SHOW WARNINGS") if has_warnings else ()
-        types = [each[1] for each in described or ()]
-        return QueryResult(names, rows, 0, [warning[2] for warning in warnings], types)
+        warnings = _run(connection, "SHOW WARNINGS").fetchall() if cursor.warning_count else ()
+        types = [each[1] for each in described]
+        return QueryResult(names, list(rows), 0, [warning[2] for warning in warnings], types)
 
-    def _opening_statements(self, access: str) -> list[str]:
-        """Return the SQL that starts a transaction, with the server's own time limit."""
-        ms = round(self.timeout * 1000)
-        if self.dialect == "postgresql":
-            return [f"SET TRANSACTION READ {access}; SET LOCAL statement_timeout = {ms}"]
-        is_mariadb = getattr(self._engine.dialect, "is_mariadb", False)
-        limit = f"max_statement_time = {ms / 1000}" if is_mariadb else f"max_execution_time = {ms}"
-        return [f"SET SESSION {limit}", f"START TRANSACTION READ {access}"]
-
-    def _explain(self, error: Exception, is_connected: bool) -> GeventpushError:
+    def _explain(self, error: Any, is_connected: bool) -> GeventpushError:
         """Turn a driver's error into ours, without the password."""
-        cause = getattr(error, "orig", None) or error
-        code = cause.args[0] if cause.args and isinstance(cause.args[0], int) else None
-        words = first_line(cause if code is None else cause.args[-1] or "connection closed")
+        code = error.args[0] if error.args and isinstance(error.args[0], int) else None
+        words = first_line(error if code is None else error.args[-1] or "connection closed")
         if self._target.password:
             words = words.replace(self._target.password, "***")
         for sign, advice in () if is_connected else _TLS_ADVICE.items():
-            if re.search(sign, str(cause)):
+            if re.search(sign, str(error)):
                 return self.outage(words, advice)
-        state = getattr(cause, "sqlstate", None) or ""
+        state = getattr(error, "sqlstate", None) or ""
         if code in _MYSQL_TIMED_OUT or (state == "57014" and "timeout" in words):
             return self.too_slow()
-        lost_connection = (self._driver.OperationalError, self._driver.InterfaceError)
+        driver = self._driver
+        lost_connection = driver.OperationalError, driver.InterfaceError, driver.InternalError
         is_transient = (
             not is_connected
             or isinstance(error, OSError)
-            or getattr(error, "connection_invalidated", False)
+            or (state and code is None and error.diag.severity_nonlocalized in _POSTGRESQL_HANGS_UP)
             or (isinstance(error, lost_connection) and not (code or state))
             or code in _MYSQL_TRANSIENT
             or (code is None and state.startswith(_POSTGRESQL_TRANSIENT))
@@ -230,6 +235,13 @@ class ServerDatabase(Database):
             or (code is None and state.startswith(_POSTGRESQL_OF_VALUE))
         )
         return self.outage(words) if is_transient else self.refusal(words, is_of_value=is_of_value)
+
+
+def _run(connection: Any, sql: str, values: Sequence[object] = ()) -> Any:
+    """Run the statement, and return the driver's cursor."""
+    cursor = connection.cursor()
+    cursor.execute(sql, tuple(values))
+    return cursor
 
 
 def _bit_value(cell: bytes | None, width: int) -> int | None:

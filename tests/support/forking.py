@@ -15,11 +15,8 @@ from pathlib import Path
 
 from tests.support.waiting import eventually
 
-_WARM = ("cli", "daemon", "sql.servers", "model.languages", "transport.poster")
-_WARM_LIBRARIES = (
-    *("google.oauth2.service_account", "encodings.idna", "pymysql", "psycopg"),
-    *("sqlalchemy.dialects.mysql", "sqlalchemy.dialects.postgresql"),
-)
+_WARM = ("cli", "daemon", "model.languages", "transport.poster")
+_WARM_LIBRARIES = ("google.oauth2.service_account", "encodings.idna", "pymysql", "psycopg")
 
 
 class Forked:
