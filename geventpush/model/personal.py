@@ -24,7 +24,7 @@ from geventpush.model.templates import Row, Template, check_parts
 
 CACHED_MESSAGES = 256
 
-Fills = Sequence[bytes]
+Fills = tuple[bytes, ...]
 """One device's texts, in the order of the marks, escaped for JSON."""
 
 _NONCE = secrets.token_hex(8)
@@ -45,12 +45,17 @@ class PayloadTemplate:
         self._format = _MARK.sub(b"%b", encoded.replace(b"%", b"%%"))
         self._is_in_order = self._holes == [(number, False) for number in range(len(marks))]
 
-    def fill(self, fills: Fills) -> bytes:
+    def fill(self, fills: Sequence[bytes]) -> bytes:
         if self._is_in_order:
             return self._format % tuple(fills[: len(self._holes)])
         return self._format % tuple(
             [_encode(fills[at].decode())[1:-1] if twice else fills[at] for at, twice in self._holes]
         )
+
+    def filler(self, texts: int) -> Callable[[Fills], bytes]:
+        """Return `fill` for devices with that many texts, in a faster form where one does."""
+        takes_all = self._is_in_order and len(self._holes) == texts
+        return self._format.__mod__ if takes_all else self.fill
 
 
 class PersonalMessage:
@@ -133,7 +138,8 @@ class PersonalMessage:
         if any(image[:8].lower() not in ("", "https://") for image in images):
             raise UnfitError("TemplateError: the image is not an https URL")
         # JSON has no raw line break inside a string, so this split is safe.
-        return [_encode_lines(each)[1:-2].split(b'"\n"') for each in texts]
+        encoded = [_encode_lines(each)[1:-2].split(b'"\n"') for each in texts]
+        return [each if len(each) == count else each * count for each in encoded]
 
     def least_fills(self, language: str) -> list[bytes]:
         """Render the texts for a row of NULLs. If even these are too long, nobody can get them."""
@@ -147,8 +153,9 @@ class PersonalMessage:
         return fills
 
     def _render(self, source: str, rows: list[Row]) -> list[str]:
+        """Each row's text, or one for all if the source is no template."""
         template = self._templates.get(source)
-        return list(map(template.render, rows)) if template else [source] * len(rows)
+        return list(map(template.render, rows)) if template else [source]
 
     def _marked(self, value: Any, path: KeyPath) -> Any:
         """The value with a mark in place of each personal text."""

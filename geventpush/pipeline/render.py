@@ -93,7 +93,7 @@ class Renderer:
         payload = self._provider.payload(Envelope(self._sent, ""))
         return bool(self._stand_in) and REFERENCE_KEY.encode() not in payload
 
-    def size(self, fills: Fills) -> int:
+    def size(self, fills: Sequence[bytes]) -> int:
         return len(self._measured.fill(fills))
 
     def render(
@@ -111,7 +111,7 @@ class Renderer:
         columns = [cells[name] for name in personal.columns]
         spoken = cells.get("language")
         languages = list(map(personal.language_of, spoken)) if spoken else [""] * len(devices)
-        fills: dict[int, Fills] = {}
+        fills: list[Fills] = [()] * len(devices)
         faults: dict[str, list[int]] = defaultdict(list)
         groups = _groups(languages, max(_PARTS_AT_ONCE // (personal.parts + 5), 1))
         turn_ends = time.monotonic() + _TURN_S
@@ -119,7 +119,8 @@ class Renderer:
             group = groups.pop()
             try:
                 filled = self._fill(languages[group[0]], group, columns, references)
-                fills.update(zip(group, filled, strict=True))
+                for at, each in zip(group, filled, strict=True):
+                    fills[at] = each
             except UnfitError as error:
                 if len(group) == 1:
                     faults[str(error)] += group
@@ -128,11 +129,15 @@ class Renderer:
             if time.monotonic() > turn_ends:
                 gevent.sleep(0)
                 turn_ends = time.monotonic() + _TURN_S
-        fit = sorted(fills)
-        kept = devices.without(at for positions in faults.values() for at in positions)
         failed = {reason: devices.pick(sorted(positions)) for reason, positions in faults.items()}
-        batch = Batch(kept.tokens, envelopes, [fills[at] for at in fit])
-        return Rendered(kept, batch, picked(languages, fit), failed)
+        if failed:
+            fit = [at for at, each in enumerate(fills) if each]
+            devices, fills, languages = (
+                devices.pick(fit),
+                picked(fills, fit),
+                picked(languages, fit),
+            )
+        return Rendered(devices, Batch(devices.tokens, envelopes, fills), languages, failed)
 
     def _fill(
         self, language: str, group: list[int], columns: list[list[Any]], references: Sequence[bytes]

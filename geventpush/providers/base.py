@@ -1,5 +1,6 @@
 """The base class of providers. A provider knows nothing of Redis or runs."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -230,10 +231,11 @@ class Provider(ABC):
 
     def payloads(self, batch: Batch) -> list[bytes]:
         """The payload of each device, with its personal texts filled in."""
-        if batch.fills is None:
+        if not batch.fills:
             return batch.for_each(self.payload)
-        templates = batch.for_each(lambda envelope: PayloadTemplate(self.payload(envelope)))
-        return list(map(PayloadTemplate.fill, templates, batch.fills))
+        texts = len(batch.fills[0])
+        fillers = batch.for_each(lambda each: PayloadTemplate(self.payload(each)).filler(texts))
+        return list(map(operator.call, fillers, batch.fills))
 
     @abstractmethod
     def send(self, batch: Batch, may_send: MaySend) -> Verdicts:
