@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import repeat
 
 import gevent
 import ngh2
@@ -67,10 +68,12 @@ class Connection:
         self._on_change = on_change
         self._refuses = refuses
         self._stream_limit = -1
+        self._open_streams = 0
         self._streams: dict[int, _Burst] = {}
+        """The open streams whose requests have not ended."""
         self._bursts: deque[_Burst] = deque()
-        self._reply_headers: dict[int, Headers] = {}
-        self._error_bodies: dict[int, bytes] = {}
+        self._replies: dict[int, tuple[Headers, bytearray]] = {}
+        """The headers, and the body so far, of each reply that is being kept."""
         self._ignored_status: bytes | None = b"200"
         """A reply with this status is not kept, since it only says that a push was accepted."""
         self._max_reply_bytes = MAX_REPLY_BYTES
@@ -99,7 +102,7 @@ class Connection:
 
     def free_capacity(self, body_bytes: int) -> int:
         """How many more requests could leave at once. Any more would queue beyond recall."""
-        free = self._stream_limit - len(self._streams)
+        free = self._stream_limit - self._open_streams
         if free <= 0 or not self.is_usable:
             return 0
         fitting = (self._h2.remote_window_size - self._unwritten_bytes) // body_bytes
@@ -112,7 +115,8 @@ class Connection:
         streams = range(first, first + 2 * len(positions), 2)
         burst = _Burst(exchange, positions, streams, now + self._timeout)
         self._bursts.append(burst)
-        self._streams.update(dict.fromkeys(streams, burst))
+        self._streams.update(zip(streams, repeat(burst)))
+        self._open_streams += len(streams)
         self._unwritten_bytes += exchange.body_bytes * len(positions)
         self._unwritten_since = min(self._unwritten_since, now)
         self._has_output.set()
@@ -234,40 +238,33 @@ class Connection:
         self.retire()
 
     def _handle_events(self) -> None:
-        streams = self._streams
-        reply_headers, error_bodies = self._reply_headers, self._error_bodies
-        answered, timed, ignored_status = 0, None, self._ignored_status
+        streams, kept, ignored_status = self._streams, self._replies, self._ignored_status
+        answered, closed, timed = 0, 0, None
         for event in self._h2.events():
-            if type(event) is ngh2.ResponseReceived:
-                stream = event.stream_id
-                answered += 1
-                timed = timed or streams.get(stream)
-                headers = reply_headers[stream] = event.headers
-                if headers[0][1] != ignored_status:
-                    error_bodies[stream] = b""
-            elif type(event) is ngh2.StreamClosed:
-                stream = event.stream_id
-                burst = streams.get(stream)
-                if (
-                    burst
-                    and burst.exchange.in_flight > 1
-                    and stream not in error_bodies
-                    and reply_headers.pop(stream, None)
-                ):
-                    # The hot path: accepted, and not the last of its exchange.
-                    del streams[stream]
-                    burst.exchange.in_flight -= 1
-                else:
+            if type(event) is ngh2.StreamClosed:
+                closed += 1
+                if event.stream_id in streams:
                     self._stream_closed(event)
+            elif type(event) is ngh2.ResponseReceived:
+                answered += 1
+                if event.headers[0][1] != ignored_status:
+                    timed = streams.get(event.stream_id)
+                    kept[event.stream_id] = event.headers, bytearray()
+                elif timed := streams.pop(event.stream_id, None):
+                    # The hot path. The status says all, so the rest of the reply is not awaited.
+                    timed.exchange.in_flight -= 1
+                    if not timed.exchange.in_flight:
+                        timed.exchange.changed.set()
             elif type(event) is ngh2.DataReceived:
-                if error_bodies and (stream := event.stream_id) in error_bodies:
-                    whole = error_bodies[stream] + event.data
-                    error_bodies[stream] = whole[: self._max_reply_bytes]
+                if kept and event.stream_id in kept:
+                    body = kept[event.stream_id][1]
+                    body += event.data[: self._max_reply_bytes - len(body)]
             else:
                 self._connection_event(event)
+        self._open_streams -= closed
         if answered:
             self.answered_at = time.monotonic()
-        if timed:  # The first reply's latency stands for all of this read, to keep the loop fast.
+        if timed:  # The last reply's latency stands for all of this read, to keep the loop fast.
             self._traffic.count_replies(answered, self.answered_at - timed.deadline + self._timeout)
 
     def _connection_event(self, event: ngh2.Event) -> None:
@@ -316,16 +313,14 @@ class Connection:
 
     def _finish(self, stream: int, without_reply: NoReply | None) -> None:
         """End a stream with its reply, or else with `without_reply`. If None, hand it back."""
-        headers = self._reply_headers.pop(stream, None)
-        body = self._error_bodies.pop(stream, None)
+        headers, body = self._replies.pop(stream, ((), b""))
         burst = self._streams.pop(stream, None)
         if burst is None:
             return
         position = burst.positions[burst.streams.index(stream)]
-        if headers and body is None:
-            burst.exchange.finish(position, None)
-        elif headers and body is not None:
-            burst.exchange.finish(position, Reply(int(headers[0][1]), headers, body, self.retire))
+        if headers:
+            reply = Reply(int(headers[0][1]), headers, bytes(body), self.retire)
+            burst.exchange.finish(position, reply)
         elif without_reply:
             burst.exchange.finish(position, without_reply)
         else:
