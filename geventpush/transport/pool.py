@@ -10,7 +10,7 @@ from geventpush.transport.exchange import Exchange, stall_error
 from geventpush.transport.http2 import Connection, Refuses
 from geventpush.transport.tls import Dialer, Endpoint, NoHttp2Error
 
-BURST = 125
+BURST = 250
 """The most streams that are opened between two calls of `may_send`."""
 _POLL_S = 0.1
 _RECONNECT_PAUSE_S = 0.25
