@@ -62,6 +62,17 @@ def peers(bench, count, *, with_python_peers):
     return cases
 
 
+def ngh2_alone(bench, count, runtime):
+    """The HTTP/2 library with nothing around it, on the same runtime as geventpush."""
+    python = Path(runtime.command[0]).with_name("python")
+    command = ["env", *map("=".join, runtime.env.items()), python, SOURCES / "peers/ngh2_peer.py"]
+    command += [count, "{port}", bench.sandbox.keys.ca_file, PAYLOAD]
+    return {
+        "ngh2 alone, APNs": partial(bench.peer, [*command, "apns"], count, APNS),
+        "ngh2 alone, FCM": partial(bench.peer, [*command, "fcm"], count, FCM),
+    }
+
+
 def real_campaign():
     """Personal text in three languages, a cap, quiet hours, two variants, a control and `track`."""
     variants = {name: {"message": {"data": {"layout": name}}} for name in "ab"}
@@ -82,6 +93,7 @@ def targets(results):
         ("geventpush FCM", FIREBASE, 80),
         ("geventpush APNs, 250 ms", "geventpush APNs", 0.7),
     ]
+    plain = [each for name, each in results.items() if "geventpush" in name and name != REAL]
     longest_ms = max(each.longest_script_ms or 0 for each in results.values())
     return [
         *(
@@ -89,7 +101,7 @@ def targets(results):
             for ours, other, least in ratios
             if {ours, other} <= results.keys()
         ),
-        Target("peak memory, MB", max(apns.peak_mb, fcm.peak_mb), at_most=150),
+        Target("peak memory, MB", max(each.peak_mb for each in plain), at_most=150),
         Target("peak memory over a tenth's", apns.peak_mb / tenth.peak_mb, at_most=1.2),
         Target("bytes a device left in Redis", max(apns.redis_bytes, fcm.redis_bytes), at_most=48),
         Target("longest script, ms", longest_ms, at_most=20),
@@ -121,6 +133,7 @@ def main():
             )
 
         cases = peers(bench, count, with_python_peers=not args.quick)
+        cases |= ngh2_alone(bench, count, runtime)
         cases["geventpush APNs"] = sqlite = from_table(SqliteFile, "apns")
         cases[ON_THIS_PYTHON] = partial(sqlite, runtime=THIS_PYTHON)
         cases["geventpush APNs, 250 ms"] = partial(sqlite, latency_ms=250)
@@ -133,8 +146,11 @@ def main():
         results = medians(cases, args.runs)
     show(results)
     if args.chart:
-        left_out = ("h2load (the limit)", "geventpush APNs, a tenth")
-        args.chart.write_text(draw({k: v.per_s for k, v in results.items() if k not in left_out}))
+        left_out = ("h2load", "ngh2", "geventpush APNs, a tenth")
+        rates = {
+            name: each.per_s for name, each in results.items() if not name.startswith(left_out)
+        }
+        args.chart.write_text(draw(rates))
     return show_targets(targets(results))
 
 

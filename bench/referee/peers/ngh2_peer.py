@@ -1,7 +1,7 @@
 """Send COUNT notifications to the referee with ngh2 alone: COUNT PORT CERT PAYLOAD PLATFORM.
 
-It has no event loop, database or queue, and does not match replies to devices. So no sender that
-uses ngh2 on one core can be faster. Its requests have the same headers as geventpush's.
+It has no event loop, database or queue, and does not match replies to devices. So it shows what the
+library and TLS cost by themselves. Its requests have the same headers as geventpush's.
 """
 
 import gc
