@@ -7,6 +7,7 @@ import gevent
 import pytest
 
 from geventpush.model.outcome import Action
+from geventpush.sandbox.http2 import Http2Session
 from geventpush.sandbox.wire import Fault
 from geventpush.transport import http2
 from tests.support.sending import on_requests, send, tokens_for
@@ -110,6 +111,26 @@ def test_a_server_that_takes_nothing_is_unreachable_and_is_not_flooded(provider,
     verdicts = send(apns, tokens_for(apns, 10))
     assert [verdict.action for verdict in verdicts.values()] == [Action.UNREACHABLE] * 10
     assert sandbox.handshakes <= 2 + 5 * (time.monotonic() - began)
+
+
+@pytest.mark.usefixtures("_no_stalls")
+def test_a_reply_that_never_ends_counts_as_accepted_and_keeps_its_stream(
+    provider, sandbox, monkeypatch
+):
+    def start_answers(session, answers):
+        for stream, _ in answers:
+            session._h2.send_response(stream, [(b":status", b"200")])
+        session._flush()
+
+    sandbox.limit_streams(5)
+    apns = provider("apns", sandbox.settings(providers=["apns"]) + "\nmax_connections = 1", "2s")
+    tokens = tokens_for(apns, 8)
+    with monkeypatch.context() as broken:
+        broken.setattr(Http2Session, "_answer", start_answers)
+        verdicts = send(apns, tokens)
+    assert [verdict.action for verdict in verdicts.values()] == [Action.UNREACHABLE] * 3
+    assert send(apns, [tokens[at] for at in verdicts]) == {}
+    assert sandbox.accepted == Counter(tokens)
 
 
 def test_no_request_starts_once_told_to_stop(provider, sandbox):
