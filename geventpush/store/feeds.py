@@ -15,6 +15,8 @@ from geventpush.store.pages import PIECE_BYTES, file_digests, pack_rows
 from geventpush.store.shard import Shard, new_token
 
 _MOST_CLAIMED = 20
+_LARGE_SET = 2_000_000
+"""A run that has seen more tokens than this files them in half pieces."""
 
 
 class FeedPosition(msgspec.Struct, frozen=True):
@@ -107,6 +109,7 @@ def commit(shard: Shard, feed: Feed, page: FedPage, next_cursor: bytes | None) -
         "staged_page": str(int(feed.cursor or 0)) if position.pages else None,
         "fallback_zone": page.fallback_zone,
         "piece_bytes": PIECE_BYTES,
+        "large_set": _LARGE_SET,
     }
     blobs = [next_cursor or b"", page.digests, *rows.blobs]
     is_committed = bool(shard.script("commit_page", args, blobs=blobs, more_keys=rows.lanes))

@@ -30,6 +30,20 @@ def test_the_page_of_a_feeder_that_died_after_its_commit_still_counts_as_seen(
     assert not store_server.client.exists(shard.keys_of("sale").seen, shard.keys_of("sale").unfiled)
 
 
+def test_a_large_run_files_every_digest_in_half_pieces(store_server, monkeypatch):
+    shard = Shard(store_server.link(), "shop")
+    plan = Plan(Message(title="Sale"), "sale", ["apns"], 60_000)
+    runs.create(shard, "sale", plan, uploads.upload(shard, []))
+    digests, unfiled = digest_tokens("apns", map(str, range(4000))), shard.keys_of("sale").unfiled
+    monkeypatch.setattr(feeds, "_LARGE_SET", 1000)
+    monkeypatch.setattr(feeds, "file_digests", lambda *_: None)
+    for start, pieces in ((0, 2), (2000, 4)):
+        page = FedPage(digests=b"".join(digests[start : start + 2000]))
+        assert feeds.commit(shard, feeds.open_feed(shard, "sale"), page, b"next")
+        assert store_server.client.llen(unfiled) == pieces
+        assert look_up_rows(shard, "sale", b"".join(digests))[0] == list(range(start + 2000))
+
+
 def test_a_ledger_of_short_and_long_entries_is_read_whole_and_in_order(store_server):
     shard, sizes = Shard(store_server.link(), "shop"), [1] * 1100 + [1000] * 30 + [1] * 7
     for run in ("sale", URGENT_RUN):

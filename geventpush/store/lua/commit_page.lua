@@ -2,7 +2,7 @@
 -- Uses: state books review pages canary
 -- Commits a page of the audience and the cursor after it, in one step, if the feed is still at args.step.
 -- Given:   run, step, next_step, is_last; staged_page, the number of the uploaded page that this uses up, if any;
---          fallback_zone, how many rows had no valid zone; piece_bytes; and what lib_pages takes, such as jobs.
+--          fallback_zone, how many rows had no valid zone; piece_bytes and large_set; and what lib_pages takes, such as jobs.
 -- Blobs:   the cursor, the page's new digests, then those of lib_pages.
 -- Returns: 1, to a replay too; or 0 if another feeder came first.
 local step, due_at, expires_after = run_get('step', 'due_at', 'expires_after')
@@ -16,8 +16,10 @@ if args.is_last then
   redis.call('UNLINK', key.seen, key.unfiled, key.staged)
   redis.call('ZREM', key.feeds, args.run)
 else
-  for at = 1, #digests, args.piece_bytes do
-    redis.call('RPUSH', key.unfiled, string.sub(digests, at, at + args.piece_bytes - 1))
+  -- When a large set has just doubled its table, each new member costs a page fault, so its pieces are halved.
+  local piece_bytes = args.piece_bytes / (redis.call('SCARD', key.seen) > args.large_set and 2 or 1)
+  for at = 1, #digests, piece_bytes do
+    redis.call('RPUSH', key.unfiled, string.sub(digests, at, at + piece_bytes - 1))
   end
   if args.staged_page then redis.call('HDEL', key.staged, args.staged_page) end
 end

@@ -4,7 +4,8 @@
 --          may_lose, whether what is past the export's limits may go without being exported.
 -- Returns: {how many it removed; the oldest ended run if that should be swept; 1 if it can wait for the export no longer;
 --          how many dead tokens it removed, and how many it kept past their retention, that are not exported}.
-local BATCH = 1000
+-- Each removal may copy a page of memory while the append-only file is rewritten, so the batch is small.
+local BATCH = 250
 
 local function remove_until(index, time, hash)
   local old = redis.call('ZRANGE', index, '-inf', time, 'BYSCORE', 'LIMIT', 0, BATCH)
