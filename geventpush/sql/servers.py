@@ -155,19 +155,10 @@ class ServerDatabase(Database):
             raise self._explain(error, is_connected=True) from None
 
     def _connect(self) -> Any:
-        options: dict[str, Any] = {"connect_timeout": _CONNECT_TIMEOUT_S}
-        if self.dialect == "postgresql":
-            options["prepare_threshold"] = None  # PgBouncer would lose prepared statements.
-        else:
-            wait = math.ceil(self.timeout) + 1
-            options |= {"read_timeout": wait, "write_timeout": wait}
+        arguments = self._target.arguments | {"connect_timeout": _CONNECT_TIMEOUT_S}
+        connect = self._connect_to_mysql if self.dialect == "mysql" else self._connect_to_postgresql
         try:
-            connection = self._driver.connect(**self._target.arguments | options)
-            if self.dialect == "mysql":
-                # An `init_command` may have chosen a character set that the driver does not expect.
-                connection.set_character_set(connection.charset, connection.collation)
-                # A proxy's greeting does not name the server behind it.
-                self._is_mariadb = "MariaDB" in _run(connection, "SELECT VERSION()").fetchone()[0]
+            return connect(arguments)
         except (self._driver.Error, OSError) as error:
             raise self._explain(error, is_connected=False) from None
         # The drivers raise these for an unknown character set.
@@ -176,6 +167,23 @@ class ServerDatabase(Database):
                 f"The driver cannot use `databases.{self.name}`. Check the URL's `charset`, and"
                 " that its user, password and name are UTF-8."
             ) from None
+
+    def _connect_to_mysql(self, arguments: dict[str, Any]) -> Any:
+        wait = math.ceil(self.timeout) + 1
+        connection = self._driver.connect(**arguments, read_timeout=wait, write_timeout=wait)
+        # This undoes an `init_command` that would garble text, and a `collation` from the URL.
+        connection.set_character_set(connection.charset)
+        # A proxy's greeting does not name the server behind it.
+        self._is_mariadb = "MariaDB" in _run(connection, "SELECT VERSION()").fetchone()[0]
+        return connection
+
+    def _connect_to_postgresql(self, arguments: dict[str, Any]) -> Any:
+        # Without an encoding, a database in SQL_ASCII would give its text as bytes.
+        arguments.setdefault("client_encoding", "utf8")
+        # PgBouncer would lose prepared statements.
+        connection = self._driver.connect(**arguments, prepare_threshold=None)
+        if hstore := self._driver.types.TypeInfo.fetch(connection, "hstore"):
+            import_module("psycopg.types.hstore").register_hstore(hstore, connection)
         return connection
 
     def _begin(self, access: str, connection: Any) -> None:

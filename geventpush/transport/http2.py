@@ -69,6 +69,8 @@ class Connection:
         self._refuses = refuses
         self._stream_limit = -1
         self._open_streams = 0
+        self._tidy_at = time.monotonic()
+        """When it was last true that every request which had ended had closed its stream too."""
         self._streams: dict[int, _Burst] = {}
         """The open streams whose requests have not ended."""
         self._bursts: deque[_Burst] = deque()
@@ -198,7 +200,7 @@ class Connection:
     def _write(self) -> None:
         looked_at = time.monotonic()
         while self.is_usable or self._streams:
-            self._has_output.wait(_DEADLINE_CHECK_S if self._streams else 60)
+            self._has_output.wait(_DEADLINE_CHECK_S if self._open_streams else 60)
             self._has_output.clear()
             self._flush()
             now = time.monotonic()
@@ -302,6 +304,10 @@ class Connection:
                     # Retire rather than reset the rest: many resets make servers hang up.
                     self.retire()
             bursts.popleft()
+        if self._open_streams == len(streams):
+            self._tidy_at = now
+        elif self.is_usable and now - self._tidy_at > self._timeout:
+            self.retire()  # A reply that never ends would keep its stream for ever.
 
     def _never_left(self, stream: int) -> bool:
         with suppress(ngh2.NGH2Error):

@@ -102,3 +102,20 @@ def test_an_init_command_does_not_garble_text(databases, kind, tmp_path):
     section = server.settings().replace("/shop", "/shop?init_command=SET+NAMES+latin1")
     with open_with(tmp_path, section) as database:
         assert database.read(["token"], "FROM devices", ()) == [("é🎉",)]
+
+
+@pytest.mark.parametrize("kind", ["mariadb", "mysql"])
+def test_a_collation_in_the_url_does_not_change_who_matches(databases, kind, tmp_path):
+    section = databases(kind).settings().replace("/shop", "/shop?collation=utf8mb4_bin")
+    with open_with(tmp_path, section) as database:
+        assert database.read(["'a' = 'A'"], "", ()) == [(1,)]
+
+
+def test_postgresql_gives_text_from_sql_ascii_and_a_table_from_hstore(databases, tmp_path):
+    server = databases("postgresql")
+    server.execute("CREATE DATABASE ancient ENCODING 'SQL_ASCII' TEMPLATE template0")
+    section = server.settings().replace("/shop", "/ancient")
+    with open_with(tmp_path, section) as database:
+        database.execute("CREATE EXTENSION hstore", (), may_write=True)
+    with open_with(tmp_path, section) as database:
+        assert database.read(["'José'", "hstore('a', 'b')"], "", ()) == [("José",), ({"a": "b"},)]

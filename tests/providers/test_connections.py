@@ -114,7 +114,7 @@ def test_a_server_that_takes_nothing_is_unreachable_and_is_not_flooded(provider,
 
 
 @pytest.mark.usefixtures("_no_stalls")
-def test_a_reply_that_never_ends_counts_as_accepted_and_keeps_its_stream(
+def test_a_reply_that_never_ends_counts_as_accepted_and_its_connection_is_replaced(
     provider, sandbox, monkeypatch
 ):
     def start_answers(session, answers):
@@ -127,9 +127,9 @@ def test_a_reply_that_never_ends_counts_as_accepted_and_keeps_its_stream(
     tokens = tokens_for(apns, 8)
     with monkeypatch.context() as broken:
         broken.setattr(Http2Session, "_answer", start_answers)
-        verdicts = send(apns, tokens)
-    assert [verdict.action for verdict in verdicts.values()] == [Action.UNREACHABLE] * 3
-    assert send(apns, [tokens[at] for at in verdicts]) == {}
+        assert send(apns, tokens[:4]) == {}
+    eventually(lambda: not sandbox._sessions)
+    assert send(apns, tokens[4:]) == {}
     assert sandbox.accepted == Counter(tokens)
 
 
