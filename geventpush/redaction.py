@@ -6,7 +6,8 @@ might be a secret, and every error and log line passes through `redact`.
 
 import os
 import re
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 
 NOT_SHOWN = "(not shown)"
@@ -69,6 +70,6 @@ def redact(text: str) -> str:
         ends = [other.removeprefix(start) for other in found if other.startswith(start)]
         text, *pieces = text.split(start)
         for piece in pieces:
-            quoted = max(len(commonprefix([piece, end])) for end in ends)  # noqa: RUF071 (no paths)
+            quoted = max(sum(takewhile(bool, map(eq, piece, end))) for end in ends)
             text += stand_in + piece[quoted:]
     return text

@@ -35,7 +35,7 @@ def test_a_daemon_sends_with_every_stream_closed(site):
     code, words = run(site, ">/dev/full", "results", "sale")
     assert (code, words.count("\n"), "No space left on device" in words) == (1, 1, True)
     reading, writing = os.pipe()
-    os.close(reading)
+    os.fdopen(reading).close()  # gevent's `os.close` would put the closing off.
     assert run(site, "", "results", "sale", stdout=writing) == (1, "")
     os.close(writing)
 

@@ -31,7 +31,7 @@ def clean_token(cell: str | bytes) -> str:
         cell = cell.decode() if is_text else cell.hex()
     text = "".join(cell.split())
     if _BASE64.fullmatch(text):
-        return base64.urlsafe_b64decode(text).hex()
+        return base64.b64decode(text.replace("-", "+").replace("_", "/")).hex()
     match = _WRAPPERS.fullmatch(text.lower())
     digits = match["digits"].replace("-", "").replace(":", "") if match else ""
     if _HEX.fullmatch(digits):

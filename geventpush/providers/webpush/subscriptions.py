@@ -60,7 +60,7 @@ def to_base64(raw: bytes) -> str:
 
 def from_base64(text: str) -> bytes:
     """Decode either base64 alphabet, padded or not."""
-    return base64.urlsafe_b64decode(f"{text}==")
+    return base64.b64decode(text.replace("-", "+").replace("_", "/") + "==")
 
 
 def read_subscription(cell: str | bytes) -> Subscription:
