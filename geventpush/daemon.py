@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gevent
 from gevent import monkey
@@ -37,9 +37,10 @@ from geventpush.store.embedded import EmbeddedRedis, compact
 from geventpush.store.link import Link
 from geventpush.store.opening import open_redis
 from geventpush.store.shard import Shard, load_scripts
-from geventpush.web.context import WebContext
 from geventpush.web.event_service import EventService
-from geventpush.web.service import WebService
+
+if TYPE_CHECKING:
+    from geventpush.web.service import WebService
 
 _SPARE_CONNECTIONS = 32
 _SETTLE_WAIT_S = 10
@@ -120,11 +121,17 @@ class Daemon:
         self._chooser = WinnerChooser(runtime)
         self._exporter = exporter.Exporter(runtime)
         self._exporter.use(open_tables(settings))
-        self._events = events = EventService(runtime, process)
-        context = settings.http and WebContext(
-            runtime, self._heartbeat, self._reporter, pool, events.recorder
-        )
-        self._web = context and WebService(context, process, events)
+        self._events = EventService(runtime, process)
+        self._web = self._web_service(pool) if settings.http else None
+
+    def _web_service(self, pool: Pool) -> "WebService":
+        """Load the HTTP API, which takes 5 MB that a daemon without [http] can save."""
+        from geventpush.web.context import WebContext  # noqa: PLC0415
+        from geventpush.web.service import WebService  # noqa: PLC0415
+
+        recorder = self._events.recorder
+        context = WebContext(self._runtime, self._heartbeat, self._reporter, pool, recorder)
+        return WebService(context, self._process, self._events)
 
     def run(self, stopping: Event, reloading: Event) -> int:
         """Run until `stopping` is set, and return how many slices could not be settled.

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from tests.support.waiting import eventually
 
-_WARM = ("cli", "daemon", "model.languages", "transport.poster")
+_WARM = ("cli", "daemon", "web.service", "model.languages", "transport.poster")
 _WARM_LIBRARIES = ("google.oauth2.service_account", "encodings.idna", "pymysql", "psycopg")
 
 
