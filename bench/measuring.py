@@ -120,12 +120,20 @@ class Bench:
 
 
 def medians(cases, rounds):
-    """In rounds, so that a noisy minute hits all alike."""
+    return medians_of(in_rounds(cases, rounds))
+
+
+def in_rounds(cases, rounds):
+    """Each case's results. They take turns, so that a noisy minute hits all alike."""
     runs = {name: [] for name in cases}
     for number in range(1, rounds + 1):
         for name, case in cases.items():
             runs[name].append(case())
             print(f"Run {number}, {name}: {runs[name][-1].per_s:,.0f} a second", file=sys.stderr)
+    return runs
+
+
+def medians_of(runs):
     return {name: _median_of(results) for name, results in runs.items()}
 
 

@@ -5,6 +5,7 @@ from gevent import monkey
 monkey.patch_all()
 
 import argparse
+import statistics
 import sys
 from contextlib import ExitStack
 from functools import partial
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from bench.campaigns import PERSONAL, SELECT
 from bench.chart import draw
-from bench.measuring import APNS, FCM, Bench, Work, medians, show
+from bench.measuring import APNS, FCM, Bench, Work, in_rounds, medians_of, show
 from bench.people import RULES, zone_column
 from bench.rig import (
     SOURCES,
@@ -34,6 +35,13 @@ GO = "Go HTTP/2 client"
 FIREBASE = "firebase-admin (FCM)"
 ON_THIS_PYTHON = "geventpush APNs, Python {}.{}".format(*sys.version_info)
 REAL = "geventpush, a real campaign"
+BESIDE_GO = [
+    {"geventpush APNs": 2.0, ON_THIS_PYTHON: 1.5},
+    {"geventpush FCM": 1.5, "geventpush APNs, MariaDB": 1.5},
+    {"geventpush APNs, PostgreSQL": 1.5, REAL: 1.0},
+]
+"""Targets, as multiples of Go's rate. Go is measured between the two cases of each pair, since the
+machine's speed drifts within a round."""
 
 
 def peers(bench, count, *, with_python_peers):
@@ -81,15 +89,31 @@ def real_campaign():
     return Work(sql, keys | {"track": True}, RULES + TRACKING)
 
 
+def with_go_between(cases):
+    """The cases in the order in which they run."""
+    cases = dict(cases)
+    go = cases.pop(GO)
+    for number, (first, second) in enumerate(BESIDE_GO):
+        if first in cases:
+            cases |= {first: cases.pop(first), f"{GO} {number}": go}
+        if second in cases:
+            cases[second] = cases.pop(second)
+    return cases
+
+
+def targets_beside_go(runs):
+    """The median of each case's ratios to the measurement of Go that was next to it."""
+    for number, pair in enumerate(BESIDE_GO):
+        for name in filter(runs.__contains__, pair):
+            neighbours = zip(runs[name], runs[f"{GO} {number}"], strict=True)
+            ratios = [ours.per_s / go.per_s for ours, go in neighbours]
+            print(f"{name} over Go: {min(ratios):.2f} to {max(ratios):.2f}")
+            yield Target(f"{name} over {GO}", statistics.median(ratios), pair[name])
+
+
 def targets(results):
     apns, fcm, tenth = (results[f"geventpush {name}"] for name in ("APNs", "FCM", "APNs, a tenth"))
     ratios = [
-        ("geventpush APNs", GO, 2.0),
-        (ON_THIS_PYTHON, GO, 1.5),
-        ("geventpush FCM", GO, 1.5),
-        ("geventpush APNs, MariaDB", GO, 1.5),
-        ("geventpush APNs, PostgreSQL", GO, 1.5),
-        (REAL, GO, 1.0),
         ("geventpush FCM", FIREBASE, 80),
         ("geventpush APNs, 250 ms", "geventpush APNs", 0.7),
     ]
@@ -143,7 +167,10 @@ def main():
             cases["geventpush APNs, MariaDB"] = from_table(MariaDb, "apns")
             cases["geventpush APNs, PostgreSQL"] = postgresql = from_table(PostgreSql, "apns")
             cases[REAL] = partial(postgresql, work=real_campaign())
-        results = medians(cases, args.runs)
+        runs = in_rounds(with_go_between(cases), args.runs)
+    beside_go = list(targets_beside_go(runs))
+    runs[GO] = [run for name in list(runs) if name.startswith(GO) for run in runs.pop(name)]
+    results = medians_of(runs)
     show(results)
     if args.chart:
         left_out = ("h2load", "ngh2", "geventpush APNs, a tenth")
@@ -151,7 +178,7 @@ def main():
             name: each.per_s for name, each in results.items() if not name.startswith(left_out)
         }
         args.chart.write_text(draw(rates))
-    return show_targets(targets(results))
+    return show_targets([*beside_go, *targets(results)])
 
 
 if __name__ == "__main__":
