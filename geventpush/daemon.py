@@ -125,7 +125,7 @@ class Daemon:
         self._web = self._web_service(pool) if settings.http else None
 
     def _web_service(self, pool: Pool) -> "WebService":
-        """Load the HTTP API, which takes 5 MB that a daemon without [http] can save."""
+        """Load the HTTP API, which takes 7 MB that a daemon without [http] can save."""
         from geventpush.web.context import WebContext  # noqa: PLC0415
         from geventpush.web.service import WebService  # noqa: PLC0415
 

@@ -257,9 +257,11 @@ def are_all(column: Sequence[Any], shape: object) -> bool:
 
 
 def picked(column: Sequence[Any], positions: Sequence[int]) -> list[Any]:
-    if len(positions) < 2 or not column:
-        return [column[position] for position in positions] if column else []
-    return list(itemgetter(*positions)(column))  # This is twice as fast as the loop.
+    if not column:
+        return []
+    if len(positions) < 2:  # For these, `itemgetter` would give no tuple.
+        return [column[position] for position in positions]
+    return list(itemgetter(*positions)(column))  # This is faster than the loop.
 
 
 def split_digests(packed: bytes) -> list[bytes]:

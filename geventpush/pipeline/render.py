@@ -132,11 +132,8 @@ class Renderer:
         failed = {reason: devices.pick(sorted(positions)) for reason, positions in faults.items()}
         if failed:
             fit = [at for at, each in enumerate(fills) if each]
-            devices, fills, languages = (
-                devices.pick(fit),
-                picked(fills, fit),
-                picked(languages, fit),
-            )
+            devices = devices.pick(fit)
+            fills, languages = picked(fills, fit), picked(languages, fit)
         return Rendered(devices, Batch(devices.tokens, envelopes, fills), languages, failed)
 
     def _fill(

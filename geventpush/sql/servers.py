@@ -201,10 +201,10 @@ class ServerDatabase(Database):
         _run(connection, f"START TRANSACTION READ {access}")
 
     def _fetch(self, connection: Any, cursor: Any) -> QueryResult:
-        names, rows = [each[0] for each in cursor.description], cursor.fetchall()
+        described, rows = cursor.description, cursor.fetchall()
+        names = [each[0] for each in described]
         if self.dialect != "mysql":
             return QueryResult(names, rows, 0)
-        described = cursor.description
         bits = {at: each[3] for at, each in enumerate(described) if each[1] == _MYSQL_BIT}
         if bits:
             rows = [

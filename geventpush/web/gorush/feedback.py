@@ -6,7 +6,6 @@ They wait in Redis, so a slow hook never delays sending, and are retried until t
 import ssl
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 import gevent
 import msgspec
@@ -20,13 +19,11 @@ from geventpush.settings.http import GorushSettings
 from geventpush.store import gorush
 from geventpush.store.gorush import Posting
 from geventpush.transport.exchange import Reply
+from geventpush.transport.poster import Poster
 from geventpush.transport.proxy import DIRECT
 from geventpush.transport.tls import Dialer
 from geventpush.web.context import WebContext
 from geventpush.web.gorush.failures import log_entry
-
-if TYPE_CHECKING:
-    from geventpush.transport.poster import Poster
 
 _AT_ONCE = 8
 _APPS_PER_ROUND = 3
@@ -106,11 +103,9 @@ class FeedbackHook:
             return f"Cannot reach `feedback_hook_url`: {first_line(error.strerror or error)}."
         return reply.status if isinstance(reply, Reply) else "The hook does not answer."
 
-    def _poster_for(self, settings: GorushSettings) -> "Poster":
+    def _poster_for(self, settings: GorushSettings) -> Poster:
         """Return the HTTP client, which is made again after the settings are reloaded."""
         if not self._poster or self._poster[0] is not settings:
-            from geventpush.transport.poster import Poster  # noqa: PLC0415 (requests takes 5 MB)
-
             ca_file, resolve = settings.feedback_ca_file, self._context.runtime.settings.resolve
             dialer = Dialer(
                 resolve(ca_file) if ca_file else None,
