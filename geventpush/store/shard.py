@@ -55,6 +55,18 @@ def load_scripts() -> None:
             _load_script(file.name.removesuffix(".lua"))
 
 
+def _pipelined(client: Any, commands: Sequence[Sequence[Any]]) -> list[Any]:
+    pipeline = client.pipeline(transaction=False)
+    for method, *args in commands:
+        getattr(pipeline, method)(*args)
+    # redis-py would put the command before the error's code, by which `Link` knows a passing one.
+    replies = list(pipeline.execute(raise_on_error=False))
+    for reply in replies:
+        if isinstance(reply, Exception):
+            raise reply
+    return replies
+
+
 class Shard:
     def __init__(self, link: Link, app: str) -> None:
         self.link = link.of_app(app)
@@ -73,11 +85,8 @@ class Shard:
         more_keys: Sequence[str | bytes] = (),
     ) -> Any:
         """Run lua/NAME.lua on the keys of `args["run"]` and `args["provider"]`, if it has them."""
-        script = _load_script(name)
-        keys = self.keys_of(args.get("run", ""), args.get("provider", ""))
-        names = [*(getattr(keys, key) for key in script.key_names), *more_keys]
-        given = {field: value for field, value in args.items() if value is not None}
-        arguments = (len(names), *names, msgspec.json.encode(given), *blobs)
+        script, start = self._call_of(name, args, more_keys)
+        arguments = (*start, *blobs)
 
         def run(client: Any) -> Any:
             try:
@@ -88,20 +97,39 @@ class Shard:
 
         return self.link.call(run)
 
+    def script_for_each(self, name: str, args: dict[str, Any], blobs: Sequence[bytes]) -> list[Any]:
+        """Run the script once for each blob, all in one round trip."""
+        script, start = self._call_of(name, args, ())
+
+        def run(client: Any, *command: str) -> list[Any]:
+            # A Cluster's pipeline has no method `eval`.
+            return _pipelined(client, [("execute_command", *command, *start, b) for b in blobs])
+
+        def run_loading(client: Any) -> list[Any]:
+            try:
+                return run(client, "EVALSHA", script.sha)
+            except exceptions.NoScriptError:
+                return run(client, "EVAL", script.source)
+
+        return self.link.call(run_loading)
+
+    def _call_of(
+        self, name: str, args: dict[str, Any], more_keys: Sequence[str | bytes]
+    ) -> tuple[_Script, tuple[Any, ...]]:
+        """Return the script, and all that EVAL takes between it and the blobs."""
+        script = _load_script(name)
+        keys = self.keys_of(args.get("run", ""), args.get("provider", ""))
+        names = [*(getattr(keys, key) for key in script.key_names), *more_keys]
+        given = {field: value for field, value in args.items() if value is not None}
+        return script, (len(names), *names, msgspec.json.encode(given))
+
     def command(self, method: str, *args: Any, **options: Any) -> Any:
         """Call the method of that name on redis-py's client."""
         return self.link.call(lambda client: getattr(client, method)(*args, **options))
 
     def pipeline(self, commands: Sequence[Sequence[Any]]) -> list[Any]:
         """Run (method, *arguments) tuples in one round trip. They are not a transaction."""
-
-        def execute(client: Any) -> list[Any]:
-            pipeline = client.pipeline(transaction=False)
-            for method, *args in commands:
-                getattr(pipeline, method)(*args)
-            return list(pipeline.execute())
-
-        return self.link.call(execute)
+        return self.link.call(lambda client: _pipelined(client, commands))
 
     def info(self, section: str) -> dict[str, Any]:
         """Return a section of INFO from the app's server, or {} where an ACL forbids it."""
