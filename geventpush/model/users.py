@@ -21,6 +21,7 @@ _SEED = 0x7573657273
 UUID = re.compile(r"[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}")
 _UUID_LENGTH = 36
 _FLAGS = 2**25
+_FLAGS_A_TURN = 2**18
 _SMALL_NUMBERS = list[Annotated[int, Meta(ge=0, lt=_FLAGS)]]
 _LARGE_NUMBERS = list[Annotated[int, Meta(ge=_FLAGS)]]
 _DIGITS = re.compile(r"0|[1-9][0-9]{0,8}")
@@ -114,6 +115,24 @@ class UserCount:
     def in_group(self, group: int) -> int:
         count = self._flags.count(group)
         for bucket in self._buckets[group].values():
-            count += len(set(memoryview(bucket).cast("Q")))
+            count += len(_as_set(bucket))
             give_way()
         return count
+
+    def count_not_in(self, other: "UserCount") -> int:
+        """How many of these users the other count lacks. Both must have only the first group."""
+        count = 0
+        for at in range(0, len(self._flags), _FLAGS_A_TURN):
+            count += (self._flags_as_bits(at) & ~other._flags_as_bits(at)).bit_count()
+            give_way()
+        for first, bucket in self._buckets[1].items():
+            count += len(_as_set(bucket) - _as_set(other._buckets[1][first]))
+            give_way()
+        return count
+
+    def _flags_as_bits(self, start: int) -> int:
+        return int.from_bytes(self._flags[start : start + _FLAGS_A_TURN], "little")
+
+
+def _as_set(bucket: bytearray) -> set[int]:
+    return set(memoryview(bucket).cast("Q"))

@@ -26,14 +26,13 @@ def with_user_counts(
         # Another caller may have counted them during the wait.
         if (kept := progress.status_of(shard, status.id)) and kept.users is not None:
             return replace(status, users=kept.users, accepted_users=kept.accepted_users)
-        everyone, accepted = UserCount(), UserCount()
+        accepted, others = UserCount(), UserCount()
         for entry in ledger.entries(shard, status.id):
             for ending in entry.endings:
-                everyone.add(ending.devices)
-                if ending.outcome is Outcome.ACCEPTED:
-                    accepted.add(ending.devices)
+                (accepted if ending.outcome is Outcome.ACCEPTED else others).add(ending.devices)
             give_way()
-        users, accepted_users = int(everyone), int(accepted)
+        accepted_users = int(accepted)
+        users = accepted_users + others.count_not_in(accepted)
         if not progress.keep_user_counts(shard, status.id, users, accepted_users):
             return status
     return replace(status, users=users, accepted_users=accepted_users)
