@@ -1,18 +1,21 @@
 """Reads one run's audience page by page, and queues it as jobs.
 
 The cursor is in Redis and moves with each page's jobs, so a feeder may die at any line.
+A page must take few round trips to Redis, one after another, or the senders run out of jobs.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import gevent
+from gevent.pool import Group
 from msgspec.structs import replace
 
 from geventpush.audience.prefetch import Prefetcher
 from geventpush.audience.query import SqlAudience
 from geventpush.engine.cron import start_occurrence
 from geventpush.engine.runtime import Runtime
-from geventpush.errors import InputError, UnreachableError
+from geventpush.errors import GeventpushError, InputError, UnreachableError
 from geventpush.logs import Outage, alert, log
 from geventpush.model.devices import Page
 from geventpush.model.personal import columns_used
@@ -25,6 +28,7 @@ from geventpush.providers import token_cleaners
 from geventpush.store import feeds, runs
 from geventpush.store.feeds import Feed
 from geventpush.store.link import RedisFullError
+from geventpush.store.pages import file_digests
 
 MAX_SHARE_OF_REDIS = 0.7
 _ROOM_WAIT_S = 0.25
@@ -42,6 +46,7 @@ class Feeder:
         self._app = app
         self._run = run
         self._audience: Prefetcher | None = None
+        self._filing = Group()
         self._retry_s = _FIRST_RETRY_S
         self._redis_full = Outage("redis_memory", app=app, run=run)
 
@@ -118,14 +123,21 @@ class Feeder:
             _check_columns(feed.plan, page)
         cleaners = token_cleaners(self._runtime.settings, self._app, feed.plan.providers)
         look_ups, batch_size = LiveLookUps(self._shard, self._run), self._runtime.sender.batch_size
+        self._filing.join()
         fed_page = feed_page(page, feed.plan, cleaners, look_ups, feed.position.now_ms, batch_size)
         blank_page(self._shard, self._run, fed_page)
         if not feeds.commit(self._shard, feed, fed_page, next_cursor):
             return False
+        self._filing.spawn(self._file_digests)
         if app := self._runtime.apps.get(self._app):
             app.meters.count_endings(fed_page.endings)
         log_skipped(self._app, self._run, fed_page.endings)
         return True
+
+    def _file_digests(self) -> None:
+        """File the last page's digests, while the feeder opens and reads the next page."""
+        with suppress(GeventpushError):  # The next look-up files what is left, or fails too.
+            file_digests(self._shard, self._run)
 
     def _read(self, feed: Feed) -> tuple[Page, bytes | None] | None:
         query = feed.plan.query

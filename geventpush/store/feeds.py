@@ -6,17 +6,19 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from geventpush.errors import InputError
-from geventpush.model.devices import Page
+from geventpush.model.devices import DIGEST_BYTES, Page
 from geventpush.model.pages import FedPage
 from geventpush.model.run import Plan
 from geventpush.model.schedule import Timing
 from geventpush.store import gate, runs
-from geventpush.store.pages import PIECE_BYTES, file_digests, pack_rows
+from geventpush.store.pages import file_digests, pack_rows
 from geventpush.store.shard import Shard, new_token
 
 _MOST_CLAIMED = 20
-_LARGE_SET = 2_000_000
-"""A run that has seen more tokens than this files them in half pieces."""
+_FILED_BYTES = 2500 * DIGEST_BYTES
+"""How many bytes of a page's digests one script files, while the run has seen few tokens."""
+_LARGE_SET = 1_000_000
+"""The pieces are halved once a run has seen this many tokens, and again at twice as many."""
 
 
 class FeedPosition(msgspec.Struct, frozen=True):
@@ -95,7 +97,10 @@ def read_staged(shard: Shard, feed: Feed) -> tuple[Page, bytes | None] | None:
 
 
 def commit(shard: Shard, feed: Feed, page: FedPage, next_cursor: bytes | None) -> bool:
-    """Store a page's jobs and the next cursor together. False if another feeder came first."""
+    """Store a page's jobs and the next cursor together. False if another feeder came first.
+
+    The page's digests are left for `file_digests`, or else for the next look-up.
+    """
     plan, position = feed.plan, feed.position
     if position.is_after_winner:
         # The test's users could not be read in time. The reserve gives them the winner's times.
@@ -108,13 +113,11 @@ def commit(shard: Shard, feed: Feed, page: FedPage, next_cursor: bytes | None) -
         "is_last": next_cursor is None,
         "staged_page": str(int(feed.cursor or 0)) if position.pages else None,
         "fallback_zone": page.fallback_zone,
-        "piece_bytes": PIECE_BYTES,
+        "piece_bytes": _FILED_BYTES,
         "large_set": _LARGE_SET,
     }
     blobs = [next_cursor or b"", page.digests, *rows.blobs]
-    is_committed = bool(shard.script("commit_page", args, blobs=blobs, more_keys=rows.lanes))
-    file_digests(shard, feed.run)
-    return is_committed
+    return bool(shard.script("commit_page", args, blobs=blobs, more_keys=rows.lanes))
 
 
 def fire(shard: Shard, feed: Feed, run: str, plan: Plan, following: Timing) -> bool:

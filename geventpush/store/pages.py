@@ -15,7 +15,7 @@ from geventpush.store import dead_tokens, ledger
 from geventpush.store.shard import Shard
 
 PIECE_BYTES = 1250 * DIGEST_BYTES
-"""How many bytes of a page's digests one script looks up or files, to keep scripts short."""
+"""How many bytes of a page's digests one script looks up, to keep scripts short."""
 TEST_RUN = "@test"
 """The run's name in a test with `--to-user`, which stores nothing."""
 
@@ -35,14 +35,15 @@ def look_up_rows(shard: Shard, run: str, digests: bytes) -> tuple[list[int], dic
 
 
 def _look_up(shard: Shard, run: str, digests: bytes) -> tuple[list[int], dict[int, DeadToken]]:
+    starts = range(0, len(digests), PIECE_BYTES)
+    pieces = [digests[start : start + PIECE_BYTES] for start in starts]
+    while not all(found := shard.script_for_each("look_up", {"run": run}, pieces)):
+        file_digests(shard, run)  # The feeder that committed them did not.
     seen: list[int] = []
     dead: list[int] = []
-    for start in range(0, len(digests), PIECE_BYTES):
-        piece, first = digests[start : start + PIECE_BYTES], start // DIGEST_BYTES
-        while not (found := shard.script("look_up", {"run": run}, blobs=[piece])):
-            file_digests(shard, run)  # A feeder died before it had filed them.
-        seen += (first + at for at in found[0])
-        dead += (first + at for at in found[1])
+    for start, (seen_here, dead_here) in zip(starts, found, strict=True):
+        seen += (start // DIGEST_BYTES + at for at in seen_here)
+        dead += (start // DIGEST_BYTES + at for at in dead_here)
     of_dead = [digests[at * DIGEST_BYTES : (at + 1) * DIGEST_BYTES] for at in dead]
     records = zip(dead, dead_tokens.records(shard, of_dead), strict=True)
     return seen, {at: record for at, record in records if record}

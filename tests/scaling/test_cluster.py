@@ -11,6 +11,7 @@ from geventpush.errors import UnreachableError
 from geventpush.settings import Settings
 from geventpush.store import lanes
 from geventpush.store.lanes import Lane
+from geventpush.store.pages import look_up_rows
 from geventpush.store.shard import Shard, new_token
 from tests.support.api import push_to
 from tests.support.audiences import devices
@@ -150,7 +151,10 @@ def test_no_script_runs_on_a_slot_in_motion_and_wrong_settings_name_their_remedy
     cluster.begin_move("shop", target := cluster.shard_of("games"))
     with pytest.raises(UnreachableError, match="slot is being moved"):
         lanes.claim(shard, lane, new_token(), lease_ms=60_000, most=10)
+    with pytest.raises(UnreachableError, match="slot is being moved"):
+        look_up_rows(shard, "sale", bytes(8 * 3000))
     cluster.end_move("shop", target)
+    assert look_up_rows(shard, "sale", bytes(8 * 3000)) == ([], {})
     assert lanes.claim(shard, lane, new_token(), lease_ms=60_000).lease.count == 90
 
     node = cluster.shard_of("blog").url

@@ -13,35 +13,41 @@ from geventpush.store.pages import look_up_rows
 from geventpush.store.shard import Shard
 
 
-def test_the_page_of_a_feeder_that_died_after_its_commit_still_counts_as_seen(
-    store_server, monkeypatch
-):
+def test_the_page_of_a_feeder_that_died_after_its_commit_still_counts_as_seen(store_server):
     shard = Shard(store_server.link(), "shop")
     plan = Plan(Message(title="Sale"), "sale", ["apns"], 60_000)
     runs.create(shard, "sale", plan, uploads.upload(shard, []))
     digests = digest_tokens("apns", map(str, range(6000)))
     page = FedPage([Queued("apns", Job(Devices([1])))], digests=b"".join(digests[:3000]))
-    with monkeypatch.context() as dying:
-        dying.setattr(feeds, "file_digests", lambda *_: None)
-        assert feeds.commit(shard, feeds.open_feed(shard, "sale"), page, b"next")
+    assert feeds.commit(shard, feeds.open_feed(shard, "sale"), page, b"next")
     seen, _ = look_up_rows(shard, "sale", b"".join(reversed(digests)))
     assert seen == list(range(3000, 6000))
     assert feeds.commit(shard, feeds.open_feed(shard, "sale"), FedPage(), None)
     assert not store_server.client.exists(shard.keys_of("sale").seen, shard.keys_of("sale").unfiled)
 
 
-def test_a_large_run_files_every_digest_in_half_pieces(store_server, monkeypatch):
+def test_a_large_run_files_every_digest_in_ever_smaller_pieces(store_server, monkeypatch):
     shard = Shard(store_server.link(), "shop")
     plan = Plan(Message(title="Sale"), "sale", ["apns"], 60_000)
     runs.create(shard, "sale", plan, uploads.upload(shard, []))
-    digests, unfiled = digest_tokens("apns", map(str, range(4000))), shard.keys_of("sale").unfiled
-    monkeypatch.setattr(feeds, "_LARGE_SET", 1000)
-    monkeypatch.setattr(feeds, "file_digests", lambda *_: None)
-    for start, pieces in ((0, 2), (2000, 4)):
-        page = FedPage(digests=b"".join(digests[start : start + 2000]))
+    digests, unfiled = digest_tokens("apns", map(str, range(12_000))), shard.keys_of("sale").unfiled
+    monkeypatch.setattr(feeds, "_LARGE_SET", 3000)
+    for start, pieces in ((0, 2), (3000, 3), (6000, 5), (9000, 5)):
+        page = FedPage(digests=b"".join(digests[start : start + 3000]))
         assert feeds.commit(shard, feeds.open_feed(shard, "sale"), page, b"next")
         assert store_server.client.llen(unfiled) == pieces
-        assert look_up_rows(shard, "sale", b"".join(digests))[0] == list(range(start + 2000))
+        assert look_up_rows(shard, "sale", b"".join(digests))[0] == list(range(start + 3000))
+
+
+def test_a_look_up_in_pieces_is_one_call_even_if_redis_has_forgotten_its_scripts(store_server):
+    shard = Shard(store_server.link(), "shop")
+    digests = digest_tokens("apns", map(str, range(3000)))
+    store_server.client.sadd(shard.keys_of("sale").seen, digests[7], digests[2999])
+    store_server.client.script_flush()
+    calls = []
+    shard.link.after_call = lambda: calls.append(1)
+    assert look_up_rows(shard, "sale", b"".join(digests)) == ([7, 2999], {})
+    assert len(calls) == 1
 
 
 def test_a_ledger_of_short_and_long_entries_is_read_whole_and_in_order(store_server):

@@ -16,8 +16,8 @@ if args.is_last then
   redis.call('UNLINK', key.seen, key.unfiled, key.staged)
   redis.call('ZREM', key.feeds, args.run)
 else
-  -- When a large set has just doubled its table, each new member costs a page fault, so its pieces are halved.
-  local piece_bytes = args.piece_bytes / (redis.call('SCARD', key.seen) > args.large_set and 2 or 1)
+  -- When a large set has just doubled its table, each new member costs a page fault, so its pieces are smaller.
+  local piece_bytes = args.piece_bytes / 2 ^ math.min(2, math.floor(redis.call('SCARD', key.seen) / args.large_set))
   for at = 1, #digests, piece_bytes do
     redis.call('RPUSH', key.unfiled, string.sub(digests, at, at + piece_bytes - 1))
   end
