@@ -1,7 +1,7 @@
 """Reads one run's audience page by page, and queues it as jobs.
 
 The cursor is in Redis and moves with each page's jobs, so a feeder may die at any line.
-A page must take few round trips to Redis, one after another, or the senders run out of jobs.
+Each page must wait for Redis only a few times, or the senders run out of jobs.
 """
 
 from collections.abc import Callable

@@ -3,10 +3,10 @@
 import hashlib
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from redis import exceptions
@@ -15,6 +15,8 @@ from geventpush.errors import InputError
 from geventpush.model.features import FEATURES
 from geventpush.store.keys import FORMAT, GATED_FORMAT, RedisKeys
 from geventpush.store.link import Link
+
+T = TypeVar("T")
 
 _keys = lru_cache(256)(RedisKeys)
 
@@ -85,43 +87,42 @@ class Shard:
         more_keys: Sequence[str | bytes] = (),
     ) -> Any:
         """Run lua/NAME.lua on the keys of `args["run"]` and `args["provider"]`, if it has them."""
-        script, start = self._call_of(name, args, more_keys)
-        arguments = (*start, *blobs)
 
-        def run(client: Any) -> Any:
-            try:
-                return client.evalsha(script.sha, *arguments)
-            except exceptions.NoScriptError:
-                # EVAL caches the script too. SCRIPT LOAD fails while any shard is down.
-                return client.eval(script.source, *arguments)
+        def send(client: Any, call: tuple[Any, ...]) -> Any:
+            return client.execute_command(*call, *blobs)
 
-        return self.link.call(run)
+        return self._evaluate(name, args, more_keys, send)
 
     def script_for_each(self, name: str, args: dict[str, Any], blobs: Sequence[bytes]) -> list[Any]:
         """Run the script once for each blob, all in one round trip."""
-        script, start = self._call_of(name, args, ())
 
-        def run(client: Any, *command: str) -> list[Any]:
-            # A Cluster's pipeline has no method `eval`.
-            return _pipelined(client, [("execute_command", *command, *start, b) for b in blobs])
+        def send(client: Any, call: tuple[Any, ...]) -> list[Any]:
+            return _pipelined(client, [("execute_command", *call, blob) for blob in blobs])
 
-        def run_loading(client: Any) -> list[Any]:
-            try:
-                return run(client, "EVALSHA", script.sha)
-            except exceptions.NoScriptError:
-                return run(client, "EVAL", script.source)
+        return self._evaluate(name, args, (), send)
 
-        return self.link.call(run_loading)
-
-    def _call_of(
-        self, name: str, args: dict[str, Any], more_keys: Sequence[str | bytes]
-    ) -> tuple[_Script, tuple[Any, ...]]:
-        """Return the script, and all that EVAL takes between it and the blobs."""
+    def _evaluate(
+        self,
+        name: str,
+        args: dict[str, Any],
+        more_keys: Sequence[str | bytes],
+        send: Callable[[Any, tuple[Any, ...]], T],
+    ) -> T:
+        """Return `send(client, call)`, where `call` is the script's command without its blobs."""
         script = _load_script(name)
         keys = self.keys_of(args.get("run", ""), args.get("provider", ""))
         names = [*(getattr(keys, key) for key in script.key_names), *more_keys]
         given = {field: value for field, value in args.items() if value is not None}
-        return script, (len(names), *names, msgspec.json.encode(given))
+        arguments = (len(names), *names, msgspec.json.encode(given))
+
+        def run(client: Any) -> T:
+            try:
+                return send(client, ("EVALSHA", script.sha, *arguments))
+            except exceptions.NoScriptError:
+                # EVAL caches the script too. SCRIPT LOAD fails while any shard is down.
+                return send(client, ("EVAL", script.source, *arguments))
+
+        return self.link.call(run)
 
     def command(self, method: str, *args: Any, **options: Any) -> Any:
         """Call the method of that name on redis-py's client."""
