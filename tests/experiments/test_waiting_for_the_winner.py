@@ -10,6 +10,7 @@ from tests.support.api import KEY
 from tests.support.clocks import TravellingRedis
 from tests.support.experiments import rows_of, texts, variants_sent, with_winner
 from tests.support.tracking import TRACKING
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -110,6 +111,7 @@ def test_local_time_keeps_the_winner_out_of_the_night(site, sandbox):
     await_test(site)
     sandbox.pushes.clear()
     site.cli("winner", "sale", "a")
+    eventually(lambda: sandbox.accepted)  # The status may name the east's wave before any is sent.
     site.wait_until(lambda status: (status["waiting_until"] or "").startswith("2031-06-03T23:00"))
     assert {row["token"] for row in west} > set(sandbox.accepted) > set()
     site.redis.go_to("2031-06-03T23:00Z")
